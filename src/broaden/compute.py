@@ -1,0 +1,131 @@
+"""How kernels are compiled, and the one thread pool that runs them."""
+
+import os
+import threading
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import is_jitted
+from threadpoolctl import ThreadpoolController
+
+from broaden.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Sums may be reordered and fused so that they vectorise; NaN and infinity keep their meaning.
+_FLOAT_FREEDOMS = {"reassoc", "contract", "nsz"}
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    # Numba's cache watches only the kernel's own file, so the name carries the age of its callees' files.
+    callees = {f.py_func.__code__.co_filename for f in function.__globals__.values() if is_jitted(f)}
+    ages = sorted(Path(file).stat().st_mtime for file in callees - {function.__code__.co_filename})
+    function.__qualname__ += f"_{zlib.crc32(repr(ages).encode()):x}"
+    compiled = numba.njit(
+        nogil=True, error_model="numpy", fastmath=_FLOAT_FREEDOMS, no_cfunc_wrapper=True, **options
+    )(function)
+    with suppress(RuntimeError):  # raised where no folder is writable; the kernel then compiles on each run
+        compiled.enable_caching()
+    return compiled
+
+
+def kernel(function: Callable[..., R]) -> Callable[..., R]:
+    """Compile on first call, cache on disk and release the GIL. Kernels are serial and check no bounds."""
+    return _compile(function)
+
+
+def inlined(function: Callable[..., R]) -> Callable[..., R]:
+    """A piece of a kernel that is pasted into its caller, and so may take other kernels as arguments."""
+    return _compile(function, inline="always")
+
+
+def thread_count() -> int:
+    """The cores this process may use, or `BROADEN_THREADS`."""
+    asked = os.environ.get("BROADEN_THREADS")
+    if not asked:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not asked.isdecimal() or int(asked) < 1:
+        raise InputError(f"BROADEN_THREADS must be a whole number from 1, not {asked!r}")
+    return int(asked)
+
+
+_worker = threading.local()
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Keyed by process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, "broaden", initializer=lambda: setattr(_worker, "inside", True))
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread while any caller needs that, and then restores the user's own setting."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._controller: ThreadpoolController | None = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._controller = self._controller or ThreadpoolController()
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.restore_original_limits()
+
+
+serial_blas = _BlasLimit()
+
+
+def stream(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+    """Yield `work(task)` in order, with only a few tasks in flight. A lone task runs on this thread."""
+    tasks = iter(tasks)
+    first = list(islice(tasks, 2))
+    if len(first) < 2 or getattr(_worker, "inside", False):
+        yield from map(work, chain(first, tasks))
+        return
+    threads = thread_count()
+    pool = _pool(os.getpid(), threads)
+    running: deque[Future[R]] = deque()
+    with serial_blas():
+        try:
+            for task in chain(first, tasks):
+                running.append(pool.submit(work, task))
+                if len(running) > 4 * threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
+
+
+def parallel(work: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
+    return list(stream(work, tasks))
+
+
+def spans(total: int, size: int) -> list[tuple[int, int]]:
+    """Cut `range(total)` into (start, stop) pieces. Cuts never depend on the threads, so results repeat."""
+    return [(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def run_spans(work: Callable[..., Any], total: int, size: int, *arguments: Any) -> None:
+    """Run `work(start, stop, *arguments)` over `range(total)` on the pool."""
+    parallel(lambda span: work(*span, *arguments), spans(total, size))

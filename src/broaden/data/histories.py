@@ -1,0 +1,87 @@
+"""What people did with items: one row a person, one entry an item."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from broaden.sparse import Sparse, row_entries
+from broaden.stored import require, require_array, stored
+
+
+@stored("histories")
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """Row r has seen `items[offsets[r]:offsets[r + 1]]`, ascending and without repeats."""
+
+    offsets: np.ndarray  # int64
+    items: np.ndarray  # int32
+    weights: np.ndarray  # float32 preference: 1 is a plain liking, 0 is only seen, below 0 counts against
+    ratings: np.ndarray | None  # float32, NaN where an entry has none
+    times: np.ndarray | None  # float64 seconds of an entry's last event, NaN where it has none
+    users: np.ndarray  # int32: the fitted user whose unchanged history the row is, or -1
+    n_items: int
+
+    @classmethod
+    def empty(cls, rows: int, n_items: int) -> "Histories":
+        offsets, items, weights = Sparse.empty(rows).arrays
+        return cls(offsets, items, weights, None, None, np.full(rows, -1, np.int32), n_items)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def _entries(self, offsets: np.ndarray, entries: np.ndarray | slice, users: np.ndarray) -> "Histories":
+        ratings = None if self.ratings is None else self.ratings[entries]
+        times = None if self.times is None else self.times[entries]
+        items, weights = self.items[entries], self.weights[entries]
+        return Histories(offsets, items, weights, ratings, times, users, self.n_items)
+
+    def span(self, start: int, stop: int) -> "Histories":
+        offsets = self.offsets[start : stop + 1]
+        return self._entries(offsets - offsets[0], slice(offsets[0], offsets[-1]), self.users[start:stop])
+
+    def take(self, rows: np.ndarray) -> "Histories":
+        """The given rows, in that order; -1 gives an empty history."""
+        users = np.full(len(rows), -1, np.int32)
+        users[rows >= 0] = self.users[rows[rows >= 0]]
+        return self._entries(*row_entries(self.offsets, rows), users)
+
+    def where(self, keep: np.ndarray) -> "Histories":
+        """The same rows with only the entries that `keep` marks: one side of a split."""
+        entries = np.flatnonzero(keep)
+        return self._entries(np.searchsorted(entries, self.offsets).astype(np.int64), entries, self.users)
+
+    def preferences(self) -> Sparse:
+        """Every entry's signed weight."""
+        return Sparse(self.offsets, self.items, self.weights, self.n_items)
+
+    def liked(self) -> Sparse:
+        """What a ranking model learns from."""
+        return self.preferences().where(self.weights > 0)
+
+    def rated(self) -> Sparse:
+        """The explicit ratings, zeros included."""
+        if self.ratings is None:
+            return Sparse.empty(len(self), self.n_items)
+        return self.preferences().with_values(self.ratings).where(~np.isnan(self.ratings))
+
+    def behaviour(self) -> Sparse:
+        """What items are compared by: the ratings where there are any, or else the likings."""
+        if self.ratings is None or np.isnan(self.ratings).all():
+            return self.liked()
+        unrated = np.isnan(self.ratings)
+        if not unrated.any():
+            return self.preferences().with_values(self.ratings)
+        filled = np.where(unrated, np.abs(self.ratings[~unrated]).mean(), self.ratings)
+        return self.preferences().with_values(filled).where(~unrated | (self.weights > 0))
+
+    def check(self, n_users: int, n_items: int) -> None:
+        self.preferences().check(n_users, n_items, "histories")
+        require_array(self.users, np.int32, (n_users,), "histories")
+        require(np.array_equal(self.users, np.arange(n_users)), "histories")
+        for values, dtype in ((self.ratings, np.float32), (self.times, np.float64)):
+            if values is not None:
+                require_array(values, dtype, self.items.shape, "histories")

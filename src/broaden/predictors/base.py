@@ -1,0 +1,54 @@
+"""What the road asks of a predictor."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from broaden.data.dataset import Dataset
+from broaden.data.histories import Histories
+from broaden.scores import Scores
+
+
+class Predictor(ABC):
+    """A stored dataclass that scores histories, and never changes once fitted."""
+
+    name: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, data: Dataset, seed: int) -> Self:
+        """Learn from `data`. A predictor's own parameters follow, as keywords with defaults."""
+
+    @abstractmethod
+    def score(self, histories: Histories) -> Scores:
+        """Score a block on the calling thread; a row's scores do not depend on the other rows.
+
+        Items without evidence are left unscored, and the road tops the list up from the fallback.
+        The road also masks seen items.
+        """
+
+    @abstractmethod
+    def check(self, n_users: int, n_items: int) -> None:
+        """Refuse arrays from a file that would send a kernel out of bounds."""
+
+    def block_size(self, n_items: int) -> int:
+        """How many histories to score at once: few enough for their scores to stay in cache."""
+        return max(4, min(256, 2**19 // n_items))
+
+    def influence(self, history: Histories, items: np.ndarray) -> np.ndarray | None:
+        """How much each entry of one history (rows) adds to the score of each of `items` (columns).
+
+        With `None`, explanations name the liked items that are most similar.
+        """
+        return None
+
+    def alternatives(self) -> list[dict[str, Any]]:
+        """Other values of the main parameter for `tune` to try, as keywords of `fit`."""
+        return []
+
+
+class RatingPredictor(Predictor):
+    @abstractmethod
+    def predict(self, histories: Histories, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The finite rating that history `rows[k]` would give `items[k]`; item -1 is an unknown one."""
