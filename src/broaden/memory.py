@@ -1,0 +1,32 @@
+"""Refusing a job that cannot fit, before it starts."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from broaden.errors import InputError
+
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+_ASSUMED_BYTES = 16 * 10**9  # where the system does not say
+_USABLE_SHARE = 0.75  # the rest is for the data and for other programs
+
+
+def total_memory() -> int:
+    """The machine's bytes of memory, or its container's where that has fewer."""
+    total = _ASSUMED_BYTES
+    with suppress(AttributeError, ValueError, OSError):
+        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    for limit in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            total = min(total, int(limit.read_text()))
+    return total
+
+
+def require_memory(n_bytes: float, what: str, alternative: str) -> None:
+    """Raise "<what> needs about 9 GB of memory, and 6 GB can be used here; <alternative>"."""
+    usable = _USABLE_SHARE * total_memory()
+    if n_bytes > usable:
+        raise InputError(
+            f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, "
+            f"and {usable / 1e9:,.1f} GB can be used here; {alternative}"
+        )

@@ -1,0 +1,38 @@
+"""`popular`: the same ranking for everyone."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from broaden.data.dataset import Dataset
+from broaden.data.histories import Histories
+from broaden.predictors.base import Predictor
+from broaden.scores import Scores
+from broaden.stored import require, require_array, stored
+
+
+@stored("popular")
+@dataclass(frozen=True, eq=False)
+class Popular(Predictor):
+    """An item's score is the share of users who like it. A partial liking counts in part."""
+
+    name: ClassVar[str] = "popular"
+
+    shares: np.ndarray  # float32
+
+    @classmethod
+    def fit(cls, data: Dataset, seed: int) -> Self:
+        histories = data.histories
+        likers = np.bincount(histories.items, histories.weights.clip(0, 1), histories.n_items)
+        return cls((likers / max(len(histories), 1)).astype(np.float32))
+
+    def score(self, histories: Histories) -> Scores:
+        return Scores.dense(np.tile(self.shares, (len(histories), 1)))
+
+    def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
+        return np.zeros((len(history.items), len(items)), np.float32)
+
+    def check(self, n_users: int, n_items: int) -> None:
+        require_array(self.shares, np.float32, (n_items,), "popularities")
+        require(np.isfinite(self.shares).all(), "popularities")
