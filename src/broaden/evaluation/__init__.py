@@ -1,0 +1,1 @@
+"""Splits, audits, sweeps, tuning, reports and the papers' experiments."""

@@ -1,0 +1,58 @@
+"""Metrics over lists in item codes: int32 arrays of users × N, best first and padded with -1.
+
+Per-user metrics give one float a user, NaN for a user they cannot judge.
+"""
+
+from broaden.metrics.accuracy import Hits, half_life_utility, precision_in_top_n
+from broaden.metrics.distance import Distances, Diversity, z_diversity
+from broaden.metrics.exposure import coverage, entropy, evenness, exposure_counts, exposure_curve
+from broaden.metrics.intervals import (
+    Comparison,
+    Estimate,
+    at_loss,
+    bootstrap,
+    compare,
+    gain_at_loss,
+    resampled_means,
+)
+from broaden.metrics.novelty import (
+    audience,
+    in_popular_list,
+    list_mean,
+    long_tail,
+    per_slot,
+    self_information,
+    unseen_share,
+)
+from broaden.metrics.ratings import rating_decisions, rating_errors, roc_curve
+
+__all__ = [
+    "Comparison",
+    "Distances",
+    "Diversity",
+    "Estimate",
+    "Hits",
+    "at_loss",
+    "audience",
+    "bootstrap",
+    "compare",
+    "coverage",
+    "entropy",
+    "evenness",
+    "exposure_counts",
+    "exposure_curve",
+    "gain_at_loss",
+    "half_life_utility",
+    "in_popular_list",
+    "list_mean",
+    "long_tail",
+    "per_slot",
+    "precision_in_top_n",
+    "rating_decisions",
+    "rating_errors",
+    "resampled_means",
+    "roc_curve",
+    "self_information",
+    "unseen_share",
+    "z_diversity",
+]

@@ -1,0 +1,88 @@
+"""How well lists match what users went on to like. Users with nothing held out get NaN."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from broaden.metrics.slots import look_up, ratio
+from broaden.sparse import Sparse, row_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """Which slots hold a relevant item. N is the width of the lists, however short one of them is."""
+
+    lists: np.ndarray
+    found: np.ndarray  # bool, users × N
+    wanted: np.ndarray  # how many relevant items each user has
+
+    @classmethod
+    def of(cls, lists: np.ndarray, relevant: Sparse) -> "Hits":
+        return cls(lists, look_up(lists, relevant) >= 0, relevant.sizes)
+
+    def _judged(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self.wanted > 0, values, np.nan)
+
+    def precision(self) -> np.ndarray:
+        return self._judged(self.found.mean(axis=1))
+
+    def recall(self) -> np.ndarray:
+        return ratio(self.found.sum(axis=1), self.wanted)
+
+    def f1(self) -> np.ndarray:
+        return self._judged(2 * self.found.sum(axis=1) / (self.found.shape[1] + self.wanted))
+
+    def hit_rate(self) -> np.ndarray:
+        return self._judged(self.found.any(axis=1))
+
+    def ndcg(self) -> np.ndarray:
+        """The ideal list has min(N, relevant) hits."""
+        discounts = 1 / np.log2(np.arange(self.found.shape[1]) + 2)
+        ideals = np.concatenate([[0], np.cumsum(discounts)])
+        gains = np.einsum("ur,r->u", self.found, discounts)
+        return ratio(gains, ideals[np.minimum(self.wanted, len(discounts))])
+
+    def auc(self, candidates: np.ndarray | int) -> np.ndarray:
+        """The chance that a relevant item outranks another of the user's `candidates`.
+
+        Unlisted items tie below the list, so a list of every candidate gives the usual AUC.
+        """
+        others = candidates - self.wanted
+        misses_so_far = np.cumsum((self.lists >= 0) & ~self.found, axis=1, dtype=np.int32)
+        listed = self.found.sum(axis=1)
+        won = listed * others - (misses_so_far * self.found).sum(axis=1)
+        tied = (self.wanted - listed) * (others - misses_so_far[:, -1])
+        return ratio(won + tied / 2, self.wanted * others)
+
+    def value(self, item_values: np.ndarray) -> np.ndarray:
+        """The summed value (price, margin) of each user's hits. An item without a value counts as 0."""
+        rows, ranks = np.nonzero(self.found)
+        earned = np.nan_to_num(item_values[self.lists[rows, ranks]])
+        return self._judged(np.bincount(rows, earned, len(self.lists)))
+
+    def serendipity(self, expected: np.ndarray) -> np.ndarray:
+        """The share of hits among the items that a primitive ranker would not list (Ge et al. 2010)."""
+        surprises = (self.lists >= 0) & ~expected
+        return self._judged((self.found & surprises).sum(axis=1) / np.maximum(surprises.sum(axis=1), 1))
+
+
+def precision_in_top_n(lists: np.ndarray, ratings: Sparse, high: float) -> float:
+    """Listed items truly rated `high` or more, over listed items, pooled over users."""
+    found = look_up(lists, ratings.where(ratings.values >= high)) >= 0
+    return float(ratio(found.sum(), (lists >= 0).sum()))
+
+
+def half_life_utility(
+    lists: np.ndarray, ratings: Sparse, neutral: float, half_life: float = 5
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's Σ max(r − neutral, 0) / 2^((rank − 1) / (half_life − 1)), and the best that N slots allow.
+
+    The metric is the sum of the first over the sum of the second (Breese et al. 1998).
+    """
+    liked = ratings.where(ratings.values > neutral)
+    gains, rows = liked.values.astype(np.float64) - neutral, row_numbers(liked.offsets)
+    weights = 0.5 ** (np.arange(lists.shape[1]) / (half_life - 1))
+    utility = np.append(gains, 0)[look_up(lists, liked)] @ weights
+    ranks = np.minimum(np.arange(len(gains)) - liked.offsets[rows], len(weights))
+    best_first = gains[np.lexsort((-gains, rows))]
+    return utility, np.bincount(rows, best_first * np.append(weights, 0)[ranks], len(lists))

@@ -1,0 +1,224 @@
+"""Distances d = 1 − cosine between items, exact on any catalogue and with no item × item table.
+
+Slots are visited item by item, so each pair that occurs is computed once however many lists hold it.
+An item with no vector (no rating, no category) has no distance to anything and is left out.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from broaden.compute import kernel, parallel
+from broaden.data.histories import Histories
+from broaden.metrics.slots import as_codes, ratio
+from broaden.sparse import Sparse, offsets_of
+
+EXACT_SPREAD_ITEMS = 6000
+_STRIPES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Diversity:
+    """One value a list; NaN for a list with fewer than two items that have a vector."""
+
+    ild: np.ndarray  # the mean distance over its pairs
+    min_distance: np.ndarray  # that of its two closest items
+
+
+class Distances:
+    """Cosine distances between items whose vectors have a sparse part, a dense part or both."""
+
+    def __init__(self, sparse: Sparse, dense: np.ndarray | None = None, by_feature: Sparse | None = None):
+        self._by_item = sparse
+        self._by_feature = sparse.transposed() if by_feature is None else by_feature
+        self._dense = np.require(np.empty((len(sparse), 0)) if dense is None else dense, np.float32, "CW")
+        squares = sparse.row_sums(np.square(sparse.values)) + np.square(self._dense).sum(axis=1)
+        self.known = squares > 0
+        self._scales = np.nan_to_num(ratio(1, np.sqrt(squares)))
+        # A pair is computed by its item with the longer vector, which then reads only the shorter one.
+        self._seniority = np.empty(len(sparse), np.int32)
+        self._seniority[np.argsort(sparse.sizes, kind="stable")] = np.arange(len(sparse))
+
+    @classmethod
+    def of_behaviour(cls, histories: Histories) -> "Distances":
+        """The zero-filled cosine over ratings, or over likings where there are no ratings."""
+        by_user = histories.behaviour()
+        return cls(by_user.transposed(), by_feature=by_user)
+
+    def __len__(self) -> int:
+        return len(self._by_item)
+
+    def within(self, lists: np.ndarray) -> Diversity:
+        """Measure lists of shape (..., N). One call on a stack of settings shares the work among them."""
+        rows = self._known_only(lists.reshape(-1, lists.shape[-1]))
+        offsets = np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
+        sums, nearest = self._similarities(rows, offsets, rows.reshape(-1), once=True)
+        sizes = (rows >= 0).sum(axis=1)
+        ild = 1 - ratio(sums.sum(axis=1, dtype=np.float64), sizes * (sizes - 1) / 2)
+        smallest = np.where(sizes > 1, 1 - nearest.max(axis=1).astype(np.float64), np.nan)
+        return Diversity(*(np.maximum(values, 0).reshape(lists.shape[:-1]) for values in (ild, smallest)))
+
+    def to_history(self, lists: np.ndarray, history: Sparse) -> np.ndarray:
+        """Each slot's mean distance to the items in the same row of `history`; NaN where there is none."""
+        if (len(history), history.width) != (len(lists), len(self)):
+            raise ValueError("the histories do not belong to these lists and items")
+        rows, history = self._known_only(lists), history.where(self.known[history.columns])
+        sums, _ = self._similarities(rows, history.offsets, history.columns, once=False)
+        return np.where(rows >= 0, 1 - ratio(sums, history.sizes[:, None]), np.nan)
+
+    def to_catalogue(self) -> np.ndarray:
+        """Each item's mean distance to all the others."""
+        products, totals = self._dense @ (self._scales @ self._dense), np.zeros(len(self._by_feature))
+        _add_product(*self._by_feature.arrays, self._scales, totals)
+        _add_product(*self._by_item.arrays, totals, products)
+        return np.where(self.known, 1 - ratio(products * self._scales - 1, self.known.sum() - 1), np.nan)
+
+    def over_all_pairs(self) -> tuple[float, float]:
+        """The mean and SD of d. Past EXACT_SPREAD_ITEMS items, the SD is that of a seeded sample of them."""
+        from broaden.products import gram
+
+        items = np.flatnonzero(self.known)
+        if len(items) < 2:
+            return np.nan, np.nan
+        mean = float(self.to_catalogue()[items].mean())
+        items = np.random.default_rng(0).permutation(items)[:EXACT_SPREAD_ITEMS]
+        table = gram(self._by_item.take(items).scaled(self._scales[items]).transposed())
+        if self._dense.size:
+            units = self._dense[items] * self._scales[items, None].astype(np.float32)
+            table += units @ units.T
+        np.fill_diagonal(table, 0)
+        pairs = len(items) * (len(items) - 1)
+        squares = np.einsum("ij,ij->i", table, table).sum(dtype=np.float64)
+        return mean, float(np.sqrt(max(squares / pairs - (table.sum(dtype=np.float64) / pairs) ** 2, 0)))
+
+    def _known_only(self, lists: np.ndarray) -> np.ndarray:
+        lists = as_codes(lists, len(self))
+        return lists if self.known.all() else np.where(self.known[lists], lists, np.int32(-1))
+
+    def _similarities(
+        self, lists: np.ndarray, offsets: np.ndarray, partners: np.ndarray, once: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each slot's summed and greatest similarity to its row's partners; `once`: to its juniors only."""
+        codes = lists.reshape(-1)
+        starts = offsets_of(np.bincount(codes + 1, minlength=len(self) + 1)[1:])
+        slots = np.empty(starts[-1], np.int64)
+        _group_by_item(codes, starts[:-1].copy(), slots)
+        shown = np.flatnonzero(np.diff(starts))
+        sums, nearest = np.zeros(len(codes), np.float32), np.full(len(codes), -1, np.float32)
+
+        def work(items: np.ndarray) -> None:
+            scratch = np.zeros(len(self._by_feature), np.float32), np.zeros(len(self))
+            marks = np.full(len(self), -1, np.int32), np.empty(len(self) + 1, np.int32)
+            _compare(
+                items, starts, slots, lists.shape[1], offsets, partners, self._seniority, once,
+                self._by_item.arrays, self._by_feature.arrays, self._dense, self._scales,
+                *scratch, *marks, sums, nearest,
+            )  # fmt: skip
+
+        stripes = _STRIPES if len(slots) > 2000 else 1
+        parallel(work, [shown[first::stripes].copy() for first in range(stripes)])
+        return sums.reshape(lists.shape), nearest.reshape(lists.shape)
+
+
+def z_diversity(ild: np.ndarray, distances: Distances) -> np.ndarray:
+    """How many SDs of d a list's ild lies above that of two random items."""
+    mean, spread = distances.over_all_pairs()
+    return ratio(ild - mean, spread)
+
+
+@kernel
+def _group_by_item(codes: np.ndarray, cursors: np.ndarray, slots: np.ndarray) -> None:
+    for slot in range(len(codes)):
+        if codes[slot] >= 0:
+            slots[cursors[codes[slot]]] = slot
+            cursors[codes[slot]] += 1
+
+
+@kernel
+def _add_product(
+    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vector: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        total = out[row]
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            total += values[entry] * vector[np.uint32(columns[entry])]
+        out[row] = total
+
+
+@kernel
+def _compare(
+    items: np.ndarray,
+    starts: np.ndarray,
+    slots: np.ndarray,
+    width: int,
+    offsets: np.ndarray,
+    partners: np.ndarray,
+    seniority: np.ndarray,
+    once: bool,
+    by_item: Any,
+    by_feature: Any,
+    dense: np.ndarray,
+    scales: np.ndarray,
+    spread: np.ndarray,
+    products: np.ndarray,
+    met_by: np.ndarray,
+    met: np.ndarray,
+    sums: np.ndarray,
+    nearest: np.ndarray,
+) -> None:
+    for item in items:
+        limit = seniority[item] if once else len(seniority)
+        count = 0
+        for slot in slots[starts[item] : starts[item + 1]]:
+            for other in partners[offsets[slot // width] : offsets[slot // width + 1]]:
+                if other >= 0:
+                    met[count] = other
+                    count += (met_by[other] != item) & (seniority[other] < limit)
+                    met_by[other] = item
+        _sparse_products(item, met[:count], by_item, by_feature, spread, products)
+        for other in met[:count]:
+            product = products[other]
+            for axis in range(dense.shape[1]):
+                product += dense[item, axis] * dense[other, axis]
+            products[other] = product * scales[item] * scales[other]
+        for slot in slots[starts[item] : starts[item + 1]]:
+            total, greatest = 0.0, -1.0
+            for other in partners[offsets[slot // width] : offsets[slot // width + 1]]:
+                if other >= 0:
+                    counted, similarity = seniority[other] < limit, products[other]
+                    total += similarity if counted else 0.0
+                    greatest = max(greatest, similarity if counted else -1.0)
+            sums[slot], nearest[slot] = total, greatest
+
+
+@kernel
+def _sparse_products(
+    item: int, others: np.ndarray, by_item: Any, by_feature: Any, spread: np.ndarray, products: np.ndarray
+) -> None:
+    """Set products[other] to <item, other>, walking their vectors or its features, whichever is shorter."""
+    offsets, features, values = by_item
+    feature_offsets, holders, held = by_feature
+    own = range(offsets[item], offsets[item + 1])
+    saving = 0
+    for other in others:
+        products[other] = 0.0
+        saving += offsets[other + 1] - offsets[other]
+    for entry in own:
+        # A scattered sum costs about two gathered ones.
+        saving -= 2 * (feature_offsets[features[entry] + 1] - feature_offsets[features[entry]])
+    if saving > 0:
+        for entry in own:
+            feature, value = features[entry], values[entry]
+            for place in range(np.uint64(feature_offsets[feature]), np.uint64(feature_offsets[feature + 1])):
+                products[np.uint32(holders[place])] += value * held[place]
+        return
+    for entry in own:
+        spread[features[entry]] = values[entry]
+    for other in others:
+        total = np.float32(0)
+        for place in range(np.uint64(offsets[other]), np.uint64(offsets[other + 1])):
+            total += values[place] * spread[np.uint32(features[place])]
+        products[other] = total
+    for entry in own:
+        spread[features[entry]] = 0

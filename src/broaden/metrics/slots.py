@@ -1,0 +1,45 @@
+"""Helpers for padded lists."""
+
+from typing import Any
+
+import numpy as np
+
+from broaden.compute import kernel, run_spans
+from broaden.errors import InputError
+from broaden.sparse import Sparse
+
+
+def as_codes(lists: np.ndarray, n_items: int) -> np.ndarray:
+    """The lists in the one layout that kernels take, refused if they would go out of bounds."""
+    if lists.size and (lists.max() >= n_items or lists.min() < -1):
+        raise InputError(f"lists must hold item codes below {n_items}, or -1 for an empty slot")
+    return np.require(lists, np.int32, "CW")
+
+
+def ratio(top: Any, bottom: Any) -> np.ndarray:
+    """top / bottom, and NaN where there is nothing to divide by."""
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def look_up(lists: np.ndarray, table: Sparse) -> np.ndarray:
+    """For each slot, the entry of the same row of `table` that holds its item, or -1."""
+    if len(lists) != len(table):
+        raise InputError(f"there are {len(lists)} lists for {len(table)} users")
+    entries = np.empty(lists.shape, np.int64)
+    run_spans(_bisect, len(lists), 16384, as_codes(lists, table.width), table.offsets, table.columns, entries)
+    return entries
+
+
+@kernel
+def _bisect(
+    start: int, stop: int, lists: np.ndarray, offsets: np.ndarray, columns: np.ndarray, entries: np.ndarray
+) -> None:
+    for row in range(start, stop):
+        for rank in range(lists.shape[1]):
+            item = lists[row, rank]
+            low, size = offsets[row], offsets[row + 1] - offsets[row]
+            while size > 1:
+                half = size >> 1
+                low += half * (columns[np.uint64(low + half)] <= item)
+                size -= half
+            entries[row, rank] = low if size and columns[low] == item else -1
