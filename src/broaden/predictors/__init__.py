@@ -5,9 +5,13 @@ from typing import Any
 
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError, choose
+from broaden.predictors.als import Als
 from broaden.predictors.base import Predictor, RatingPredictor
 from broaden.predictors.ease import Ease
+from broaden.predictors.item_knn import ItemKnn
 from broaden.predictors.popular import Popular
+from broaden.predictors.svd import Svd
+from broaden.predictors.user_knn import UserKnn
 
 __all__ = ["PREDICTORS", "Predictor", "RatingPredictor", "fit_predictor", "parameters_of"]
 
@@ -16,6 +20,10 @@ PREDICTORS: dict[str, type[Predictor]] = {
     for predictor in (
         Ease,
         Popular,
+        Als,
+        Svd,
+        ItemKnn,
+        UserKnn,
     )
 }
 

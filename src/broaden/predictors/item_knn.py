@@ -1,0 +1,247 @@
+"""`item-knn`: an item's rating from the person's ratings of the most similar items (Sarwar et al. 2001)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from broaden.compute import kernel, parallel, spans, stream
+from broaden.data.dataset import Dataset
+from broaden.data.histories import Histories
+from broaden.errors import InputError
+from broaden.memory import require_memory
+from broaden.predictors.knn import Comparer, Neighbourhood, falling_order, moments, shares, weighted_rows
+from broaden.predictors.rating_scale import RatingScale, ScalePredictor
+from broaden.products import gram, top_products
+from broaden.progress import track
+from broaden.sparse import Sparse
+from broaden.stored import require, require_array, stored
+
+_MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
+_ROWS_A_TASK = 64
+_TILE = 512
+_NO_TABLE = np.empty((0, 0), np.float32)
+
+
+@stored("item-knn")
+@dataclass(frozen=True, eq=False)
+class ItemKnn(ScalePredictor):
+    """centre_i + spread_i · Σ s_ij z_uj / Σ |s_ij|, over the k items most like i among those that u rated.
+
+    Data without ratings needs no table of all pairs, and keeps only each item's `nearest`.
+    """
+
+    name: ClassVar[str] = "item-knn"
+
+    options: Neighbourhood
+    scale: RatingScale
+    centres: np.ndarray  # float32
+    spreads: np.ndarray  # float32
+    similarities: np.ndarray  # float32, symmetric, 0 on the diagonal
+    ranks: np.ndarray  # uint16: [j, i] is j's place among the neighbours of i
+    nearest: Sparse
+
+    @classmethod
+    def fit(
+        cls,
+        data: Dataset,
+        seed: int,
+        k: int = 40,
+        measure: str = "cosine",
+        normalisation: str = "mean",
+        shrinkage: float | None = None,
+        weighted: bool = True,
+        keep_negative: bool = False,
+        min_support: int | None = None,
+    ) -> Self:
+        options = Neighbourhood.of(k, measure, normalisation, shrinkage, weighted, keep_negative)
+        rated = data.histories.rated()
+        scale = RatingScale.of(rated, data.histories, min_support)
+        if not scale.has_ratings:
+            options.refuse_rating_options(cls.name)
+            nearest = top_products(data.histories.liked().transposed().unit_rows(), options.k)
+            return cls._of_nearest(options, scale, nearest)
+        require_table(rated.width)
+        by_item = rated.transposed()
+        if options.is_plain_cosine:
+            return cls.from_sums(gram(rated), moments(by_item)[1], scale, options)
+        comparer = Comparer.of(rated, options)
+        table = np.empty((rated.width, rated.width), np.float32)
+
+        def compare(span: tuple[int, int]) -> None:
+            table[slice(*span)] = comparer.similarities(by_item.take(np.arange(*span)))
+
+        tasks = spans(len(table), _ROWS_A_TASK)
+        list(track(stream(compare, tasks), "Comparing items", len(tasks)))
+        return cls._of_table(options, scale, options.baselines(*moments(by_item), scale), table)
+
+    @classmethod
+    def from_sums(
+        cls, products: np.ndarray, totals: np.ndarray, scale: RatingScale, options: Neighbourhood
+    ) -> Self:
+        """From sums over users, for the plain cosine. Each may be added up from parts of the users.
+
+        `products` is float32 XᵀX and is overwritten, and `totals` are X's column sums. X holds the
+        ratings or, where `scale` has none, the weights of the likings.
+        """
+        if not options.is_plain_cosine:
+            raise InputError("co-occurrence sums give only the cosine measure, without shrinkage")
+        squares = products.diagonal().astype(np.float64)
+        inverse_norms = (1 / np.sqrt(np.where(squares > 0, squares, np.inf))).astype(np.float32)
+
+        def normalise(span: tuple[int, int]) -> None:
+            rows = products[slice(*span)]
+            rows *= np.outer(inverse_norms[slice(*span)], inverse_norms)
+            if scale.lowest < 0 and not options.keep_negative:
+                np.maximum(rows, 0, out=rows)
+
+        parallel(normalise, spans(len(products), _ROWS_A_TASK))
+        if scale.has_ratings:
+            return cls._of_table(
+                options, scale, options.baselines(scale.counts, totals, squares, scale), products
+            )
+        np.fill_diagonal(products, 0)
+        return cls._of_nearest(options, scale, options.nearest(products, options.k))
+
+    @classmethod
+    def _of_nearest(cls, options: Neighbourhood, scale: RatingScale, nearest: Sparse) -> Self:
+        unused = np.empty(0, np.float32)
+        return cls(options, scale, unused, unused, _NO_TABLE, _NO_TABLE.astype(np.uint16), nearest)
+
+    @classmethod
+    def _of_table(
+        cls,
+        options: Neighbourhood,
+        scale: RatingScale,
+        baselines: tuple[np.ndarray, np.ndarray],
+        table: np.ndarray,
+    ) -> Self:
+        np.fill_diagonal(table, 0)
+        ranks = np.empty(table.shape, np.uint16)
+
+        def rank(span: tuple[int, int]) -> None:
+            columns = np.empty((len(table), span[1] - span[0]), np.uint16)
+            _invert_orders(falling_order(table[slice(*span)]), columns)
+            ranks[:, slice(*span)] = columns
+
+        parallel(rank, spans(len(table), _ROWS_A_TASK))
+        return cls(options, scale, *baselines, table, ranks, Sparse.empty(len(table), len(table)))
+
+    def block_size(self, n_items: int) -> int:
+        return min(32, super().block_size(n_items))
+
+    def _normalised(self, ratings: Sparse) -> Sparse:
+        return ratings.with_values(
+            (ratings.values - self.centres[ratings.columns]) / self.spreads[ratings.columns]
+        )
+
+    def _sums(self, values: Sparse, k: int, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Σ s·value and Σ |s| over each item's k nearest in each row."""
+        sums, masses = np.zeros((2, len(values), values.width), np.float32)
+        scratch = np.empty((3, _TILE), np.uint16)
+        _sum_nearest(*values.arrays, self.similarities, self.ranks, k, weighted, *scratch, sums, masses)
+        return sums, masses
+
+    def _estimate(self, ratings: Sparse, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums, masses = self._sums(self._normalised(ratings), self.options.k, self.options.weighted)
+        alone = masses == 0
+        return self.centres + self.spreads * sums / (masses + alone), alone
+
+    def _affinity(self, preferences: Sparse) -> np.ndarray:
+        if self.scale.has_ratings:
+            return self._sums(shares(preferences), _MOST_ITEMS, True)[0]
+        return weighted_rows(preferences, self.nearest)
+
+    def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
+        if not self.scale.has_ratings:
+            return self.nearest.take(history.items).dense()[:, items] * history.weights[:, None]
+        similarities = self.similarities[np.ix_(history.items, items)]
+        if self._by_affinity(history)[0]:
+            return similarities * history.weights[:, None]
+        deviations = self._normalised(self.scale.ratings_of(history))
+        used = np.searchsorted(history.items, deviations.columns)
+        among_nearest = self.ranks[np.ix_(deviations.columns, items)].argsort(0).argsort(0) < self.options.k
+        weights = similarities[used] if self.options.weighted else np.sign(similarities[used])
+        influence = np.zeros_like(similarities)
+        influence[used] = weights * among_nearest * deviations.values[:, None]
+        return influence
+
+    def alternatives(self) -> list[dict[str, Any]]:
+        return self.options.alternatives()
+
+    def check(self, n_users: int, n_items: int) -> None:
+        self.options.check()
+        self.scale.check(n_items)
+        self.nearest.check(n_items, n_items, "item neighbours")
+        size = n_items if self.scale.has_ratings else 0
+        require(size <= _MOST_ITEMS, "item similarities")
+        require_array(self.similarities, np.float32, (size, size), "item similarities")
+        require_array(self.ranks, np.uint16, (size, size), "item similarities")
+        require_array(self.centres, np.float32, (size,), "item means")
+        require_array(self.spreads, np.float32, (size,), "item means")
+
+
+def require_table(n_items: int) -> None:
+    """Refuse a catalogue whose table of all pairs cannot be held."""
+    job, alternative = f"item-knn on {n_items:,} rated items", "use the predictor 'svd' or 'user-knn'"
+    require_memory(6 * n_items**2, job, alternative)
+    if n_items > _MOST_ITEMS:
+        raise InputError(f"{job} is past its limit of {_MOST_ITEMS:,}; {alternative}")
+
+
+@kernel
+def _invert_orders(orders: np.ndarray, ranks: np.ndarray) -> None:
+    for row in range(len(orders)):
+        for place in range(orders.shape[1]):
+            ranks[np.uint64(orders[row, place]), row] = place
+
+
+@kernel
+def _sum_nearest(
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    similarities: np.ndarray,
+    ranks: np.ndarray,
+    k: int,
+    weighted: bool,
+    limits: np.ndarray,
+    trials: np.ndarray,
+    counts: np.ndarray,
+    sums: np.ndarray,
+    masses: np.ndarray,
+) -> None:
+    """Find, bit by bit and for a tile of items at once, the rank below which exactly k rated items lie."""
+    top_bit = 1
+    while 2 * top_bit <= len(ranks):
+        top_bit *= 2
+    for start in range(0, len(ranks), len(limits)):
+        stop = min(start + len(limits), len(ranks))
+        for row in range(len(offsets) - 1):
+            first, last = offsets[row], offsets[row + 1]
+            bit = top_bit if last - first > k else 0
+            for place in range(len(limits)):
+                limits[place] = 0 if bit else _MOST_ITEMS
+            while bit:
+                for place in range(len(limits)):
+                    trials[place], counts[place] = limits[place] | bit, 0
+                for entry in range(first, last):
+                    its_ranks = ranks[columns[entry], start:stop]
+                    for place in range(len(its_ranks)):
+                        counts[place] += its_ranks[place] < trials[place]
+                for place in range(len(limits)):
+                    limits[place] |= bit if counts[place] <= k else 0
+                bit //= 2
+            row_sums, row_masses = sums[row, start:stop], masses[row, start:stop]
+            for entry in range(first, last):
+                its_ranks, its_weights = (
+                    ranks[columns[entry], start:stop],
+                    similarities[columns[entry], start:stop],
+                )
+                value = values[entry]
+                for place in range(len(its_ranks)):
+                    weight = its_weights[place] * np.float32(its_ranks[place] < limits[place])
+                    if not weighted:
+                        weight = np.float32(weight > 0) - np.float32(weight < 0)
+                    row_sums[place] += weight * value
+                    row_masses[place] += abs(weight)

@@ -1,0 +1,159 @@
+"""What the rating predictors share: the scale, the support that a list asks for, and clicks."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from broaden.compute import parallel, spans
+from broaden.data.histories import Histories
+from broaden.predictors.base import RatingPredictor
+from broaden.predictors.parameters import whole
+from broaden.scores import UNSCORED, Scores
+from broaden.sparse import Sparse
+from broaden.stored import require, require_array, stored
+
+_USUAL_SUPPORT = 20
+_HISTORIES_A_TASK = 64
+
+
+@stored("rating-scale")
+@dataclass(frozen=True, eq=False)
+class RatingScale:
+    """The fitted ratings in outline. Data without ratings has the scale 0 to 1."""
+
+    has_ratings: bool
+    lowest: float
+    highest: float
+    mean: float
+    deviation: float
+    counts: np.ndarray  # int32: each item's ratings, or its likings on data without ratings
+    min_support: int
+
+    @classmethod
+    def of(cls, rated: Sparse, histories: Histories, min_support: int | None) -> Self:
+        if not len(rated.values):
+            return cls.of_likings(np.bincount(histories.liked().columns, minlength=rated.width), min_support)
+        values = rated.values
+        counts = np.bincount(rated.columns, minlength=rated.width)
+        outline = values.min(), values.max(), values.mean(dtype=np.float64), values.std(dtype=np.float64)
+        return cls.of_ratings(*map(float, outline), counts=counts, min_support=min_support)
+
+    @classmethod
+    def of_ratings(cls, *outline: float, counts: np.ndarray, min_support: int | None) -> Self:
+        """From the lowest, highest and mean rating and their standard deviation."""
+        lowest, highest, mean, deviation = outline
+        if min_support is None:
+            min_support = int(np.clip(counts.max() // 10, 1, _USUAL_SUPPORT))
+        support = whole("min_support", min_support, 0)
+        return cls(True, lowest, highest, mean, deviation or 1.0, counts.astype(np.int32), support)
+
+    @classmethod
+    def of_likings(cls, counts: np.ndarray, min_support: int | None) -> Self:
+        support = whole("min_support", 1 if min_support is None else min_support, 0)
+        return cls(False, 0.0, 1.0, 0.0, 1.0, counts.astype(np.int32), support)
+
+    @property
+    def headroom(self) -> float:
+        """How far above the mean a plain liking lies."""
+        return self.highest - self.mean or 1.0
+
+    def ratings_of(self, histories: Histories) -> Sparse:
+        """The ratings, with one as far above or below the mean as its weight says for each unrated entry."""
+        unrated = _unrated(histories)
+        if not unrated.any():
+            return histories.rated()
+        values = self.mean + self.headroom * histories.weights.clip(-1, 1)
+        if histories.ratings is not None:
+            values = np.where(unrated, values, histories.ratings)
+        return histories.preferences().with_values(values).where(~unrated | (histories.weights != 0))
+
+    def check(self, n_items: int) -> None:
+        require_array(self.counts, np.int32, (n_items,), "rating counts")
+        outline = [self.lowest, self.highest, self.mean, self.deviation]
+        require(np.isfinite(outline).all() and self.deviation > 0, "ratings")
+
+
+class ScalePredictor(RatingPredictor):
+    """Ranks a history of ratings by predicted rating, and a history of clicks by affinity.
+
+    A predicted rating says little about a click: with one entry, the kNN formula is the item's mean plus
+    a constant, whatever was clicked.
+    """
+
+    scale: RatingScale
+
+    @abstractmethod
+    def _estimate(self, ratings: Sparse, users: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Finite float32 ratings, rows × items, and a mask of those that rest on too little."""
+
+    @abstractmethod
+    def _affinity(self, preferences: Sparse) -> np.ndarray:
+        """Float32, rows × items: up to about 1 for items that go with the likings, 0 without evidence."""
+
+    def _by_affinity(self, histories: Histories) -> np.ndarray:
+        """The rows in which at most half of the entries have a rating."""
+        if not self.scale.has_ratings:
+            return np.ones(len(histories), np.bool_)
+        preferences = histories.preferences()
+        clicks = preferences.row_sums(_unrated(histories) & (histories.weights != 0))
+        return clicks >= preferences.row_sums(~_unrated(histories))
+
+    def score(self, histories: Histories) -> Scores:
+        by_affinity = self._by_affinity(histories)
+        if not by_affinity.any():
+            scores = self._score_ratings(histories)
+        elif by_affinity.all():
+            scores = self._score_clicks(histories)
+        else:
+            scores = np.empty((len(histories), histories.n_items), np.float32)
+            scores[by_affinity] = self._score_clicks(histories.take(np.flatnonzero(by_affinity)))
+            scores[~by_affinity] = self._score_ratings(histories.take(np.flatnonzero(~by_affinity)))
+        unsupported = np.flatnonzero(self.scale.counts < self.scale.min_support)
+        scores[:, unsupported] = UNSCORED
+        return Scores.dense(scores)
+
+    def _score_ratings(self, histories: Histories) -> np.ndarray:
+        scores, doubtful = self._estimate(self.scale.ratings_of(histories), histories.users)
+        if doubtful is not None and self.scale.min_support:
+            np.putmask(scores, doubtful, UNSCORED)
+        return scores
+
+    def _score_clicks(self, histories: Histories) -> np.ndarray:
+        scores = self._affinity(histories.preferences())
+        unrelated = scores <= 0
+        # On the rating scale, so that a dial and a threshold mean much the same for every history.
+        scores *= self.scale.headroom
+        scores += self.scale.mean
+        np.putmask(scores, unrelated, UNSCORED)
+        return scores
+
+    def predict(self, histories: Histories, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        order = np.argsort(rows, kind="stable")
+        asked, firsts, places = np.unique(rows[order], return_index=True, return_inverse=True)
+        bounds = np.append(firsts, len(rows))
+        predictions = np.empty(len(rows), np.float32)
+
+        def fill(span: tuple[int, int]) -> None:
+            start, stop = span
+            pairs = slice(bounds[start], bounds[stop])
+            block = histories.take(asked[start:stop])
+            predictions[order[pairs]] = self._predict(block, places[pairs] - start, items[order[pairs]])
+
+        parallel(fill, spans(len(asked), min(_HISTORIES_A_TASK, self.block_size(histories.n_items))))
+        return predictions.clip(self.scale.lowest, self.scale.highest)
+
+    def _predict(self, histories: Histories, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        if not self.scale.has_ratings:
+            return np.where(items >= 0, self._affinity(histories.preferences())[rows, items], 0)
+        rated = histories.rated()
+        totals = rated.row_sums(rated.values)
+        own_means = np.where(rated.sizes > 0, totals / rated.sizes.clip(1), self.scale.mean)
+        return np.where(items >= 0, self._estimate(rated, histories.users)[0][rows, items], own_means[rows])
+
+
+def _unrated(histories: Histories) -> np.ndarray:
+    return (
+        np.ones(len(histories.items), np.bool_) if histories.ratings is None else np.isnan(histories.ratings)
+    )
