@@ -1,0 +1,1 @@
+"""Benchmarks against the peers: `python -m benchmarks --data DIR [SECTION...]`."""
