@@ -26,6 +26,14 @@ class Dataset:
         """The same users and items with only the interactions that `keep` marks."""
         return replace(self, histories=self.histories.where(keep))
 
+    def with_items(self, items: Ids) -> "Dataset":
+        """With more items, about which nothing is known; `items` starts with the present ones."""
+        histories = replace(self.histories, n_items=len(items))
+        return replace(self, items=items, histories=histories, catalogue=self.catalogue.padded(len(items)))
+
     def check(self) -> None:
+        self.users.check()
+        self.items.check()
+        self.feedback.check()
         self.histories.check(len(self.users), len(self.items))
         self.catalogue.check(len(self.items))

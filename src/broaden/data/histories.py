@@ -20,6 +20,7 @@ class Histories:
     times: np.ndarray | None  # float64 seconds of an entry's last event, NaN where it has none
     users: np.ndarray  # int32: the fitted user whose unchanged history the row is, or -1
     n_items: int
+    parts: np.ndarray | None = None  # float32 summed events and latest verdict, where a log has both kinds
 
     @classmethod
     def empty(cls, rows: int, n_items: int) -> "Histories":
@@ -37,7 +38,8 @@ class Histories:
         ratings = None if self.ratings is None else self.ratings[entries]
         times = None if self.times is None else self.times[entries]
         items, weights = self.items[entries], self.weights[entries]
-        return Histories(offsets, items, weights, ratings, times, users, self.n_items)
+        parts = None if self.parts is None else self.parts[entries]
+        return Histories(offsets, items, weights, ratings, times, users, self.n_items, parts)
 
     def span(self, start: int, stop: int) -> "Histories":
         offsets = self.offsets[start : stop + 1]
@@ -85,3 +87,5 @@ class Histories:
         for values, dtype in ((self.ratings, np.float32), (self.times, np.float64)):
             if values is not None:
                 require_array(values, dtype, self.items.shape, "histories")
+        if self.parts is not None:
+            require_array(self.parts, np.float32, (len(self.items), 2), "histories")

@@ -1,0 +1,209 @@
+"""What is known about each item: titles, categories, other columns and vectors."""
+
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from broaden.data import arrow
+from broaden.data.columns import listed, named, plausible, squeezed
+from broaden.data.ids import GAPS, key_of
+from broaden.data.numbers import BadValue, parse_numbers
+from broaden.errors import InputError
+from broaden.sparse import Sparse, offsets_of
+from broaden.stored import require, require_array, stored
+
+_NO_LABEL = {*GAPS, "(no genres listed)"}
+_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_NOT_PROSE = re.compile(r".*(url[a-z]?|link|image|img|thumbnail|date|isbn|sku|uuid)")
+_TRUTHS = {"yes": "true", "1": "true", "no": "false", "0": "false"}
+
+
+@stored("catalogue")
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Row c describes item c, and is null for an item that the item table lacks."""
+
+    table: pa.Table  # may have no columns
+    size: int
+    title_column: str | None = None
+    category_column: str | None = None
+    vectors: np.ndarray | None = None  # float32, zero for an item without one
+
+    @classmethod
+    def empty(cls, size: int) -> "Catalogue":
+        return cls(pa.table({}), size)
+
+    def padded(self, size: int) -> "Catalogue":
+        """With empty rows for further items."""
+        if size == self.size:
+            return self
+        rows = np.arange(size)
+        table = (
+            arrow.take(self.table, np.where(rows < self.size, rows, -1)) if self.table.schema else self.table
+        )
+        vectors = None if self.vectors is None else np.pad(self.vectors, ((0, size - self.size), (0, 0)))
+        return replace(self, table=table, size=size, vectors=vectors)
+
+    @property
+    def has_categories(self) -> bool:
+        return self.category_column is not None
+
+    @cached_property
+    def _cache(self) -> dict[tuple[str, str], Any]:
+        return {}
+
+    def _name(self, asked: str | None) -> str:
+        if asked is None and self.category_column is None:
+            raise InputError("this needs an item table with a category column, such as genres")
+        names = self.table.column_names
+        name = self.category_column if asked is None else named(names, str(asked).strip())
+        if name is None and plausible([str(asked)], "category"):
+            name = self.category_column
+        if name is None:
+            have = f"its columns are {listed(names)}" if names else "give one with --items (items= in Python)"
+            raise InputError(f"no column {asked!r} in the item table; {have}")
+        return name
+
+    def titles(self, codes: np.ndarray) -> list[str] | None:
+        """Empty text for an item without a title; None where no item has one."""
+        if self.title_column is None:
+            return None
+        titles = arrow.take(self.table[self.title_column], np.asarray(codes, np.int32))
+        return [title or "" for title in titles.to_pylist()]
+
+    def groups(self, column: str | None = None) -> tuple[list[str], Sparse]:
+        """A column's labels, and which items have which. A cell may hold several, as a list or as `a|b`."""
+        name = self._name(column)
+        if ("groups", name) not in self._cache:
+            self._cache["groups", name] = _groups(self.table[name], name == self.category_column)
+        return self._cache["groups", name]
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Read-only float64, NaN where an item has none."""
+        name = self._name(column)
+        if ("numbers", name) not in self._cache:
+            try:
+                numbers = parse_numbers(self.table[name], gaps=True).astype(np.float64)
+            except BadValue as bad:
+                value = str(self.table[name][bad.row].as_py())[:60]
+                raise InputError(f"column {name!r} of the item table: {value!r} {bad.cause}") from None
+            numbers.flags.writeable = False
+            self._cache["numbers", name] = numbers
+        return self._cache["numbers", name]
+
+    def text(self) -> list[str]:
+        """Each item's words, from all its columns of text."""
+        columns = [
+            [" ".join(filter(None, cell)) if isinstance(cell, list) else cell for cell in column.to_pylist()]
+            for name, column in zip(self.table.column_names, self.table.columns, strict=True)
+            if arrow.is_text(column.type.value_type if arrow.is_list(column.type) else column.type)
+            and not _NOT_PROSE.fullmatch(squeezed(name))
+        ]
+        if not columns:
+            return [""] * self.size
+        return [
+            " ".join(c for c in cells if c and c not in _NO_LABEL) for cells in zip(*columns, strict=True)
+        ]
+
+    def matching(self, where: str | Iterable[str] | Mapping[str, Any]) -> np.ndarray:
+        """The items that meet every condition. An item with no value meets only `!=`."""
+        mask = np.ones(self.size, bool)
+        if isinstance(where, Mapping):
+            for column, wanted in where.items():
+                several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+                mask &= self._having(column, list(wanted) if several else [wanted])
+            return mask
+        for condition in where if isinstance(where, Iterable) and not isinstance(where, str) else [where]:
+            found = _CONDITION.fullmatch(condition) if isinstance(condition, str) else None
+            if found is None:
+                raise InputError(f"a condition looks like price<20 or genres=Comedy, not {condition!r}")
+            column, sign, value = found[1], found[2], found[3].strip()
+            if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+                value = value[1:-1]
+            if sign in _ORDERINGS:
+                mask &= _ORDERINGS[sign](self.numbers(column), _bound(value, column))
+            else:
+                mask &= self._having(column, value.split("|")) ^ (sign == "!=")
+        return mask
+
+    def _having(self, column: str, values: list[Any]) -> np.ndarray:
+        name = self._name(column)
+        if arrow.is_number(self.table[name].type):
+            return np.isin(self.numbers(name), [_bound(value, name) for value in values])
+        labels, members = self.groups(name)
+        if ("members", name) not in self._cache:
+            places: dict[str, list[int]] = {}
+            for place, label in enumerate(labels):
+                places.setdefault(_folded(label), []).append(place)
+            self._cache["members", name] = places, members.transposed()
+        places, items = self._cache["members", name]
+        wanted = [place for value in values for place in places.get(_folded(value), ())]
+        mask = np.zeros(self.size, bool)
+        mask[items.take(np.array(wanted, np.int64)).columns] = True
+        return mask
+
+    def check(self, n_items: int) -> None:
+        require(isinstance(self.table, pa.Table) and self.size == n_items, "item columns")
+        require(not self.table.num_columns or self.table.num_rows == n_items, "item columns")
+        require({self.title_column, self.category_column} <= {None, *self.table.column_names}, "item columns")
+        if self.vectors is not None:
+            require_array(self.vectors, np.float32, (n_items, None), "item vectors")
+
+
+def _folded(label: Any) -> str:
+    key = key_of(label).casefold()
+    return _TRUTHS.get(key, key)
+
+
+def _bound(value: Any, column: str) -> float:
+    try:
+        return float({"true": 1, "false": 0}.get(str(value).lower(), value))
+    except (TypeError, ValueError):
+        raise InputError(f"{column.strip()!r} is compared with numbers, not with {value!r}") from None
+
+
+def _groups(column: arrow.Column, is_category: bool) -> tuple[list[str], Sparse]:
+    column = arrow.whole(column)
+    if arrow.is_list(column.type):
+        cells = [[str(label) for label in cell or () if label is not None] for cell in column.to_pylist()]
+        codes = np.arange(len(cells))
+    elif pa.types.is_nested(column.type):
+        raise InputError(f"a column of {column.type} has no labels to group by")
+    else:
+        texts, codes = arrow.distinct(pc.cast(column, pa.string()))
+        cells = _split(texts.to_pylist(), is_category)
+    places: dict[str, int] = {}
+    rows = [
+        sorted(
+            {
+                places.setdefault(label, len(places))
+                for label in map(str.strip, cell)
+                if label not in _NO_LABEL
+            }
+        )
+        for cell in cells
+    ]
+    labels = np.array([place for row in rows for place in row], np.int32)
+    offsets = offsets_of(np.array([len(row) for row in rows], np.int64))
+    return list(places), Sparse(offsets, labels, np.ones(len(labels), np.float32), len(places)).take(codes)
+
+
+def _split(texts: list[str], is_category: bool) -> list[list[str]]:
+    """Bars separate labels. So do commas or semicolons in categories that have no bars."""
+    marks = "|;," if is_category else "|"
+    mark = next((mark for mark in marks if any(mark in text for text in texts)), "|")
+    printed_list = re.compile(r"""\[(\s*('[^']*'|"[^"]*")\s*,?)*\]""")
+    return [
+        [label[1:-1] for label in re.findall(r"""'[^']*'|"[^"]*\"""", text)]
+        if text.startswith("[") and printed_list.fullmatch(text)
+        else text.split(mark)
+        for text in texts
+    ]

@@ -1,0 +1,222 @@
+"""Folds rows of a log into histories: one entry for each person and item."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from broaden.compute import kernel
+from broaden.data.feedback import Feedback
+from broaden.data.histories import Histories
+from broaden.errors import InputError
+from broaden.sparse import row_numbers
+
+_NO_FLOATS, _NO_TIMES, _NO_ROWS = np.empty(0, np.float32), np.empty(0), np.empty(0, np.int32)
+_NO_PARTS = np.empty((0, 2), np.float32)
+_FEW_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """One value a row. With neither amounts nor verdicts, each row adds 1."""
+
+    users: np.ndarray  # int32
+    items: np.ndarray  # int32
+    amounts: np.ndarray | None = None  # float32: what the row adds
+    verdicts: np.ndarray | None = None  # float32: the weight of a rating, like or dislike, or NaN
+    ratings: np.ndarray | None = None  # float32
+    times: np.ndarray | None = None  # float64
+
+
+def weighed(
+    users: np.ndarray,
+    items: np.ndarray,
+    feedback: Feedback,
+    ratings: np.ndarray | None = None,
+    effects: tuple[np.ndarray, np.ndarray] | None = None,
+    quantities: np.ndarray | None = None,
+    times: np.ndarray | None = None,
+) -> Events:
+    """`effects` are each row's, from `Feedback.event_effects`."""
+    amounts, verdicts = effects or (None, None)
+    if verdicts is not None and np.isnan(verdicts).all():
+        verdicts = None
+    if quantities is not None:
+        counts = np.where(np.isnan(quantities), np.float32(1), quantities)
+        # A return is often logged with a negative quantity too, which must not cancel its sign.
+        amounts = counts if amounts is None else amounts * np.where(amounts < 0, np.abs(counts), counts)
+    if ratings is not None:
+        rated = feedback.rating_weights(ratings)
+        verdicts = rated if verdicts is None else np.where(np.isnan(rated), verdicts, rated)
+    if (left := feedback.decay(times)) is not None:
+        if amounts is None and verdicts is None:
+            amounts = left
+        else:
+            amounts, verdicts = (None if values is None else values * left for values in (amounts, verdicts))
+    return Events(users, items, amounts, verdicts, ratings, times)
+
+
+def grouped(keys: np.ndarray, n_keys: int, order: np.ndarray = _NO_ROWS) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort of the rows, taken in `order` if it is given: offsets, and the sorted rows."""
+    offsets, rows = np.zeros(n_keys + 2, np.int64), np.empty(len(keys), np.int32)
+    _counting_sort(keys, order, offsets, rows)
+    return offsets[:-1], rows
+
+
+@kernel
+def _counting_sort(keys: np.ndarray, order: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> None:
+    for row in range(len(keys)):
+        offsets[keys[row] + 2] += 1
+    for key in range(2, len(offsets)):
+        offsets[key] += offsets[key - 1]
+    for step in range(len(keys)):
+        row = order[step] if len(order) else step
+        cursor = keys[row] + 1
+        rows[offsets[cursor]] = row
+        offsets[cursor] += 1
+
+
+def folded(events: Events, n_users: int, n_items: int, by_time: bool = True) -> Histories:
+    """The histories of people whom no model knows. The latest verdict is by time, and then by row."""
+    size = len(events.users)
+    if size < _FEW_ROWS:
+        order = np.lexsort((events.items, events.users)).astype(np.int32)
+    else:
+        order = grouped(events.users, n_users, grouped(events.items, n_items)[1])[1]
+    offsets, items, weights = (
+        np.zeros(n_users + 1, np.int64),
+        np.empty(size, np.int32),
+        np.empty(size, np.float32),
+    )
+    ratings = _NO_FLOATS if events.ratings is None else np.empty(size, np.float32)
+    times = _NO_TIMES if events.times is None else np.empty(size)
+    mixed = events.amounts is not None and events.verdicts is not None
+    parts = np.empty((size, 2), np.float32) if mixed else _NO_PARTS
+    count = _fold(
+        order,
+        events.users,
+        events.items,
+        _NO_FLOATS if events.amounts is None else events.amounts,
+        _NO_FLOATS if events.verdicts is None else events.verdicts,
+        _NO_FLOATS if events.ratings is None else events.ratings,
+        _NO_TIMES if events.times is None else events.times,
+        by_time,
+        offsets,
+        items,
+        weights,
+        ratings,
+        times,
+        parts,
+    )
+    return Histories(
+        offsets,
+        items[:count],
+        weights[:count],
+        None if events.ratings is None else ratings[:count],
+        None if events.times is None else times[:count],
+        np.full(n_users, -1, np.int32),
+        n_items,
+        parts[:count] if mixed else None,
+    )
+
+
+@kernel
+def _fold(
+    order: np.ndarray,
+    users: np.ndarray,
+    items: np.ndarray,
+    amounts: np.ndarray,
+    verdicts: np.ndarray,
+    ratings: np.ndarray,
+    times: np.ndarray,
+    by_time: bool,
+    offsets: np.ndarray,
+    out_items: np.ndarray,
+    out_weights: np.ndarray,
+    out_ratings: np.ndarray,
+    out_times: np.ndarray,
+    out_parts: np.ndarray,
+) -> int:
+    """Columns that the log lacks are empty arrays."""
+    step = count = 0
+    while step < len(order):
+        user, item = users[order[step]], items[order[step]]
+        amount, verdict, rating, verdict_time, last_time = 0.0, math.nan, math.nan, math.nan, math.nan
+        while step < len(order) and users[order[step]] == user and items[order[step]] == item:
+            row = order[step]
+            step += 1
+            time = times[row] if len(times) else math.nan
+            if time > last_time or last_time != last_time:
+                last_time = time
+            if len(amounts):
+                amount += amounts[row]
+            elif len(verdicts) == 0:
+                amount += 1
+            if len(verdicts) and verdicts[row] == verdicts[row] and not (by_time and time < verdict_time):
+                verdict, verdict_time = verdicts[row], time
+                rating = ratings[row] if len(ratings) else math.nan
+        if verdict != verdict:
+            weight = 1.0 if amount == 1 else math.copysign(math.log2(1 + abs(amount)), amount)
+        elif verdict > 0 and amount > 0:
+            weight = math.log2(2.0**verdict + amount)
+        else:  # no number of clicks turns a dislike into a liking
+            weight = verdict
+        out_items[count], out_weights[count] = item, weight
+        if len(ratings):
+            out_ratings[count] = rating
+        if len(times):
+            out_times[count] = last_time
+        if len(out_parts):
+            out_parts[count, 0], out_parts[count, 1] = amount, verdict
+        offsets[user + 1] += 1
+        count += 1
+    for user in range(1, len(offsets)):
+        offsets[user] += offsets[user - 1]
+    return count
+
+
+def _unfolded(histories: Histories) -> tuple[np.ndarray, np.ndarray]:
+    """The amount and the verdict behind each weight."""
+    if histories.parts is not None:
+        return histories.parts[:, 0], histories.parts[:, 1]
+    weights = histories.weights
+    amounts = np.copysign(np.expm1(np.abs(weights) * np.float32(math.log(2))), weights)
+    if histories.ratings is None:
+        return amounts, np.full(len(weights), np.nan, np.float32)
+    unrated = np.isnan(histories.ratings)
+    return amounts * unrated, np.where(unrated, np.float32(np.nan), weights)
+
+
+def merged(histories: Histories, more: Histories) -> Histories:
+    """Each row's history followed by the same row of `more`, whose verdicts count as the later ones."""
+    if len(histories) != len(more):
+        raise InputError(f"cannot add {len(more)} histories to {len(histories)}")
+    if not len(more.items):
+        return histories
+    both = (histories, more)
+
+    def joined(first: np.ndarray | None, second: np.ndarray | None, dtype: type) -> np.ndarray | None:
+        if first is None and second is None:
+            return None
+        values: np.ndarray = np.full(len(histories.items) + len(more.items), np.nan, dtype)
+        if first is not None:
+            values[: len(first)] = first
+        if second is not None:
+            values[len(histories.items) :] = second
+        return values
+
+    items = np.concatenate([part.items for part in both])
+    if len(more) == 1:
+        users = np.zeros(len(items), np.int32)
+    else:
+        users = np.concatenate([row_numbers(part.offsets) for part in both])
+    amounts, verdicts = map(np.concatenate, zip(*map(_unfolded, both), strict=True))
+    ratings, times = (
+        joined(histories.ratings, more.ratings, np.float32),
+        joined(histories.times, more.times, float),
+    )
+    events = Events(users, items, amounts, verdicts, ratings, times)
+    result = folded(events, len(more), histories.n_items, by_time=False)
+    if len(more) > 1:
+        np.copyto(result.users, histories.users, where=more.sizes == 0)
+    return result

@@ -1,0 +1,170 @@
+"""How ratings and events become weights. A model keeps this, so that later events count the same way."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from broaden.data.columns import listed, squeezed
+from broaden.data.histories import Histories
+from broaden.data.ids import key_of
+from broaden.data.reading import Reading, option
+from broaden.errors import InputError
+from broaden.stored import require, stored
+
+_USUAL_EVENTS = {
+    0: "impression shown seen rate rated rating review",
+    1: "view viewed pageview pv detail detailview viewitem productview click clicked open visit "
+    "play played listen watch watched read stream",
+    2: "cart addtocart addcart basket addtobasket comment download",
+    3: "like liked love thumbsup upvote favourite favorite fav wishlist addtowishlist save saved "
+    "bookmark share follow checkout begincheckout",
+    4: "purchase purchased buy bought order ordered transaction sale conversion subscribe",
+    -1: "skip skipped dismiss dismissed hide notinterested",
+    -2: "removefromcart",
+    -3: "dislike disliked thumbsdown downvote unlike unfavourite unfavorite unfollow",
+    -8: "return returned refund refunded cancel cancelled canceled",  # outweighs a view, a cart and a purchase
+}
+EVENT_WEIGHTS = {name: float(weight) for weight, names in _USUAL_EVENTS.items() for name in names.split()}
+_LIKES = {"like", "liked", "love", "thumbsup", "upvote"}
+_SETBACKS = {"skip", "skipped", "removefromcart", *_USUAL_EVENTS[-8].split()}
+
+_MANY_RATINGS = 200  # enough to trust that the top of the scale has been used
+_FAINTEST = 1e-6  # decay never turns a liking into nothing
+MAX_AMOUNT = 1e12  # of a rating, a quantity or a weight; keeps float32 sums finite
+
+
+@lru_cache(maxsize=1024)
+def _event_key(name: str) -> str:
+    return squeezed(name) if any(map(str.isalpha, name)) else key_of(name)
+
+
+@stored("feedback")
+@dataclass(frozen=True, eq=False)
+class Feedback:
+    """Ratings, likes and dislikes are verdicts, of which the latest stands. Other events add up."""
+
+    scale: Sequence[float] | None = None  # the lowest and highest rating seen
+    neutral: float = 2.5  # the rating that weighs 0
+    like_from: float = 4.0  # the lowest rating that weighs 1 and counts as a hit
+    event_weights: dict[str, float] = field(default_factory=dict)  # beside or in place of the usual ones
+    half_life: float | None = None  # seconds
+    now: float | None = None  # when nothing has decayed yet
+
+    @classmethod
+    def of(cls, ratings: np.ndarray | None, times: np.ndarray | None, reading: Reading) -> "Feedback":
+        scale = None
+        if ratings is not None and not np.isnan(low := np.fmin.reduce(ratings)):
+            scale = (float(low), float(np.fmax.reduce(ratings)))
+        neutral, like_from = _thresholds(ratings, scale, reading.like_from)
+        half_life, now = reading.half_life_seconds, None
+        if half_life is not None:
+            if times is None or not np.fmin.reduce(times) < (now := float(np.fmax.reduce(times))):
+                raise InputError("half_life needs a time column whose times differ")
+        return cls(scale, neutral, like_from, parse_event_weights(reading.event_weights), half_life, now)
+
+    def relevant(self, histories: Histories) -> np.ndarray:
+        """Which entries count as hits."""
+        liked = histories.weights > 0
+        if histories.ratings is None:
+            return liked
+        return np.where(np.isnan(histories.ratings), liked, histories.ratings >= np.float32(self.like_from))
+
+    def rating_weights(self, ratings: np.ndarray) -> np.ndarray:
+        weights = ratings - np.float32(self.neutral)
+        weights /= np.float32(self.like_from) - np.float32(self.neutral)
+        return np.maximum(np.minimum(weights, 1, out=weights), -1, out=weights)
+
+    def knows(self, event: Any) -> bool:
+        key = _event_key(str(event))
+        return key in self.event_weights or key in EVENT_WEIGHTS
+
+    def event_effects(self, events: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """For each event type, what it adds and the verdict it gives (NaN for none). None is a plain event."""
+        amounts, verdicts = np.zeros(len(events), np.float32), np.full(len(events), np.nan, np.float32)
+        unknown = []
+        for place, event in enumerate(events):
+            key = "click" if event is None else _event_key(str(event))
+            weight = 1.0 if event is None else self.event_weights.get(key, EVENT_WEIGHTS.get(key))
+            if weight is None:
+                unknown.append(event)
+            elif key in _LIKES or (weight < 0 and key not in _SETBACKS):
+                verdicts[place] = math.copysign(math.log2(1 + abs(weight)), weight)
+            else:
+                amounts[place] = weight
+        if unknown:
+            found = list(dict.fromkeys(event for event in events if event is not None))
+            raise InputError(
+                f"no weight for the event type(s) {listed(list(dict.fromkeys(unknown)))} (found: {listed(found)}); "
+                f"give weights such as {str(unknown[0])[:30] + '=1'!r} with {option('event_weights')}"
+            )
+        return amounts, verdicts
+
+    def decay(self, times: np.ndarray | None) -> np.ndarray | None:
+        """What is left of each event; one from after the fit, or without a time, counts in full."""
+        if times is None or self.half_life is None or self.now is None:
+            return None
+        return np.maximum(np.exp2(np.fmin(times - self.now, 0) / self.half_life), _FAINTEST).astype(
+            np.float32
+        )
+
+    def check(self) -> None:
+        numbers = [self.neutral, self.like_from, *(self.scale or ()), *self.event_weights.values()]
+        require(all(map(math.isfinite, numbers)) and self.neutral < self.like_from, "feedback rules")
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not abs(number) <= MAX_AMOUNT:
+        raise InputError(f"{what} must be a number, not {value!r}")
+    return number
+
+
+def parse_event_weights(given: Any) -> dict[str, float]:
+    """From a dict or text such as "0=1,1=4". A weight may be the name of a usual event: "0=click"."""
+    if isinstance(given, list | tuple) and all(isinstance(part, str) for part in given):
+        given = ",".join(given)
+    if isinstance(given, str):
+        pairs = [part.replace(":", "=").rpartition("=") for part in given.split(",") if part.strip()]
+        given = {name: weight for name, _, weight in pairs} if all(name for name, _, _ in pairs) else given
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"event_weights is a dict, or text such as 'view=1,buy=4', not {given!r}")
+    return {
+        _event_key(str(name)): _number(
+            EVENT_WEIGHTS.get(squeezed(str(weight)), weight), f"the weight of {name!r}"
+        )
+        for name, weight in (given or {}).items()
+    }
+
+
+def sample_of(ratings: np.ndarray) -> np.ndarray:
+    sample = ratings[:: len(ratings) // 50_000 + 1]
+    return sample[~np.isnan(sample)]
+
+
+def _thresholds(ratings: np.ndarray | None, scale: Sequence[float] | None, asked: Any) -> tuple[float, float]:
+    """The neutral rating and the lowest liking: half and four fifths of the scale's top."""
+    like_from = None if asked is None else _number(asked, "like_from")
+    if ratings is None or scale is None:
+        top, signed = 5.0 if like_from is None or like_from <= 0 else like_from / 0.8, False
+    else:
+        low, high = scale
+        sample = sample_of(ratings)
+        many = len(sample) >= _MANY_RATINGS and low < high
+        if many:  # a stray value does not move the scale
+            high = float(np.sort(sample)[-1 - len(sample) // 2000])
+        signed = low < 0 and -2 * low >= high
+        tops = (1, 2, 3, 4, 5, 6, 7, 10, 20, 100) if many else (1, 5, 10, 100)
+        top = max(-low, high) if signed else next((top for top in tops if high <= top), high)
+        if like_from is None and 0 < low == high:
+            like_from = min(low, top * 4 / 5)
+    neutral = 0.0 if signed else top / 2
+    if like_from is None:
+        like_from = top / 2 if signed else top * 4 / 5
+    return min(neutral, like_from - max(top, abs(like_from)) / 10), like_from

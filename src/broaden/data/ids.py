@@ -1,0 +1,228 @@
+"""Users' own ids, and the dense codes that stand for them inside."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from broaden.compute import kernel
+from broaden.data import arrow
+from broaden.data.arrow import Column
+from broaden.data.frames import column_of
+from broaden.errors import InputError
+from broaden.stored import require, stored
+
+# How programs spell a gap. Case matters: Nan is a name.
+GAPS = ("", "nan", "NaN", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "\\N", "<NA>", "NaT")
+GAP_TEXTS = arrow.from_texts(GAPS)
+
+# A whole number as it prints, also after a column with gaps has turned it into a float.
+_WHOLE = r"^(0|-?[1-9][0-9]*)(?:[.,]00?)?$"
+_whole = re.compile(_WHOLE).match
+_EXACT_FLOATS = 2**53
+
+
+@stored("ids")
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """Code c stands for `values[c]`. 1, "1", 1.0 and "1.0" are one id; "007" and 7 are two."""
+
+    values: pa.Array  # int64 or string
+
+    @classmethod
+    def empty(cls) -> "Ids":
+        return cls(pa.nulls(0, pa.int64()))
+
+    @classmethod
+    def of(cls, column: Any) -> tuple["Ids", np.ndarray]:
+        """The ids in a column by first appearance, and each row's code, -1 where the row has none."""
+        column = _comparable(column_of(column))
+        if pa.types.is_integer(column.type):
+            values, codes = _distinct_integers(column)
+            return cls(values), codes
+        spellings, codes = arrow.distinct(column)
+        keys = _keys(spellings)
+        gaps = arrow.to_numpy(pc.is_in(keys, GAP_TEXTS))
+        if not gaps.any() and keys.equals(spellings):
+            return cls(spellings), codes
+        kept = np.flatnonzero(~gaps)
+        merged = np.full(len(keys), -1, np.int32)
+        merged[kept] = arrow.distinct(arrow.take(keys, kept))[1]
+        firsts = kept[np.unique(merged[kept], return_index=True)[1]]
+        return cls(arrow.take(spellings, firsts)), arrow.spread(merged, codes, -1)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def are_integers(self) -> bool:
+        return bool(self.values.type == pa.int64())
+
+    @cached_property
+    def _text_keys(self) -> pa.Array:
+        return self.values.cast(pa.string()) if self.are_integers else _keys(self.values)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {key: code for code, key in enumerate(self._text_keys.to_pylist())}
+
+    def positions(self, ids: Iterable[Any]) -> np.ndarray:
+        """The codes of a few Python values, -1 for unknown ones."""
+        find = self._codes.get
+        return np.array([find(key_of(value), -1) for value in ids], np.int32)
+
+    def encode(self, column: Any) -> np.ndarray:
+        """The codes of a column or a list, -1 for unknown and missing ids."""
+        if isinstance(column, list | tuple):
+            return self.positions(column)
+        found, codes = Ids.of(column)
+        return arrow.spread(self._find(found), codes, -1)
+
+    def _find(self, other: "Ids") -> np.ndarray:
+        if len(other) * 100 < len(self):  # hashing all our ids again for each small request would be slow
+            return self.positions(other.values.to_pylist())
+        if self.are_integers and other.are_integers:
+            return np.array(arrow.to_numpy(pc.index_in(other.values, self.values), -1))
+        return np.array(arrow.to_numpy(pc.index_in(other._text_keys, self._text_keys), -1))
+
+    def extended(self, column: Any) -> tuple["Ids", np.ndarray]:
+        """These ids followed by the column's new ones, and each row's code."""
+        found, codes = Ids.of(column)
+        if not len(self):
+            return found, codes
+        ids, places = self.joined(found)
+        return ids, arrow.spread(places, codes, -1)
+
+    def joined(self, other: "Ids") -> tuple["Ids", np.ndarray]:
+        """These ids followed by the new ones of `other`, and the code of each id of `other`."""
+        if not len(self):
+            return other, np.arange(len(other), dtype=np.int32)
+        places = self._find(other)
+        new = np.flatnonzero(places < 0)
+        if not len(new):
+            return self, places
+        places[new] = np.arange(len(self), len(self) + len(new))
+        added = Ids(arrow.take(other.values, new))
+        if self.are_integers:
+            added = added.as_integers()
+        parts = (
+            [self, added] if self.are_integers and added.are_integers else [self.as_text(), added.as_text()]
+        )
+        return Ids(pa.concat_arrays([part.values for part in parts])), places
+
+    def as_integers(self) -> "Ids":
+        """As integers if they all print as such, or else unchanged."""
+        if self.are_integers or not pc.all(pc.match_substring_regex(self._text_keys, _WHOLE)).as_py():
+            return self
+        try:
+            return Ids(self._text_keys.cast(pa.int64()))
+        except pa.ArrowInvalid:  # beyond 64 bits
+            return self
+
+    def as_text(self) -> "Ids":
+        return Ids(self._text_keys) if self.are_integers else self
+
+    def used(self, codes: np.ndarray) -> tuple["Ids", np.ndarray]:
+        """Only the ids that `codes` mentions, numbered again by first appearance."""
+        old, codes = _distinct_integers(arrow.from_numpy(codes))
+        return Ids(self.values.take(old)), codes
+
+    def take(self, codes: np.ndarray) -> pa.Array:
+        """The ids as an Arrow array, null for code -1."""
+        return arrow.take(self.values, np.asarray(codes, np.int32))
+
+    def plain(self, codes: np.ndarray) -> list[Any]:
+        return self.take(codes).to_pylist()
+
+    def texts(self, codes: np.ndarray) -> list[str]:
+        return [str(value) for value in self.plain(codes)]
+
+    def check(self) -> None:
+        require(isinstance(self.values, pa.Array) and self.values.type in (pa.int64(), pa.string()), "ids")
+        require(not self.values.null_count, "ids")
+
+
+def key_of(value: Any) -> str:
+    """The one spelling that all forms of an id share."""
+    text = str(value).strip()
+    if text[-1:] == "0" and (number := _whole(text)):
+        return number[1]
+    return text
+
+
+def _keys(texts: pa.Array) -> pa.Array:
+    """`key_of` for a whole array."""
+    texts = pc.utf8_trim_whitespace(texts)
+    if not len(texts) or not np.isin(np.frombuffer(texts.buffers()[2], np.uint8), list(b".,")).any():
+        return texts
+    return pc.replace_substring_regex(texts, _WHOLE, r"\1")
+
+
+def _comparable(column: Column) -> Column:
+    """As integers or text, the two kinds of id."""
+    if pa.types.is_dictionary(column.type):
+        column = arrow.plain(column)
+    kind = column.type
+    if arrow.is_text(kind) or (pa.types.is_integer(kind) and kind != pa.uint64()):
+        return column
+    if pa.types.is_floating(kind):
+        numbers = arrow.to_numpy(column)
+        present = ~np.isnan(numbers)
+        exact = _EXACT_FLOATS if kind == pa.float64() else 2**24
+        if (np.abs(numbers) > exact).any():
+            raise InputError(
+                f"the id {np.nanmax(np.abs(numbers))} has lost digits by being stored as a float; "
+                "store ids as text or integers"
+            )
+        if (numbers == np.rint(numbers))[present].all():
+            return arrow.from_numpy(np.where(present, numbers, 0).astype(np.int64), present)
+    elif arrow.is_number(kind) or pa.types.is_null(kind):
+        try:
+            return column.cast(pa.int64())
+        except pa.ArrowInvalid:
+            pass
+    elif pa.types.is_nested(kind):
+        raise InputError(f"an id is a number or text, not {kind}")
+    elif isinstance(kind, pa.BaseExtensionType):  # UUIDs, say
+        return arrow.from_texts([None if value is None else str(value) for value in column.to_pylist()])
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(f"an id is a number or text, not {kind}") from None
+
+
+def _distinct_integers(column: Column) -> tuple[pa.Array, np.ndarray]:
+    """`arrow.distinct`, by direct addressing where the numbers lie close together."""
+    pieces = [] if column.null_count else [arrow.to_numpy(p) for p in arrow.chunks(column) if len(p)]
+    low = min((int(piece.min()) for piece in pieces), default=0)
+    width = max((int(piece.max()) for piece in pieces), default=0) - low + 1
+    if not pieces or width > 4 * len(column):
+        values, codes = arrow.distinct(column)
+        return values.cast(pa.int64()), codes
+    slots, firsts = np.zeros(width, np.int32), np.empty(min(width, len(column)), np.int64)
+    codes, done, count = np.empty(len(column), np.int32), 0, 0
+    for piece in pieces:
+        numbers = piece.astype(np.int64, copy=False)
+        numbers.flags.writeable = False
+        count = _number(numbers, low, slots, firsts, count, codes[done : done + len(piece)])
+        done += len(piece)
+    return arrow.from_numpy(firsts[:count].copy()), codes
+
+
+@kernel
+def _number(
+    numbers: np.ndarray, low: int, slots: np.ndarray, firsts: np.ndarray, count: int, codes: np.ndarray
+) -> int:
+    for row in range(len(numbers)):
+        slot = np.uint64(numbers[row] - low)
+        if slots[slot] == 0:
+            firsts[count] = numbers[row]
+            count += 1
+            slots[slot] = count
+        codes[row] = slots[slot] - 1
+    return count

@@ -1,0 +1,62 @@
+"""Where a table starts in a text file or a worksheet, and whether it has a header."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from broaden.data.columns import is_column_name, squeezed
+from broaden.data.sheet import unique_names
+
+SAMPLE_ROWS = 200
+_is_number = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?").fullmatch
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    has_header: bool
+    skip: int  # rows before the first row of data
+
+
+def find_layout(rows: Sequence[Sequence[str]], hints: Collection[str]) -> Layout | None:
+    """From the first rows, which may hold a title and blank lines. `hints` are names that the user gave."""
+    filled = [
+        (number, [cell.strip() for cell in row]) for number, row in enumerate(rows) if "".join(row).strip()
+    ]
+    filled = [(number, row) for number, row in filled if not _is_comment(row)] or filled
+    if not filled:
+        return None
+    wanted = {squeezed(hint) for hint in hints if not hint.isdecimal()}
+
+    def known(row: list[str]) -> int:
+        return sum(is_column_name(cell) or squeezed(cell) in wanted for cell in row[:50])
+
+    def numeric(row: list[str]) -> bool:
+        return any(map(_is_number, row))
+
+    counts = Counter(sum(map(bool, row)) for _, row in filled)
+    usual = max(counts, key=lambda count: (counts[count], count))
+    for number, row in filled[:30]:
+        cells = sum(map(bool, row))
+        if (known(row) >= 2 and not numeric(row) and 2 * cells > usual) or (cells >= usual and numeric(row)):
+            if not numeric(row):
+                return Layout(unique_names(row), True, number + 1)
+            break
+    start = next(place for place, (_, row) in enumerate(filled) if sum(map(bool, row)) >= min(usual, 2))
+    number, row = filled[start]
+    below = [row for _, row in filled[start + 1 :]]
+    if numeric(row):  # columns may be numbered, as those of vectors are
+        is_header = (
+            (not row[0] or known(row[:1]) > 0) and len(row) > 2 and row[1:3] in (["0", "1"], ["1", "2"])
+        )
+    else:
+        is_header = known(row) > 0 or 2 * sum(map(numeric, below)) > len(below)
+    if is_header:
+        return Layout(unique_names(row), True, number + 1)
+    widths = Counter(len(row) for row in (row, *below))
+    return Layout([str(place + 1) for place in range(widths.most_common(1)[0][0])], False, number)
+
+
+def _is_comment(row: Sequence[str]) -> bool:
+    return row[0].startswith(("# ", "sep=")) and not any(map(is_column_name, row[1:]))

@@ -1,0 +1,105 @@
+"""Numbers as people write them."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from broaden.data import arrow
+from broaden.data.arrow import Column
+from broaden.data.ids import GAPS
+
+_DECORATION = re.compile(r"[\s'’$€£¥]")
+_POINT_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d*)?(e[-+]?\d+)?")
+_COMMA_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?(e[-+]?\d+)?")
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+class BadValue(Exception):
+    """Raised with a row of one column; the sheet turns it into a message for the user."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        self.row, self.cause = row, cause
+
+
+def refuse(bad: np.ndarray, cause: str) -> None:
+    if bad.any():
+        raise BadValue(int(bad.argmax()), cause)
+
+
+def printed_integers(column: Column) -> Column | None:
+    """Text as int64, if printing that would give the same text back."""
+    if not pa.types.is_string(column.type) or column.null_count:
+        return None
+    for piece in arrow.chunks(column):
+        if not len(piece):
+            continue
+        _, offsets, data = piece.buffers()
+        starts = np.frombuffer(offsets, np.int32, len(piece) + 1, 4 * piece.offset)
+        if starts[-2] == starts[-1]:
+            return None
+        firsts = np.frombuffer(data, np.uint8).take(starts[:-1])
+        unusual = np.flatnonzero(firsts - np.uint8(ord("1")) > 8)
+        if ((firsts[unusual] != ord("0")) | (starts[unusual + 1] - starts[unusual] != 1)).any():
+            return None
+    return quick_cast(column, pa.int64())
+
+
+def quick_cast(column: Column, kind: pa.DataType) -> Column | None:
+    """Arrow's own parse, or None. It is slow to fail, so a few rows go first."""
+    try:
+        column[:100].cast(kind)
+        return column.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def parse_numbers(column: Column, gaps: bool) -> np.ndarray:
+    """Finite float32 or float64 values; with `gaps`, NaN for an empty cell."""
+    column = arrow.plain(column)
+    if arrow.is_text(column.type):
+        parsed = quick_cast(column, pa.float64())
+        numbers = _spelled_numbers(column) if parsed is None else arrow.to_numpy(parsed)
+    elif column.type in (pa.float32(), pa.float64()):
+        numbers = arrow.to_numpy(column)
+    elif arrow.is_number(column.type) or column.type in (pa.bool_(), pa.null()):
+        numbers = arrow.to_numpy(pc.cast(column, pa.float64(), safe=False))
+    else:
+        raise BadValue(0, "is not a number")
+    if not np.isfinite(numbers).all():
+        refuse(np.isinf(numbers), "is infinite")
+        if not gaps:
+            refuse(np.isnan(numbers), "is missing or NaN")
+    return numbers
+
+
+def _spelled_numbers(column: Column) -> np.ndarray:
+    """Decimal commas, grouped thousands and currency signs. One column keeps to one style."""
+    spellings, codes = arrow.distinct(column)
+    texts = [_bare(text) for text in spellings.to_pylist()]
+    point = np.array([bool(_POINT_STYLE.fullmatch(text)) for text in texts], bool)
+    comma = np.array([bool(_COMMA_STYLE.fullmatch(text)) for text in texts], bool)
+    digits = np.array([not text or any(map(str.isdecimal, text.partition("e")[0])) for text in texts], bool)
+    refuse(arrow.spread(~(point | comma) | ~digits, codes, False), "is not a number")
+    only_point, only_comma = (point & ~comma).any(), (comma & ~point).any()
+    if only_point == only_comma:
+        marks = ",." if only_point else ","
+        unsure = point & comma & np.array([any(mark in text for mark in marks) for text in texts], bool)
+        cause = "could have a decimal comma or grouped thousands; write numbers without grouping"
+        refuse(arrow.spread(unsure, codes, False), cause)
+    decimal_comma = comma if only_comma else ~point
+    numbers = [
+        float((text.replace(".", "").replace(",", ".") if swap else text.replace(",", "")) or "nan")
+        for text, swap in zip(texts, decimal_comma.tolist(), strict=True)
+    ]
+    return arrow.spread(np.array(numbers, np.float64), codes, np.nan)
+
+
+def _bare(text: str) -> str:
+    if text.strip() in GAPS:
+        return ""
+    text = _DECORATION.sub("", text).lower().replace("−", "-")
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        return f"-{text[1:-1]}"
+    return _TRUTHS.get(text, text)

@@ -1,0 +1,64 @@
+"""The options that say how to read a table, for when the defaults cannot tell."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from typing import Any
+
+from broaden.errors import InputError
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column is given by name, by number from 1, or as "none" to leave it unread."""
+
+    user_column: str | None = None
+    item_column: str | None = None
+    rating_column: str | None = None
+    time_column: str | None = None
+    event_column: str | None = None
+    quantity_column: str | None = None
+    score_column: str | None = None
+    title_column: str | None = None
+    category_column: str | None = None
+    date_format: str | None = None  # as for strptime
+    event_weights: Mapping[Any, float] | str | None = None  # or as text: "0=1,1=4" or "0=click,1=buy"
+    like_from: float | None = None
+    half_life: float | str | timedelta | None = None  # days, or text such as "12h"
+
+    def column(self, role: str) -> str | None:
+        name = getattr(self, f"{role}_column", None)
+        return None if name is None else str(name)
+
+    @property
+    def half_life_seconds(self) -> float | None:
+        if self.half_life is None:
+            return None
+        given = (
+            f"{self.half_life.total_seconds()}s" if isinstance(self.half_life, timedelta) else self.half_life
+        )
+        units = r"(s|sec(?:ond)?s?|min(?:ute)?s?|h|hours?|d|days?|w|weeks?|y|years?)?"
+        found = re.fullmatch(rf"(\d*\.?\d+)\s*{units}", str(given).strip().lower())
+        seconds = float(found[1]) * _SECONDS[(found[2] or "d")[0]] if found else 0
+        if not 0 < seconds < math.inf:
+            raise InputError(f"half_life is a number of days above 0, or text such as 12h, not {given!r}")
+        return seconds
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[Reading, dict[str, Any]]:
+    """The options that concern reading, and the rest."""
+    names = {field.name for field in fields(Reading)}
+    rest = {name: value for name, value in options.items() if name not in names}
+    return Reading(**{name: value for name, value in options.items() if name in names}), rest
+
+
+def option(name: str) -> str:
+    """An option as both kinds of user would write it."""
+    return f"--{name.replace('_', '-')} ({name}= in Python)"
+
+
+DEFAULTS = Reading()
