@@ -50,15 +50,19 @@ def _add_lower_products(
 
 
 def top_products(
-    vectors: Sparse, keep: int | np.ndarray, left: np.ndarray | None = None, right: np.ndarray | None = None
+    vectors: Sparse,
+    keep: int | np.ndarray,
+    left: np.ndarray | None = None,
+    right: np.ndarray | None = None,
+    holders: Sparse | None = None,
 ) -> Sparse:
     """For each row i, the `keep[i]` largest of left[i]·right[j]·<v_i, v_j> over the other rows j.
 
     Products of zero are left out, and ties go to the lower j. The time taken is the sum of the
-    squared column sizes.
+    squared column sizes. `holders` is `vectors.transposed()`, where the caller has it.
     """
     count = len(vectors)
-    holders = vectors.transposed()
+    holders = vectors.transposed() if holders is None else holders
     work = vectors.row_sums(holders.sizes.astype(np.int32)[vectors.columns]).astype(np.int64)
     room = np.minimum(np.minimum(keep, work), count)
     factors = np.ones(count, np.float32) if right is None else right.astype(np.float32)
@@ -106,6 +110,9 @@ def _best_products(
     out_values: np.ndarray,
 ) -> None:
     for row in range(start, stop):
+        if not room[row]:
+            out_offsets[row - start + 1] = out_offsets[row - start]
+            continue
         crowded = work[row] >= len(sums)  # then scanning every sum is cheaper than noting the touched ones
         found = len(sums) if crowded else 0
         for entry in range(offsets[row], offsets[row + 1]):
@@ -119,7 +126,7 @@ def _best_products(
         sums[row] = 0
         base, size = out_offsets[row - start], 0
         for place_found in range(found):
-            other = place_found if crowded else touched[place_found]
+            other = np.int32(place_found if crowded else touched[place_found])
             product = sums[other] * factors[other]
             sums[other] = 0
             if product == 0:

@@ -1,46 +1,84 @@
 """The predictors by name, and the choice of one when none is named."""
 
-from inspect import signature
+from collections.abc import Mapping
+from inspect import Parameter, signature
 from typing import Any
+
+import numpy as np
 
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError, choose
 from broaden.predictors.als import Als
 from broaden.predictors.base import Predictor, RatingPredictor
+from broaden.predictors.blend import Blend
+from broaden.predictors.content import Content, Features
+from broaden.predictors.content_fill import USUAL_SUPPORT, ContentFill, find_lenders
 from broaden.predictors.ease import Ease
+from broaden.predictors.ease_neighbours import USUAL_HEAD, EaseNeighbours
 from broaden.predictors.item_knn import ItemKnn
+from broaden.predictors.joint import Joint
+from broaden.predictors.neighbours import Neighbours
 from broaden.predictors.popular import Popular
 from broaden.predictors.svd import Svd
+from broaden.predictors.svd_knn import SvdKnn
 from broaden.predictors.user_knn import UserKnn
 
-__all__ = ["PREDICTORS", "Predictor", "RatingPredictor", "fit_predictor", "parameters_of"]
+__all__ = ["PREDICTORS", "Predictor", "RatingPredictor", "fit_predictor"]
 
 PREDICTORS: dict[str, type[Predictor]] = {
     predictor.name: predictor
     for predictor in (
         Ease,
-        Popular,
+        EaseNeighbours,
+        Neighbours,
         Als,
+        Popular,
         Svd,
         ItemKnn,
         UserKnn,
+        Content,
+        ContentFill,
+        Joint,
+        Blend,
+        SvdKnn,
     )
 }
 
 
-def parameters_of(predictor: type[Predictor]) -> list[str]:
-    """The keywords that its `fit` takes after the data and the seed."""
-    return list(signature(predictor.fit).parameters)[2:]
-
-
 def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **params: Any) -> Predictor:
-    """Fit the named predictor, or one that suits the data."""
-    predictor = choose("predictor", name or "ease", PREDICTORS)
-    valid = parameters_of(predictor)
-    for param in params:
-        if param not in valid:
-            raise InputError(
-                f"the predictor {predictor.name!r} has no parameter {param!r}; "
-                f"it takes {', '.join(valid) or 'none'}"
-            )
+    """Fit the named predictor or, with no name, one that suits the data."""
+    if name is not None:
+        return _fit(choose("predictor", name, PREDICTORS), data, seed, params)
+    base = _fit(_default(data, params), data, seed, params)
+    try:
+        features = Features.of(data, "content")
+    except InputError:  # the items have no content
+        return base
+    lenders = find_lenders(data, features, USUAL_SUPPORT)
+    return ContentFill(base, lenders) if len(lenders.columns) else base
+
+
+def fit_part(data: Dataset, part: str | Mapping[str, Any], seed: int, **params: Any) -> Predictor:
+    """Fit a part of a hybrid: a name, "default" or a mapping of "predictor" and its parameters."""
+    params |= part if isinstance(part, Mapping) else {"predictor": part}
+    name = params.pop("predictor", "default")
+    predictor = _default(data, params) if name == "default" else choose("predictor", name, PREDICTORS)
+    return _fit(predictor, data, seed, params)
+
+
+def _default(data: Dataset, params: Mapping[str, Any]) -> type[Predictor]:
+    liked = np.zeros(data.histories.n_items, np.bool_)
+    liked[data.histories.items[data.histories.weights > 0]] = True
+    return Ease if np.count_nonzero(liked) <= USUAL_HEAD else EaseNeighbours
+
+
+def _fit(predictor: type[Predictor], data: Dataset, seed: int, params: Mapping[str, Any]) -> Predictor:
+    taken = list(signature(predictor.fit).parameters.values())[2:]
+    names = [parameter.name for parameter in taken]
+    unknown = [param for param in params if param not in names]
+    if unknown and not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in taken):
+        raise InputError(
+            f"the predictor {predictor.name!r} has no parameter {unknown[0]!r}; "
+            f"it takes {', '.join(names) or 'none'}"
+        )
     return predictor.fit(data, seed, **params)

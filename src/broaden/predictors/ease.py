@@ -1,80 +1,183 @@
 """`ease`: each item regressed on all the others, in closed form (Steck 2019)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden.compute import kernel
+from broaden.compute import kernel, run_spans
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
+from broaden.errors import InputError
 from broaden.memory import require_memory
 from broaden.predictors.base import Predictor
+from broaden.predictors.evidence import evidence, narrowed, penalties, places_of, query, rarity
 from broaden.predictors.inverse import invert_negated
+from broaden.predictors.parameters import number
 from broaden.products import gram
 from broaden.scores import UNSCORED, Scores
-from broaden.stored import require_array, stored
+from broaden.sparse import Sparse, offsets_of
+from broaden.stored import require, require_array, require_positions, stored
 
-_TILE = 512
+_RARITY_POWER = 0.1
+_TILE = 512  # columns of the weights that a block of histories reads while they are in cache
 
 
 @stored("ease")
 @dataclass(frozen=True, eq=False)
 class Ease(Predictor):
-    """With P = (XᵀX + λI)⁻¹, B = I − P / diag(P) by column; a history x scores xB."""
+    """With P = (XᵀX + Λ)⁻¹ and B = I − P / diag(P) by column, a history x scores xB."""
 
     name: ClassVar[str] = "ease"
 
+    items: np.ndarray  # int32, ascending: the item of each row and column of `weights`
     weights: np.ndarray  # float32 B
-    known: np.ndarray  # bool: items that someone likes
-    regularisation: float
+    n_items: int
+    regularisation: float | None  # the paper's λ, or None where each item has its own
+    strength: float
 
     @classmethod
-    def fit(cls, data: Dataset, seed: int, regularisation: float | None = None) -> Self:
-        n_items = data.histories.n_items
-        require_memory(4 * n_items**2, f"ease on {n_items:,} items", "use the predictor 'neighbours'")
-        return cls.from_gram(gram(data.histories.liked()), regularisation)
+    def fit(
+        cls, data: Dataset, seed: int, regularisation: float | None = None, strength: float = 1.0
+    ) -> Self:
+        """A `regularisation` gives the paper's plain model. Without one, it adapts to the data."""
+        rows = evidence(data.histories) if regularisation is None else data.histories.liked()
+        liked = np.zeros(rows.width, np.bool_)
+        liked[rows.columns] = True
+        return cls.from_rows(rows, np.flatnonzero(liked).astype(np.int32), regularisation, strength)
 
     @classmethod
-    def from_gram(cls, products: np.ndarray, regularisation: float | None = None) -> Self:
-        """From float32 XᵀX, which is overwritten."""
-        known = products.diagonal() > 0
-        regularisation = regularisation or 400.0
-        np.fill_diagonal(products, products.diagonal() + regularisation)
+    def from_rows(
+        cls, rows: Sparse, items: np.ndarray, regularisation: float | None = None, strength: float = 1.0
+    ) -> Self:
+        """From X, for only some of its items."""
+        require_table(len(items), cls.name)
+        products = gram(narrowed(rows, places_of(items, rows.width), len(items)))
+        return cls.from_gram(products, items, rows.width, regularisation, strength)
+
+    @classmethod
+    def from_gram(
+        cls,
+        products: np.ndarray,
+        items: np.ndarray,
+        n_items: int,
+        regularisation: float | None = None,
+        strength: float = 1.0,
+    ) -> Self:
+        """From float32 XᵀX over `items`, which is overwritten.
+
+        X is `evidence(histories)` or, with a `regularisation`, `histories.liked()`.
+        """
+        strength, squares = number("strength", strength, True), products.diagonal().copy()
+        if regularisation is None:
+            ridges, factors = penalties(squares), rarity(squares, _RARITY_POWER)
+        else:
+            regularisation = number("regularisation", regularisation, True)
+            ridges, factors = np.full_like(squares, regularisation), np.ones_like(squares)
+        diagonal = squares + strength * ridges.astype(np.float64)
+        # Outside these bounds, float32 has too few digits for the inverse.
+        if not ((diagonal > 1.00001 * squares) & (diagonal < 1e15)).all():
+            raise InputError("this regularisation is too small or too large to solve with; give another")
+        np.fill_diagonal(products, diagonal)
         invert_negated(products)
-        products *= -1 / products.diagonal()
+        factors /= -products.diagonal()
+        run_spans(lambda low, high: products[low:high].__imul__(factors), len(products), 512)
         np.fill_diagonal(products, 0)
-        return cls(products, known, regularisation)
+        return cls(items, products, n_items, regularisation, strength)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return places_of(self.items, self.n_items)
+
+    def _query(self, histories: Histories) -> Sparse:
+        return query(histories) if self.regularisation is None else histories.liked()
 
     def score(self, histories: Histories) -> Scores:
-        liked = histories.liked()
-        liked = liked.where(self.known[liked.columns])
-        scores = np.zeros((len(liked), liked.width), np.float32)
-        _add_rows(*liked.arrays, self.weights, scores)
-        scores[:, ~self.known] = UNSCORED
-        scores[liked.sizes == 0] = UNSCORED
-        return Scores.dense(scores)
+        return self.score_weights(self._query(histories))
+
+    def score_weights(self, weights: Sparse) -> Scores:
+        """Dense where the model covers most of the catalogue."""
+        size = len(self.items)
+        rows = narrowed(weights, self._places, size)
+        inputs = *rows.arrays, self.weights, np.empty(_TILE, np.float32)
+        if 2 * size > self.n_items:
+            matrix = np.full((len(rows), self.n_items), UNSCORED)
+            scores = Scores.dense(matrix)
+            _add_rows(*inputs, scores.offsets, self.items, scores.values)
+            return scores
+        offsets = offsets_of((rows.sizes > 0) * size)
+        values = np.empty(offsets[-1], np.float32)
+        _add_rows(*inputs, offsets, np.arange(size, dtype=np.int32), values)
+        return Scores(offsets, values, np.tile(self.items, np.count_nonzero(rows.sizes)))
+
+    def block_size(self, n_items: int) -> int:
+        return super().block_size(max(len(self.items), 1))
 
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
-        return self.weights[np.ix_(history.items, items)] * history.weights.clip(0)[:, None]
+        weights = self._query(history)
+        sources, targets = self._places[weights.columns], self._places[items]
+        known, reached = sources >= 0, np.flatnonzero(targets >= 0)
+        shares = np.zeros((len(history.items), len(items)), np.float32)
+        links = self.weights[np.ix_(sources[known], targets[reached])]
+        entries = np.searchsorted(history.items, weights.columns[known])
+        shares[np.ix_(entries, reached)] = weights.values[known, None] * links
+        return shares
 
     def alternatives(self) -> list[dict[str, Any]]:
+        if self.regularisation is None:
+            return [{"strength": self.strength * factor} for factor in (0.4, 2.5)]
         return [{"regularisation": self.regularisation * factor} for factor in (0.4, 2.5)]
 
     def check(self, n_users: int, n_items: int) -> None:
-        require_array(self.weights, np.float32, (n_items, n_items), "item weights")
-        require_array(self.known, np.bool_, (n_items,), "item weights")
+        require_array(self.items, np.int32, (None,), "item weights")
+        require_positions(self.items, n_items, "item weights")
+        require(self.n_items == n_items and (np.diff(self.items) > 0).all(), "item weights")
+        require_array(self.weights, np.float32, (len(self.items),) * 2, "item weights")
+
+
+def require_table(size: int, name: str) -> None:
+    """Refuse a table of all pairs of `size` items that cannot be held."""
+    alternative = "use the predictor 'ease-neighbours', or name none"
+    require_memory(4 * size**2, f"{name} on {size:,} items", alternative)
 
 
 @kernel
 def _add_rows(
-    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, table: np.ndarray, out: np.ndarray
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    table: np.ndarray,
+    sums: np.ndarray,
+    out_offsets: np.ndarray,
+    out_places: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    for start in range(0, table.shape[1], _TILE):
-        stop = min(start + _TILE, table.shape[1])
+    """For each row that has entries, the weighted sum of their rows of `table`, four at a time."""
+    for start in range(0, len(table), len(sums)):
+        stop = min(start + len(sums), len(table))
+        places = out_places[start:stop]
         for row in range(len(offsets) - 1):
-            sums = out[row, start:stop]
-            for entry in range(offsets[row], offsets[row + 1]):
-                value, added = values[entry], table[columns[entry], start:stop]
-                for place in range(len(sums)):
-                    sums[place] += value * added[place]
+            first, last = offsets[row], offsets[row + 1] - 1
+            if last < first:
+                continue
+            for place in range(len(places)):
+                sums[place] = 0
+            for entry in range(first, last + 1, 4):
+                # Past the row's end, its last entry is read again with a weight of 0.
+                b, c, d = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
+                row_a, weight_a = table[columns[entry], start:stop], values[entry]
+                row_b, weight_b = table[columns[b], start:stop], values[b] * np.float32(b > entry)
+                row_c, weight_c = table[columns[c], start:stop], values[c] * np.float32(c > b)
+                row_d, weight_d = table[columns[d], start:stop], values[d] * np.float32(d > c)
+                for place in range(len(places)):
+                    sums[place] += (
+                        weight_a * row_a[place]
+                        + weight_b * row_b[place]
+                        + weight_c * row_c[place]
+                        + weight_d * row_d[place]
+                    )
+            scores = out[out_offsets[row] :]
+            for place in range(len(places)):
+                # A sum is exactly 0 where no chain of users joins the item to the history.
+                scores[np.uint32(places[place])] = sums[place] if sums[place] != 0 else UNSCORED

@@ -1,0 +1,99 @@
+"""`content`: items whose features resemble those of the person's items."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from broaden.data.dataset import Dataset
+from broaden.data.histories import Histories
+from broaden.errors import InputError, choose
+from broaden.predictors.base import Predictor
+from broaden.predictors.evidence import query
+from broaden.predictors.spreading import spread
+from broaden.scores import UNSCORED, Scores
+from broaden.similarity import item_vectors
+from broaden.sparse import Sparse
+from broaden.stored import require, require_array, stored
+
+_SOURCES = dict.fromkeys(("content", "categories", "text", "vectors"))
+
+
+@stored("features")
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Rows of content, each with a dense and a sparse part."""
+
+    dense: np.ndarray  # float32
+    sparse: Sparse
+
+    @classmethod
+    def of(cls, data: Dataset, source: str) -> Self:
+        """Each item's features, of length 1, or 0 where it has none."""
+        choose("features", source, _SOURCES)
+        try:
+            vectors = item_vectors(data, source)
+        except InputError as error:
+            raise InputError(str(error).replace("similarity", "a predictor with the features", 1)) from None
+        return cls(vectors.dense, vectors.sparse)
+
+    def take(self, rows: np.ndarray) -> "Features":
+        return Features(self.dense[rows], self.sparse.take(rows))
+
+    def lengths(self) -> np.ndarray:
+        squares = np.einsum("ij,ij->i", self.dense, self.dense)
+        return np.sqrt(squares + self.sparse.row_sums(np.square(self.sparse.values)), dtype=np.float32)
+
+    @cached_property
+    def _holders(self) -> Sparse:
+        return self.sparse.transposed()
+
+    def products(self, queries: "Features") -> np.ndarray:
+        """The dot product of each query (rows) with each of these (columns)."""
+        products = queries.dense @ self.dense.T
+        spread(queries.sparse, self._holders, Scores.dense(products))
+        return products
+
+    def sums(self, weights: Sparse) -> "Features":
+        """The weighted sums of these rows, only to be used as queries: their columns are in no order."""
+        dense = np.zeros((len(weights), self.dense.shape[1]), np.float32)
+        if dense.size:
+            for row, (start, stop) in enumerate(zip(weights.offsets, weights.offsets[1:], strict=False)):
+                dense[row] = weights.values[start:stop] @ self.dense[weights.columns[start:stop]]
+        sparse = spread(weights, self.sparse)
+        return Features(dense, Sparse(sparse.offsets, sparse.items, sparse.values, self.sparse.width))
+
+
+@stored("content")
+@dataclass(frozen=True, eq=False)
+class Content(Predictor):
+    """The cosine of an item's features with the profile Σ weight × features over the history."""
+
+    name: ClassVar[str] = "content"
+
+    features: Features
+
+    @classmethod
+    def fit(cls, data: Dataset, seed: int, features: str = "content") -> Self:
+        return cls(Features.of(data, features))
+
+    def score(self, histories: Histories) -> Scores:
+        profiles = self.features.sums(query(histories))
+        scores = self.features.products(profiles)
+        scores /= profiles.lengths().clip(1e-12)[:, None]
+        np.putmask(scores, scores == 0, UNSCORED)
+        return Scores.dense(scores)
+
+    def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
+        weights = query(history)
+        length = self.features.sums(weights).lengths().clip(1e-12)
+        cosines = self.features.take(items).products(self.features.take(weights.columns))
+        shares = np.zeros((len(history.items), len(items)), np.float32)
+        shares[np.searchsorted(history.items, weights.columns)] = weights.values[:, None] * cosines / length
+        return shares
+
+    def check(self, n_users: int, n_items: int) -> None:
+        require(isinstance(self.features, Features), "item features")
+        require_array(self.features.dense, np.float32, (n_items, None), "item features")
+        self.features.sparse.check(n_items, self.features.sparse.width, "item features")

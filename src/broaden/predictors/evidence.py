@@ -1,0 +1,74 @@
+"""How the item-to-item models weigh histories and items. The constants were chosen on validation data."""
+
+import numpy as np
+
+from broaden.data.histories import Histories
+from broaden.sparse import Sparse
+
+_PRIOR = 20.0
+
+
+def tempered(preferences: Sparse) -> Sparse:
+    """Weights beyond ±1 count by their square root: many repeats say little more than a few."""
+    sizes = np.abs(preferences.values)
+    if sizes.max(initial=0) <= 1:
+        return preferences
+    return preferences.with_values(preferences.values / np.sqrt(np.maximum(sizes, 1)))
+
+
+def evidence(histories: Histories) -> Sparse:
+    """The rows X whose co-occurrence XᵀX is learned from: likings, with long histories damped.
+
+    A row depends on its own history alone, so XᵀX can be summed over parts of the users.
+    """
+    liked = tempered(histories.liked())
+    return liked.scaled(np.maximum(liked.row_sums(np.square(liked.values)), 1) ** -0.25)
+
+
+def query(histories: Histories) -> Sparse:
+    """The signed weights that a history is scored by. One with no liking has none."""
+    preferences = tempered(histories.preferences())
+    liked = histories.weights > 0
+    if liked.all():
+        return preferences
+    likes_any = np.repeat(preferences.row_sums(liked) > 0, histories.sizes)
+    return preferences.where(likes_any & (histories.weights != 0))
+
+
+def column_sums(rows: Sparse) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's number of entries and its sum of squares, the diagonal of XᵀX."""
+    likers, squares = np.zeros(rows.width, np.int64), np.zeros(rows.width)
+    for start in range(0, len(rows.columns), 2**22):  # bincount copies its input as 64-bit numbers
+        columns, values = rows.columns[start : start + 2**22], rows.values[start : start + 2**22]
+        likers += np.bincount(columns, minlength=rows.width)
+        squares += np.bincount(columns, np.square(values), rows.width)
+    return likers, squares
+
+
+def penalties(squares: np.ndarray) -> np.ndarray:
+    """Each item's λ. It grows with the item's data, as dropout would make it."""
+    return _PRIOR + squares
+
+
+def rarity(squares: np.ndarray, power: float) -> np.ndarray:
+    """1 for an item with hardly any data, and less for a popular one, which goes with everything."""
+    return ((squares + penalties(squares)) / _PRIOR).astype(np.float32) ** np.float32(-power)
+
+
+def most_liked(likers: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` of the items that someone likes, as ascending int32 codes."""
+    best = np.argsort(-likers, kind="stable")[:most]
+    return np.sort(best[likers[best] > 0]).astype(np.int32)
+
+
+def places_of(items: np.ndarray, n_items: int) -> np.ndarray:
+    """Each item's position among `items`, or -1."""
+    places = np.full(n_items, -1, np.int32)
+    places[items] = np.arange(len(items))
+    return places
+
+
+def narrowed(rows: Sparse, places: np.ndarray, width: int) -> Sparse:
+    """Only the columns that have a place, numbered by it."""
+    columns = places[rows.columns]
+    return Sparse(rows.offsets, columns, rows.values, width).where(columns >= 0)
