@@ -1,6 +1,7 @@
 """`als`: factors of implicit feedback by alternating least squares (Hu, Koren & Volinsky 2008)."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.memory import require_memory
 from broaden.predictors.base import Predictor
-from broaden.predictors.factors import MOST_FACTORS, Equations, products, random_factors
+from broaden.predictors.factor_table import FactorTable, aligned_zeros
+from broaden.predictors.factors import MOST_FACTORS, Equations, random_factors
 from broaden.predictors.parameters import number, whole
 from broaden.progress import track
 from broaden.scores import UNSCORED, Scores
@@ -35,7 +37,6 @@ class Als(Predictor):
 
     item_factors: np.ndarray  # float32 Y, turned so that YᵀY is diagonal
     spectrum: np.ndarray  # float32: that diagonal
-    known: np.ndarray  # bool: items with factors
     user_factors: np.ndarray  # float32: the fitted histories folded in ahead of time, or no rows
     regularisation: float
     confidence: float
@@ -58,7 +59,7 @@ class Als(Predictor):
         by_item = by_user.transposed()
         users, items = (_equations(rows, penalty, confidence, False) for rows in (by_user, by_item))
         y = random_factors(by_item.sizes > 0, factors, _FIRST_SIZE, np.random.default_rng(seed))
-        x = np.zeros((len(by_user), factors), np.float32)
+        x = aligned_zeros(len(by_user), factors)
         with serial_blas():
             for _ in track(range(rounds), "Learning factors", rounds):
                 _improve(users, x, y)
@@ -76,7 +77,7 @@ class Als(Predictor):
         with serial_blas():
             spectrum = _turn(y)
         options = number("regularisation", regularisation), number("confidence", confidence), per_liking
-        return cls(y, spectrum, y.any(axis=1), np.empty((0, y.shape[1]), np.float32), *options)
+        return cls(y, spectrum, np.empty((0, y.shape[1]), np.float32), *options)
 
     def with_users(self, histories: Histories) -> Self:
         """Fold in every fitted user now, so that scoring them is one product."""
@@ -89,6 +90,10 @@ class Als(Predictor):
     def _fold_in(self, histories: Histories) -> np.ndarray:
         return self._equations(histories).solve(self.item_factors, self.spectrum)
 
+    @cached_property
+    def _table(self) -> FactorTable:
+        return FactorTable.of(self.item_factors, np.where(self.item_factors.any(axis=1), 0, UNSCORED))
+
     def score(self, histories: Histories) -> Scores:
         if len(self.user_factors):
             vectors, fresh = self.user_factors[histories.users], np.flatnonzero(histories.users < 0)
@@ -96,8 +101,7 @@ class Als(Predictor):
                 vectors[fresh] = self._fold_in(histories.take(fresh))
         else:
             vectors = self._fold_in(histories)
-        scores = products(vectors, self.item_factors)
-        scores[:, np.flatnonzero(~self.known)] = UNSCORED
+        scores = self._table.scores(vectors)
         scores[np.flatnonzero(~vectors.any(axis=1))] = UNSCORED
         return Scores.dense(scores)
 
@@ -116,7 +120,6 @@ class Als(Predictor):
         width = self.item_factors.shape[1]
         require_array(self.user_factors, np.float32, (None, width), "factors")
         require_array(self.spectrum, np.float32, (width,), "factors")
-        require_array(self.known, np.bool_, (n_items,), "factors")
         require(len(self.user_factors) in (0, n_users) and (self.spectrum > 0).all(), "factors")
         require(self.regularisation >= 0 and self.confidence >= 0, "factors")
 

@@ -1,10 +1,11 @@
-"""What the factor models share: least squares for sparse rows, and scores from factors."""
+"""What the factor models share: a random start, and least squares for sparse rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from broaden.compute import kernel
+from broaden.predictors.factor_table import aligned_zeros
 from broaden.sparse import Sparse
 
 MOST_FACTORS = 1024
@@ -13,14 +14,10 @@ _CONVERGED = 1e-10  # of the squared residual against its first value
 
 def random_factors(active: np.ndarray, width: int, size: float, rng: np.random.Generator) -> np.ndarray:
     """Uniform within ±`size`, and 0 in the rows that nothing will train."""
-    factors = rng.random((len(active), width), np.float32)
+    factors = rng.random(dtype=np.float32, out=aligned_zeros(len(active), width))
     factors -= 0.5
     factors *= np.float32(2 * size) * active[:, None]
     return factors
-
-
-def products(vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    return vectors @ factors.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +38,7 @@ class Equations:
         solutions: np.ndarray,
     ) -> None:
         """Take conjugate gradient steps from the present `solutions`, where D is `diagonal`."""
-        scratch = np.empty((4, factors.shape[1]), np.float32)
+        scratch = aligned_zeros(4, factors.shape[1])
         _solve(
             start,
             stop,
@@ -89,14 +86,9 @@ def _solve(
             # The first pass finds A·x − b, and each later one A·direction.
             for f in range(width):
                 image[f] = scales[f] * direction[f]
-            for entry in range(offsets[row], offsets[row + 1]):
-                y = factors[columns[entry]]
-                dot = np.float32(0)
-                for f in range(width):
-                    dot += y[f] * direction[f]
-                amount = values[entry] * dot - (targets[entry] if step == 0 else np.float32(0))
-                for f in range(width):
-                    image[f] += amount * y[f]
+            _add_entries(
+                offsets[row], offsets[row + 1], columns, values, targets, step == 0, factors, direction, image
+            )
             if step == 0:
                 for f in range(width):
                     residual[f] = -image[f]
@@ -117,3 +109,41 @@ def _solve(
             carried = size / last_size if step else np.float32(0)
             for f in range(width):
                 direction[f] = residual[f] / scales[f] + carried * direction[f]
+
+
+@kernel
+def _add_entries(
+    first: int,
+    last: int,
+    columns: np.ndarray,
+    values: np.ndarray,
+    targets: np.ndarray,
+    less_targets: bool,
+    factors: np.ndarray,
+    vector: np.ndarray,
+    image: np.ndarray,
+) -> None:
+    """Add Σ (value·y·vector − target)·y to `image`, four entries at a time so that their latencies overlap."""
+    share = np.float32(less_targets)
+    for a in range(first, last, 4):
+        b, c, d = min(a + 1, last - 1), min(a + 2, last - 1), min(a + 3, last - 1)
+        ya, yb, yc, yd = (
+            factors[np.uint32(columns[a])],
+            factors[np.uint32(columns[b])],
+            factors[np.uint32(columns[c])],
+            factors[np.uint32(columns[d])],
+        )
+        sa = sb = sc = sd = np.float32(0)
+        for f in range(len(vector)):
+            sa += ya[f] * vector[f]
+            sb += yb[f] * vector[f]
+            sc += yc[f] * vector[f]
+            sd += yd[f] * vector[f]
+        sa = values[a] * sa - share * targets[a]
+        sb = (values[b] * sb - share * targets[b]) * np.float32(
+            b > a
+        )  # a repeat of the last entry adds nothing
+        sc = (values[c] * sc - share * targets[c]) * np.float32(c > b)
+        sd = (values[d] * sd - share * targets[d]) * np.float32(d > c)
+        for f in range(len(vector)):
+            image[f] += sa * ya[f] + sb * yb[f] + sc * yc[f] + sd * yd[f]

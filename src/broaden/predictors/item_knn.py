@@ -10,16 +10,19 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.memory import require_memory
-from broaden.predictors.knn import Comparer, Neighbourhood, falling_order, moments, shares, weighted_rows
+from broaden.predictors.knn import Comparer, Neighbourhood, falling_order, moments, nearest, shares
 from broaden.predictors.rating_scale import RatingScale, ScalePredictor
-from broaden.products import gram, top_products
+from broaden.predictors.spreading import links_between, spread
+from broaden.products import gram, stacked, top_products
 from broaden.progress import track
+from broaden.scores import Scores
 from broaden.sparse import Sparse
 from broaden.stored import require, require_array, stored
 
 _MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
 _ROWS_A_TASK = 64
 _TILE = 512
+_TABLE_CELLS_A_LIKING = 32  # on data this dense, a passing table is the faster way to the links
 _NO_TABLE = np.empty((0, 0), np.float32)
 
 
@@ -28,7 +31,7 @@ _NO_TABLE = np.empty((0, 0), np.float32)
 class ItemKnn(ScalePredictor):
     """centre_i + spread_i · Σ s_ij z_uj / Σ |s_ij|, over the k items most like i among those that u rated.
 
-    Data without ratings needs no table of all pairs, and keeps only each item's `nearest`.
+    Data without ratings needs no table of all pairs, and keeps only `links` to each item's k nearest.
     """
 
     name: ClassVar[str] = "item-knn"
@@ -39,7 +42,7 @@ class ItemKnn(ScalePredictor):
     spreads: np.ndarray  # float32
     similarities: np.ndarray  # float32, symmetric, 0 on the diagonal
     ranks: np.ndarray  # uint16: [j, i] is j's place among the neighbours of i
-    nearest: Sparse
+    links: Sparse
 
     @classmethod
     def fit(
@@ -59,8 +62,10 @@ class ItemKnn(ScalePredictor):
         scale = RatingScale.of(rated, data.histories, min_support)
         if not scale.has_ratings:
             options.refuse_rating_options(cls.name)
-            nearest = top_products(data.histories.liked().transposed().unit_rows(), options.k)
-            return cls._of_nearest(options, scale, nearest)
+            liked = data.histories.liked()
+            if liked.width**2 <= _TABLE_CELLS_A_LIKING * len(liked.values):
+                return cls.from_sums(gram(liked), np.zeros(liked.width), scale, options)
+            return cls._of_links(options, scale, top_products(liked.transposed().unit_rows(), options.k))
         require_table(rated.width)
         by_item = rated.transposed()
         if options.is_plain_cosine:
@@ -91,7 +96,7 @@ class ItemKnn(ScalePredictor):
 
         def normalise(span: tuple[int, int]) -> None:
             rows = products[slice(*span)]
-            rows *= np.outer(inverse_norms[slice(*span)], inverse_norms)
+            rows *= np.outer(inverse_norms[slice(*span)], inverse_norms)  # in one step, to stay symmetric
             if scale.lowest < 0 and not options.keep_negative:
                 np.maximum(rows, 0, out=rows)
 
@@ -101,12 +106,14 @@ class ItemKnn(ScalePredictor):
                 options, scale, options.baselines(scale.counts, totals, squares, scale), products
             )
         np.fill_diagonal(products, 0)
-        return cls._of_nearest(options, scale, options.nearest(products, options.k))
+        blocks = [Scores.dense(products[slice(*span)]) for span in spans(len(products), _ROWS_A_TASK)]
+        links = parallel(lambda block: nearest(block, options.k, len(products)), blocks)
+        return cls._of_links(options, scale, stacked(links, len(products)))
 
     @classmethod
-    def _of_nearest(cls, options: Neighbourhood, scale: RatingScale, nearest: Sparse) -> Self:
+    def _of_links(cls, options: Neighbourhood, scale: RatingScale, links: Sparse) -> Self:
         unused = np.empty(0, np.float32)
-        return cls(options, scale, unused, unused, _NO_TABLE, _NO_TABLE.astype(np.uint16), nearest)
+        return cls(options, scale, unused, unused, _NO_TABLE, _NO_TABLE.astype(np.uint16), links)
 
     @classmethod
     def _of_table(
@@ -128,7 +135,7 @@ class ItemKnn(ScalePredictor):
         return cls(options, scale, *baselines, table, ranks, Sparse.empty(len(table), len(table)))
 
     def block_size(self, n_items: int) -> int:
-        return min(32, super().block_size(n_items))
+        return min(32, super().block_size(n_items)) if self.scale.has_ratings else 128
 
     def _normalised(self, ratings: Sparse) -> Sparse:
         return ratings.with_values(
@@ -147,14 +154,15 @@ class ItemKnn(ScalePredictor):
         alone = masses == 0
         return self.centres + self.spreads * sums / (masses + alone), alone
 
-    def _affinity(self, preferences: Sparse) -> np.ndarray:
+    def _affinity(self, preferences: Sparse) -> Scores:
+        """The weighted mean of an item's similarities to the history."""
         if self.scale.has_ratings:
-            return self._sums(shares(preferences), _MOST_ITEMS, True)[0]
-        return weighted_rows(preferences, self.nearest)
+            return Scores.dense(self._sums(shares(preferences), _MOST_ITEMS, True)[0])
+        return spread(shares(preferences), self.links)
 
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
         if not self.scale.has_ratings:
-            return self.nearest.take(history.items).dense()[:, items] * history.weights[:, None]
+            return links_between(self.links, history.items, items) * history.weights[:, None]
         similarities = self.similarities[np.ix_(history.items, items)]
         if self._by_affinity(history)[0]:
             return similarities * history.weights[:, None]
@@ -163,7 +171,9 @@ class ItemKnn(ScalePredictor):
         among_nearest = self.ranks[np.ix_(deviations.columns, items)].argsort(0).argsort(0) < self.options.k
         weights = similarities[used] if self.options.weighted else np.sign(similarities[used])
         influence = np.zeros_like(similarities)
-        influence[used] = weights * among_nearest * deviations.values[:, None]
+        weights *= among_nearest
+        masses = np.abs(weights).sum(axis=0).clip(1e-30)
+        influence[used] = self.spreads[items] * (weights / masses) * deviations.values[:, None]
         return influence
 
     def alternatives(self) -> list[dict[str, Any]]:
@@ -172,7 +182,7 @@ class ItemKnn(ScalePredictor):
     def check(self, n_users: int, n_items: int) -> None:
         self.options.check()
         self.scale.check(n_items)
-        self.nearest.check(n_items, n_items, "item neighbours")
+        self.links.check(n_items, n_items, "item neighbours")
         size = n_items if self.scale.has_ratings else 0
         require(size <= _MOST_ITEMS, "item similarities")
         require_array(self.similarities, np.float32, (size, size), "item similarities")

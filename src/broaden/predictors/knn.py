@@ -9,6 +9,8 @@ from broaden.compute import inlined, kernel
 from broaden.errors import InputError, choose
 from broaden.predictors.parameters import number, switch, whole
 from broaden.predictors.rating_scale import RatingScale
+from broaden.ranking import top
+from broaden.scores import Scores
 from broaden.sparse import Sparse
 from broaden.stored import require, stored
 
@@ -78,14 +80,6 @@ class Neighbourhood:
         spreads = np.sqrt(np.where(varies, variances, scale.deviation**2))
         centres = np.full(len(counts), scale.mean) if self.normalisation == "none" else means
         return centres.astype(np.float32), spreads.astype(np.float32)
-
-    @staticmethod
-    def nearest(similarities: np.ndarray, count: int) -> Sparse:
-        """The `count` largest positive values of each row."""
-        best = np.array([np.sort(falling_order(row[None])[0, :count]) for row in similarities], np.int32)
-        values = np.take_along_axis(similarities, best, 1).ravel()
-        offsets = np.arange(len(best) + 1, dtype=np.int64) * best.shape[1]
-        return Sparse(offsets, best.ravel(), values, similarities.shape[1]).where(values > 0)
 
     def alternatives(self) -> list[dict[str, int]]:
         return [{"k": k} for k in (self.k // 2, self.k * 2) if k]
@@ -205,30 +199,16 @@ def _sort_keys(bits: np.ndarray, keys: np.ndarray) -> None:
             keys[row, place] = (key << 32) | place
 
 
-def weighted_rows(weights: Sparse, table: Sparse) -> np.ndarray:
-    """The dense product of `weights`, each row divided by the sum of its sizes, and `table`."""
-    out = np.zeros((len(weights), table.width), np.float32)
-    _add_sparse_rows(*shares(weights).arrays, *table.arrays, out)
-    return out
+def nearest(similarities: Scores, count: int, width: int) -> Sparse:
+    """The `count` largest positive similarities of each row, ties in order."""
+    best = top(similarities, count)
+    order = best.items.argsort(axis=1)
+    columns, values = (np.take_along_axis(part, order, 1).ravel() for part in (best.items, best.scores))
+    offsets = np.arange(len(order) + 1, dtype=np.int64) * order.shape[1]
+    return Sparse(offsets, columns, values, width).where(values > 0)
 
 
 def shares(weights: Sparse) -> Sparse:
+    """Each row divided by the sum of its weights' sizes."""
     totals = weights.row_sums(np.abs(weights.values))
     return weights.scaled(1 / np.where(totals > 0, totals, 1))
-
-
-@kernel
-def _add_sparse_rows(
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    table_offsets: np.ndarray,
-    table_columns: np.ndarray,
-    table_values: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for row in range(len(offsets) - 1):
-        for entry in range(offsets[row], offsets[row + 1]):
-            source, value = columns[entry], values[entry]
-            for place in range(np.uint64(table_offsets[source]), np.uint64(table_offsets[source + 1])):
-                out[row, np.uint32(table_columns[place])] += value * table_values[place]

@@ -1,7 +1,8 @@
 """What the rating predictors share: the scale, the support that a list asks for, and clicks."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -59,14 +60,20 @@ class RatingScale:
         """How far above the mean a plain liking lies."""
         return self.highest - self.mean or 1.0
 
+    @cached_property
+    def barred(self) -> np.ndarray:
+        """To add to scores: `UNSCORED` for the items with too little support, and 0 for the others."""
+        return np.where(self.counts < self.min_support, UNSCORED, np.float32(0))
+
     def ratings_of(self, histories: Histories) -> Sparse:
         """The ratings, with one as far above or below the mean as its weight says for each unrated entry."""
-        unrated = _unrated(histories)
+        ratings = histories.ratings
+        if ratings is None:
+            ratings = np.full(len(histories.items), np.nan, np.float32)
+        unrated = np.isnan(ratings)
         if not unrated.any():
             return histories.rated()
-        values = self.mean + self.headroom * histories.weights.clip(-1, 1)
-        if histories.ratings is not None:
-            values = np.where(unrated, values, histories.ratings)
+        values = np.where(unrated, self.mean + self.headroom * histories.weights.clip(-1, 1), ratings)
         return histories.preferences().with_values(values).where(~unrated | (histories.weights != 0))
 
     def check(self, n_items: int) -> None:
@@ -89,30 +96,36 @@ class ScalePredictor(RatingPredictor):
         """Finite float32 ratings, rows × items, and a mask of those that rest on too little."""
 
     @abstractmethod
-    def _affinity(self, preferences: Sparse) -> np.ndarray:
-        """Float32, rows × items: up to about 1 for items that go with the likings, 0 without evidence."""
+    def _affinity(self, preferences: Sparse) -> Scores:
+        """Up to about 1 for items that go with the likings, and not above 0 for the others."""
 
     def _by_affinity(self, histories: Histories) -> np.ndarray:
         """The rows in which at most half of the entries have a rating."""
-        if not self.scale.has_ratings:
+        if not self.scale.has_ratings or histories.ratings is None:
             return np.ones(len(histories), np.bool_)
-        preferences = histories.preferences()
-        clicks = preferences.row_sums(_unrated(histories) & (histories.weights != 0))
-        return clicks >= preferences.row_sums(~_unrated(histories))
+        unrated, rows = np.isnan(histories.ratings), histories.preferences()
+        if not unrated.any():
+            return rows.sizes == 0
+        return rows.row_sums(unrated & (histories.weights != 0)) >= rows.row_sums(~unrated)
 
     def score(self, histories: Histories) -> Scores:
         by_affinity = self._by_affinity(histories)
-        if not by_affinity.any():
-            scores = self._score_ratings(histories)
-        elif by_affinity.all():
+        if by_affinity.all():
             scores = self._score_clicks(histories)
+        elif not by_affinity.any():
+            scores = Scores.dense(self._score_ratings(histories))
         else:
-            scores = np.empty((len(histories), histories.n_items), np.float32)
-            scores[by_affinity] = self._score_clicks(histories.take(np.flatnonzero(by_affinity)))
-            scores[~by_affinity] = self._score_ratings(histories.take(np.flatnonzero(~by_affinity)))
-        unsupported = np.flatnonzero(self.scale.counts < self.scale.min_support)
-        scores[:, unsupported] = UNSCORED
-        return Scores.dense(scores)
+            matrix = np.empty((len(histories), histories.n_items), np.float32)
+            matrix[by_affinity] = self._score_clicks(histories.take(np.flatnonzero(by_affinity))).matrix(
+                histories.n_items
+            )
+            matrix[~by_affinity] = self._score_ratings(histories.take(np.flatnonzero(~by_affinity)))
+            scores = Scores.dense(matrix)
+        if scores.is_dense:
+            np.add(scores.matrix(histories.n_items), self.scale.barred, out=scores.matrix(histories.n_items))
+        else:
+            scores.values[:] += self.scale.barred[scores.items]
+        return scores
 
     def _score_ratings(self, histories: Histories) -> np.ndarray:
         scores, doubtful = self._estimate(self.scale.ratings_of(histories), histories.users)
@@ -120,14 +133,11 @@ class ScalePredictor(RatingPredictor):
             np.putmask(scores, doubtful, UNSCORED)
         return scores
 
-    def _score_clicks(self, histories: Histories) -> np.ndarray:
+    def _score_clicks(self, histories: Histories) -> Scores:
         scores = self._affinity(histories.preferences())
-        unrelated = scores <= 0
         # On the rating scale, so that a dial and a threshold mean much the same for every history.
-        scores *= self.scale.headroom
-        scores += self.scale.mean
-        np.putmask(scores, unrelated, UNSCORED)
-        return scores
+        values = np.where(scores.values > 0, self.scale.mean + self.scale.headroom * scores.values, UNSCORED)
+        return replace(scores, values=values)
 
     def predict(self, histories: Histories, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         order = np.argsort(rows, kind="stable")
@@ -146,14 +156,9 @@ class ScalePredictor(RatingPredictor):
 
     def _predict(self, histories: Histories, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         if not self.scale.has_ratings:
-            return np.where(items >= 0, self._affinity(histories.preferences())[rows, items], 0)
+            affinities = self._affinity(histories.preferences()).matrix(histories.n_items)
+            return np.where(items >= 0, affinities[rows, items], 0)
         rated = histories.rated()
         totals = rated.row_sums(rated.values)
         own_means = np.where(rated.sizes > 0, totals / rated.sizes.clip(1), self.scale.mean)
         return np.where(items >= 0, self._estimate(rated, histories.users)[0][rows, items], own_means[rows])
-
-
-def _unrated(histories: Histories) -> np.ndarray:
-    return (
-        np.ones(len(histories.items), np.bool_) if histories.ratings is None else np.isnan(histories.ratings)
-    )

@@ -10,10 +10,12 @@ from broaden.compute import kernel, parallel
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError
 from broaden.memory import require_memory
-from broaden.predictors.factors import MOST_FACTORS, Equations, products, random_factors
+from broaden.predictors.factor_table import FactorTable
+from broaden.predictors.factors import MOST_FACTORS, Equations, random_factors
 from broaden.predictors.parameters import number, whole
 from broaden.predictors.rating_scale import RatingScale, ScalePredictor
 from broaden.progress import track
+from broaden.scores import Scores
 from broaden.sparse import Sparse, offsets_of, row_numbers
 from broaden.stored import require, require_array, stored
 
@@ -78,9 +80,11 @@ class Svd(ScalePredictor):
         fresh = np.flatnonzero(users < 0)
         if len(fresh):
             vectors[fresh] = self._fold_in(ratings.take(fresh))
-        estimates = products(vectors * np.float32(self.scale.deviation), self.item_factors)
-        estimates += self.scale.mean + self.scale.deviation * self.item_biases
-        return estimates, None
+        return self._table.scores(vectors * np.float32(self.scale.deviation)), None
+
+    @cached_property
+    def _table(self) -> FactorTable:
+        return FactorTable.of(self.item_factors, self.scale.mean + self.scale.deviation * self.item_biases)
 
     def _fold_in(self, ratings: Sparse) -> np.ndarray:
         """The factors and bias that fit each history best, with the items held fixed."""
@@ -98,7 +102,7 @@ class Svd(ScalePredictor):
         tastes = self.item_factors[:, :-1]
         return tastes / np.linalg.norm(tastes, axis=1, keepdims=True).clip(1e-12)
 
-    def _affinity(self, preferences: Sparse) -> np.ndarray:
+    def _affinity(self, preferences: Sparse) -> Scores:
         """The cosine of an item's factors with the sum of the likings', discounted for rare items."""
         profiles = np.zeros((len(preferences), self._directions.shape[1]), np.float32)
         np.add.at(
@@ -107,9 +111,12 @@ class Svd(ScalePredictor):
             self._directions[preferences.columns] * preferences.values[:, None],
         )
         profiles /= np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-12)
-        return products(profiles, self._directions) * np.sqrt(
-            self.scale.counts / max(self.scale.counts.max(), 1), dtype=np.float32
-        )
+        return Scores.dense(self._discounted_directions.scores(profiles))
+
+    @cached_property
+    def _discounted_directions(self) -> FactorTable:
+        discounts = np.sqrt(self.scale.counts / max(self.scale.counts.max(), 1), dtype=np.float32)
+        return FactorTable.of(self._directions * discounts[:, None])
 
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"regularisation": self.regularisation * factor} for factor in (0.5, 2)]

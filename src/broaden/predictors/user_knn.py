@@ -8,13 +8,15 @@ import numpy as np
 
 from broaden.compute import kernel
 from broaden.data.dataset import Dataset
-from broaden.predictors.knn import Comparer, Neighbourhood, falling_order, moments, weighted_rows
+from broaden.predictors.knn import Comparer, Neighbourhood, falling_order, moments, nearest, shares
 from broaden.predictors.rating_scale import RatingScale, ScalePredictor
+from broaden.predictors.spreading import spread
+from broaden.scores import Scores
 from broaden.sparse import Sparse
 from broaden.stored import stored
 
 _LEAST_NEIGHBOURS = 3  # behind a listed item's rating
-_SAME = 1 - 1e-6
+_SAME = 1 - 1e-5
 
 
 @stored("user-knn")
@@ -57,8 +59,8 @@ class UserKnn(ScalePredictor):
         return Comparer.of(self.ratings.transposed(), self.options)
 
     @cached_property
-    def _by_likings(self) -> Comparer:
-        return Comparer.of(self.likings.transposed(), Neighbourhood.of())
+    def _likers(self) -> Sparse:
+        return self.likings.unit_rows().transposed()
 
     @cached_property
     def _deviations(self) -> np.ndarray:
@@ -67,7 +69,7 @@ class UserKnn(ScalePredictor):
         return (self.ratings.values - np.repeat(centres, sizes)) / np.repeat(spreads, sizes)
 
     def block_size(self, n_items: int) -> int:
-        return min(16, super().block_size(max(n_items, len(self.ratings))))
+        return min(16, super().block_size(max(n_items, len(self.ratings)))) if self.scale.has_ratings else 32
 
     def _estimate(self, ratings: Sparse, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         similarities = self._by_ratings.similarities(ratings)
@@ -82,10 +84,11 @@ class UserKnn(ScalePredictor):
         least = min(_LEAST_NEIGHBOURS, self.options.k, self.scale.min_support)
         return centres[:, None] + spreads[:, None] * sums / (masses + (masses == 0)), counts < least
 
-    def _affinity(self, preferences: Sparse) -> np.ndarray:
-        similarities = self._by_likings.similarities(preferences)
-        similarities[similarities > _SAME] = 0  # someone with the same history has nothing to add
-        return weighted_rows(self.options.nearest(similarities, self.options.k), self.likings)
+    def _affinity(self, preferences: Sparse) -> Scores:
+        """The share of the k most similar users who like each item, weighted by similarity."""
+        cosines = spread(preferences.unit_rows(), self._likers)
+        cosines.values[cosines.values > _SAME] = 0  # someone with the same history has nothing to add
+        return spread(shares(nearest(cosines, self.options.k, len(self.likings))), self.likings)
 
     def alternatives(self) -> list[dict[str, Any]]:
         return self.options.alternatives()
