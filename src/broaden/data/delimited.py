@@ -179,7 +179,10 @@ def _parse_regular(block: bytes, separator: str, names: list[str], quoted: bool)
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(column_names=names, block_size=2 * MAX_LINE_BYTES),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, quote_char='"' if quoted else False, newlines_in_values=quoted, ignore_empty_lines=False
+                delimiter=separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )

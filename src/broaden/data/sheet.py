@@ -63,11 +63,19 @@ class Sheet:
     def error(self, cause: str, row: int | None = None) -> InputError:
         if row is None:
             return InputError(f"{self.name}: {cause}")
-        for part in self.parts:
-            if row < part.size:
-                return part.error(cause, row)
-            row -= part.size
+        if self.parts:
+            return self.error_among(self.parts, cause, row)
         return InputError(f"{self.name}, row {self.first_row + row}: {cause}")
+
+    @staticmethod
+    def error_among(parts: Sequence["Sheet"], cause: str, row: int) -> InputError:
+        starts = np.cumsum([0, *(part.size for part in parts[:-1])])
+        number = int(np.searchsorted(starts, row, side="right")) - 1
+        return parts[number].error(cause, row - int(starts[number]))
+
+    def emptied(self) -> "Sheet":
+        """Still able to name its rows, without keeping its data alive."""
+        return replace(self, column={}.__getitem__, parts=[part.emptied() for part in self.parts])
 
     def ids(self, name: str) -> tuple[Ids, np.ndarray]:
         """As `Ids.of`. A text file cannot say that ids are integers, so they are if they all print as such."""
