@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broaden.sparse import row_numbers
+from broaden.sparse import row_entries, row_numbers
 
 UNSCORED = np.float32(-np.inf)
 EVERY_ITEM = np.empty(0, np.int32)
@@ -19,7 +19,7 @@ class Scores:
     """
 
     offsets: np.ndarray  # int64
-    values: np.ndarray  # float32
+    values: np.ndarray  # float32; outside scores may be float64
     items: np.ndarray  # int32
 
     @classmethod
@@ -34,6 +34,16 @@ class Scores:
     @property
     def is_dense(self) -> bool:
         return len(self.items) < len(self.values)
+
+    def take(self, rows: np.ndarray) -> "Scores":
+        """A copy of the given rows."""
+        if self.is_dense:
+            return Scores.dense(self.values.reshape(len(self), -1)[rows])
+        offsets, entries = row_entries(self.offsets, rows)
+        return Scores(offsets, self.values[entries], self.items[entries])
+
+    def copy(self) -> "Scores":
+        return Scores(self.offsets, self.values.copy(), self.items)
 
     def matrix(self, n_items: int) -> np.ndarray:
         """As users × items; a view where the scores are dense."""

@@ -48,6 +48,15 @@ class Sparse:
         columns, values = rows.indices.astype(np.int32), rows.data.astype(np.float32)
         return cls(rows.indptr.astype(np.int64), columns, values, rows.shape[1])
 
+    @classmethod
+    def beside(cls, parts: list["Sparse"]) -> "Sparse":
+        """The columns of each part in turn. All have the same height."""
+        starts = offsets_of(np.array([part.width for part in parts])).tolist()
+        order = np.argsort(np.concatenate([row_numbers(part.offsets) for part in parts]), kind="stable")
+        columns = np.concatenate([part.columns + starts[k] for k, part in enumerate(parts)])[order]
+        values = np.concatenate([part.values for part in parts])[order]
+        return cls(np.sum([part.offsets for part in parts], axis=0), columns, values, starts[-1])
+
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array  # slow to import, and the main road does without it
 
@@ -70,6 +79,11 @@ class Sparse:
     def take(self, rows: np.ndarray) -> "Sparse":
         offsets, entries = row_entries(self.offsets, rows)
         return Sparse(offsets, self.columns[entries], self.values[entries], self.width)
+
+    def lengthened(self, height: int) -> "Sparse":
+        """With empty rows added at the end."""
+        offsets = np.concatenate([self.offsets, np.full(height - len(self), self.offsets[-1])])
+        return Sparse(offsets, self.columns, self.values, self.width)
 
     def where(self, keep: np.ndarray) -> "Sparse":
         """Only the entries that `keep` marks."""

@@ -10,17 +10,19 @@ from broaden.errors import ModelFileError
 C = TypeVar("C", bound=type)
 
 CLASSES: dict[str, type] = {}
+LAZY_PARTS: dict[str, tuple[str, ...]] = {}
 
 
-def stored(name: str) -> Callable[[C], C]:
+def stored(name: str, lazy: tuple[str, ...] = ()) -> Callable[[C], C]:
     """Let a dataclass be saved, field by field, under `name`.
 
     The name and the field names are part of the file format. Fields may be JSON values, NumPy arrays,
-    Arrow arrays and tables, other stored classes, and lists and dicts of these.
+    Arrow arrays and tables, other stored classes, and lists and dicts of these. `lazy` names the cached
+    properties that are saved too, so that a loaded object need not work them out.
     """
 
     def register(cls: C) -> C:
-        CLASSES[name] = cls
+        CLASSES[name], LAZY_PARTS[name] = cls, lazy
         return cls
 
     return register

@@ -8,7 +8,7 @@ import numpy as np
 
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError, choose
-from broaden.sparse import Sparse, offsets_of, row_numbers
+from broaden.sparse import Sparse, offsets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +42,7 @@ def joined(parts: list[ItemVectors]) -> ItemVectors:
     if len(parts) == 1:
         return parts[0]
     factors = (1 / np.sqrt(np.maximum(sum(part.known().astype(int) for part in parts), 1))).astype(np.float32)
-    starts = offsets_of(np.array([part.sparse.width for part in parts]))
-    order = np.argsort(np.concatenate([row_numbers(part.sparse.offsets) for part in parts]), kind="stable")
-    sparse = Sparse(
-        np.sum([part.sparse.offsets for part in parts], axis=0),
-        np.concatenate([part.sparse.columns + int(starts[k]) for k, part in enumerate(parts)])[order],
-        np.concatenate([part.sparse.values for part in parts])[order],
-        int(starts[-1]),
-    )
+    sparse = Sparse.beside([part.sparse for part in parts])
     dense = np.hstack([part.dense for part in parts]) * factors[:, None]
     return ItemVectors(dense, sparse.scaled(factors), parts[0].user_columns)
 

@@ -1,0 +1,139 @@
+"""One list from arrays, for search and retrieval: the road's own kernels, with no tables in the way."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from broaden.compute import kernel
+from broaden.errors import InputError, choose
+from broaden.pool import Pool
+from broaden.ranking import settle, sort_key
+from broaden.relevance import add_similarity_moments, similarity_scale, write_relevance
+from broaden.settings import Settings
+from broaden.similarity.knowledge import Knowledge
+from broaden.similarity.space import Space
+from broaden.similarity.vectors import ItemVectors
+from broaden.sparse import Sparse
+from broaden.variety import METHODS
+from broaden.variety.job import Job, Method
+from broaden.variety.limits import NO_LIMITS
+
+_OPTIONS = ("seed", "cluster_cap", "bound", "weight")
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def diversify(
+    scores: Any, vectors: Any, n: int = 20, method: str | None = None, variety: float = 0.0, **options: Any
+) -> np.ndarray:
+    """The positions of the `n` candidates to show, best first.
+
+    `scores` has one number a candidate, on any scale, and `vectors` one row; similarity is their cosine.
+    A zero vector is like nothing. `options` are `seed`, `cluster_cap`, `bound` and `weight`.
+    """
+    try:
+        settings, chosen = _settled(n, method, variety, **options)
+    except TypeError:
+        raise InputError("n, method, variety and the options are each one number or name") from None
+    scores, vectors = _numbers(scores, "scores"), _numbers(vectors, "vectors")
+    if scores.ndim != 1 or (scores.size and vectors.ndim != 2) or vectors.shape[:1] != scores.shape:
+        raise InputError(
+            f"scores must have shape (k,) and vectors (k, d), not {scores.shape} and {vectors.shape}"
+        )
+    count = len(scores)
+    if not count:
+        return np.empty(0, np.int64)
+    units, order = np.empty((count + 1, vectors.shape[1]), np.float32), np.empty(count, np.int64)
+    bad = _enter(scores, vectors, units, order)
+    if bad >= 0:
+        raise InputError(f"row {bad} of {'vectors' if np.isfinite(scores[bad]) else 'scores'} is not finite")
+    order.sort()
+    pool = Pool(np.empty((1, count), np.int32), np.empty((1, count), np.float32), np.empty(1, np.int32))
+    knowledge, moments = _Given(units, settings), np.zeros(3)
+    _rank(scores, order, knowledge.space.reader(), pool.items, pool.relevance, pool.sizes, moments)
+    if chosen is None:
+        return order[:n]
+    picks = chosen.select(
+        pool, Job(min(n, count), settings, knowledge, *similarity_scale(moments), NO_LIMITS, None)
+    )[0]
+    picks.sort()
+    return order.take(picks)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _settled(n: int, method: str | None, variety: float, **options: Any) -> tuple[Settings, Method | None]:
+    for name in options:
+        if name not in _OPTIONS:
+            raise InputError(f"diversify has no option {name!r}; it takes {', '.join(_OPTIONS)}")
+    settings = Settings.of({"n": n if n is not None else -1, "method": method, "variety": variety, **options})
+    chosen = choose("method", settings.method, METHODS)
+    return settings, chosen if settings.varies else None
+
+
+def _numbers(values: Any, name: str) -> np.ndarray:
+    """As one of the few array types that the kernels are compiled for."""
+    if type(values) is np.ndarray and values.dtype in _FLOATS and values.flags.carray:
+        return values
+    try:
+        array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"they are {array.dtype}")
+        return np.array(array, np.float32 if array.dtype == np.float32 else np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+class _Given(Knowledge):
+    def __init__(self, units: np.ndarray, settings: Settings) -> None:
+        self.space = Space.of_units(units)
+        self.cluster_count, self.seed = min(settings.n, 20), settings.seed
+
+    def vectors(self) -> ItemVectors:
+        return ItemVectors(self.space.dense, Sparse.empty(len(self.space.dense)))
+
+
+@kernel
+def _position_mask(count: int) -> int:
+    mask = 1
+    while mask < count:
+        mask += mask + 1
+    return mask
+
+
+@kernel
+def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.ndarray) -> int:
+    """Write unit vectors, the blank after them, and keys to sort by. Gives a row that is not finite, or -1."""
+    mask = _position_mask(len(scores))
+    for row in range(len(scores)):
+        squares = 0.0
+        for axis in range(vectors.shape[1]):
+            squares += np.float64(vectors[row, axis]) * np.float64(vectors[row, axis])
+        if not (np.isfinite(squares) and np.isfinite(scores[row])):
+            return row
+        scaling = 1 / np.sqrt(squares) if squares else 0.0
+        for axis in range(vectors.shape[1]):
+            units[row, axis] = vectors[row, axis] * scaling
+        keys[row] = sort_key(scores[row], row, mask)
+    for axis in range(vectors.shape[1]):
+        units[len(scores), axis] = 0
+    return -1
+
+
+@kernel
+def _rank(
+    scores: np.ndarray,
+    order: np.ndarray,
+    reader: Any,
+    items: np.ndarray,
+    relevance: np.ndarray,
+    sizes: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """Turn the sorted keys in `order` into positions, fill the pool, and measure its similarities."""
+    settle(scores, order, _position_mask(len(scores)))
+    falling = np.empty((1, len(scores)), scores.dtype)
+    for place in range(len(scores)):
+        items[0, place], falling[0, place] = order[place], scores[order[place]]
+    sizes[0] = len(scores)
+    write_relevance(falling, sizes, 0.0, relevance)
+    add_similarity_moments(reader, items, sizes, moments)

@@ -1,0 +1,66 @@
+"""The command line. Commands import the library only when they run, so that `--help` is instant."""
+
+import os
+import sys
+
+import click
+
+from broaden import __version__
+from broaden.cli import audit, demo, evaluate, fit, recommend, reproduce, rerank, similar, tune
+from broaden.cli.output import printable, reporting
+from broaden.errors import BroadenError
+
+_COMMANDS = [demo, fit, recommend, similar, rerank, audit, evaluate, tune, reproduce]
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="broaden")
+def commands() -> None:
+    """Two live dials for recommenders: variety within a list, and reach across the catalogue.
+
+    Start with `broaden demo`.
+    """
+
+
+for _module in _COMMANDS:
+    commands.add_command(_module.command, _module.__name__.rpartition(".")[2])
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Exit codes: 0 done, 2 bad input, 130 interrupted, 141 the reader of our output has gone."""
+    try:
+        with (
+            reporting(),
+            commands.make_context(
+                "broaden", list(sys.argv[1:] if arguments is None else arguments)
+            ) as context,
+        ):
+            commands.invoke(context)
+            sys.stdout.flush()
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on its way out
+        return 141
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except click.ClickException as error:
+        return _fail(error.format_message(), 2)
+    except (BroadenError, OSError) as error:
+        return _fail(str(error), 2)
+    except MemoryError:
+        return _fail("out of memory", 1)
+    return 0
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"broaden: {printable(message)}", file=sys.stderr)
+    return code

@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from broaden.cli.output import readable, show_table
+from broaden.errors import InputError
+from broaden.progress import notes
+
+_DIALS = {"variety": 0.5, "reach": 0.3}
+_N = 10
+
+
+@click.command()
+@click.option("--user", default="1", show_default=True, help="Whose list to show, from 1 to 1500.")
+@click.option(
+    "--write", "folder", metavar="FOLDER", help="Only write the data there, to try other commands on."
+)
+def command(user: str, folder: str | None) -> None:
+    """See the dials work, on a small generated catalogue."""
+    import broaden
+    from broaden.data.demo import demo_tables
+
+    ratings, items = demo_tables()
+    if folder is not None:
+        _write(Path(folder), ratings, items)
+        return
+    notes.info(
+        "The films and viewers are generated. A first run also compiles the kernels, which takes a while."
+    )
+    model = broaden.fit(ratings, items=items)
+    for title, dials in (("plain", {}), (", ".join(f"{k} {v}" for k, v in _DIALS.items()), _DIALS)):
+        rows = model.recommend(user, _N, **dials).to_pylist()
+        show_table(readable(rows, model.data), f"Viewer {user}: {title}")
+    _show_effect(model)
+    print(
+        "Next: `broaden demo --write demo`, then `broaden evaluate demo/ratings.csv` for the cost in accuracy."
+    )
+
+
+def _show_effect(model: Any) -> None:
+    from broaden import metrics
+
+    histories, count = model.data.histories, len(model.data.items)
+    distances, rows = metrics.Distances.of_behaviour(histories), []
+    for name, dials in (("plain", {}), ("with the dials", _DIALS)):
+        lists = model.lists(histories, model.settings(n=_N, **dials)).items
+        shown = metrics.coverage(metrics.exposure_counts(lists, count))
+        apart = float(distances.within(lists).ild.mean())
+        rows.append(
+            {"lists": name, "distance within a list": f"{apart:.2f}", "catalogue shown": f"{shown:.0%}"}
+        )
+    show_table(rows, f"All {len(histories):,} viewers")
+
+
+def _write(folder: Path, ratings: Any, items: Any) -> None:
+    from broaden.data.writing import write_table
+
+    files = {folder / "ratings.csv": ratings, folder / "items.csv": items}
+    for path in files:
+        if path.exists():
+            raise InputError(f"{path} exists already; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, table in files.items():
+        write_table(table, path)
+    notes.info("Wrote %s.", " and ".join(map(str, files)))

@@ -1,0 +1,37 @@
+from typing import Any
+
+import click
+
+from broaden.cli.options import (
+    check_output,
+    fit_options,
+    ids_option,
+    list_options,
+    model_from,
+    output_option,
+    split_settings,
+)
+from broaden.cli.output import emit_lists
+
+
+@click.command()
+@click.argument("source", metavar="MODEL|INTERACTIONS")
+@ids_option("--user", "users", help="Whose list to make; may be repeated.  [default: everyone]")
+@ids_option("--liked", help="An item that a new visitor, or the one --user, has just liked.")
+@output_option
+@list_options
+@fit_options
+def command(source: str, users: Any, liked: Any, output: str | None, **options: Any) -> None:
+    """Make lists, from a model or straight from interactions.
+
+    A terminal gets a table with titles, and a pipe gets CSV.
+    """
+    from broaden.data.writing import writer_for
+    from broaden.settings import Settings
+
+    settings, fitting = split_settings(options)
+    Settings.of(settings)  # a bad setting or ending should not wait for the fit
+    check_output(output, source, options["items"], options["vectors"])
+    writer_for(output or "")
+    model = model_from(source, fitting)
+    emit_lists(model.batches(users, history=liked, **settings), output, model.data)

@@ -1,0 +1,55 @@
+from typing import Any
+
+import click
+
+from broaden.cli import options as shared
+from broaden.cli.output import emit_lists
+
+
+@click.command()
+@click.argument("candidates")
+@click.option(
+    "--history", metavar="INTERACTIONS", help="What users did before, which tells what items are alike."
+)
+@click.option(
+    "--reranker", metavar="FILE", help="A re-ranker from `broaden tune`, or a model, in place of --history."
+)
+@shared.output_option
+@shared.list_options
+@shared.item_options
+@shared.similarity_options
+@shared.repeats_option
+@shared.seed_option
+@shared.score_option
+@shared.reading_options
+def command(
+    candidates: str, history: str | None, reranker: str | None, output: str | None, **options: Any
+) -> None:
+    """Make lists from another system's scores.
+
+    CANDIDATES is a table of user, item and score, on any scale.
+    """
+    import broaden
+    from broaden.data.interactions import read_dataset, split_options
+    from broaden.data.writing import writer_for
+    from broaden.reranking import rerank_batches
+
+    shared.check_output(output, candidates, history, reranker, options["items"], options["vectors"])
+    writer_for(output or "")
+    options = shared.given(options)
+    if reranker is None:
+        reading, rest = split_options(options)
+        data = read_dataset(history, rest.pop("items", None), rest.pop("vectors", None), reading)
+        columns = {name: value for name, value in options.items() if name.endswith("_column")}
+        emit_lists(rerank_batches(candidates, data, **columns, **rest), output, data)
+        return
+    known = options | {"history": history}
+    stored = {
+        name: known[name]
+        for name in ("history", "items", "vectors", "similarity", "clusters")
+        if known.get(name)
+    }
+    shared.refuse_fit_options(stored, reranker)
+    loaded = broaden.load(reranker)
+    loaded = loaded.reranker if isinstance(loaded, broaden.Model) else loaded
+    emit_lists(loaded.batches(candidates, **options), output, loaded.data)

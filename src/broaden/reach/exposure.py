@@ -1,0 +1,149 @@
+"""`exposure`: maximise total relevance + μ · Σ ln(c + c₀), where c counts the lists that show an item.
+
+At the optimum everyone gets the top n of relevance plus a bonus μ / (c + c₀) for each item. The bonuses
+are solved on a sample of users at a few dial values and then frozen, so a request needs no state. They
+decide which items are shown, not their order: a count does not depend on where in the list an item stands.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from broaden.compute import kernel, parallel
+from broaden.pool import Pool
+from broaden.progress import track
+from broaden.ranking import Top
+from broaden.reach.lift import Audience, Lift
+from broaden.settings import Settings
+from broaden.stored import require, require_array, stored
+
+KNOTS = 8  # dial values, evenly spaced up to 1
+_OFFSET = 0.7  # c₀, as a share of the mean count
+_ROUNDS = 32
+
+
+def largest_bonus(reach: float) -> float:
+    """μ / c₀: what an item that no one is shown gets."""
+    return 4 * reach + 8 * reach**3
+
+
+def lift(audience: Audience, settings: Settings) -> Lift:
+    bonuses = audience.exposure.bonuses(settings.reach)
+
+    def add_bonuses(pool: Pool, best: Top) -> Pool:
+        return pool.reranked(pool.relevance + bonuses.take(pool.items), shown_as_before=True)
+
+    return add_bonuses
+
+
+@stored("exposure", lazy=("table",))
+@dataclass(eq=False)
+class Exposure:
+    slots: int  # in the sample's lists
+    offset: float  # c₀
+
+    @classmethod
+    def of(cls, pools: list[Pool], size: int, n: int) -> "Exposure":
+        """For `size` items, the blank included. A dial value is solved when it is first asked for."""
+        offered = np.zeros(size, bool)
+        for pool in pools:
+            offered[pool.items] = True
+        slots = sum(int(np.minimum(pool.sizes, n).sum()) for pool in pools)
+        exposure = cls(slots, _OFFSET * max(slots, 1) / max(int(offered[:-1].sum()), 1))
+        exposure._sample, exposure._solved = (pools, size, n), {0: np.zeros(size, np.float32)}
+        return exposure
+
+    def _knot(self, knot: int) -> np.ndarray:
+        if "table" in vars(self):
+            return self.table[knot]
+        if knot not in self._solved:
+            self._solved[knot] = solve(*self._sample, largest_bonus(knot / KNOTS), self.offset)
+        return self._solved[knot]
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """The bonuses at each knot, from dial 0."""
+        table = np.stack([self._knot(k) for k in track(range(KNOTS + 1), "Balancing exposure", KNOTS + 1)])
+        self._sample, self._solved = ([], 0, 0), {}
+        return table
+
+    def bonuses(self, reach: float) -> np.ndarray:
+        knot, beyond = int(reach * KNOTS), np.float32(reach * KNOTS % 1)
+        below = self._knot(knot)
+        return below + beyond * (self._knot(knot + 1) - below) if beyond else below
+
+    def refreshed(self, shown: Mapping[float, np.ndarray]) -> "Exposure":
+        """With real traffic averaged into the sample's counts: for each dial value, how often each item was shown."""
+        table = self.table.copy()
+        for knot in range(1, KNOTS + 1):
+            real = np.zeros(table.shape[1])
+            for reach, counts in shown.items():
+                real[: len(counts)] += max(1 - abs(reach * KNOTS - knot), 0) * counts
+            if real.any():
+                pull = largest_bonus(knot / KNOTS) * self.offset
+                solved = pull / table[knot] - self.offset
+                table[knot] = pull / ((solved + real) * self.slots / (self.slots + real.sum()) + self.offset)
+        fresh = Exposure(self.slots, self.offset)
+        fresh.table = table
+        return fresh
+
+    def check(self, size: int) -> None:
+        require_array(self.table, np.float32, (KNOTS + 1, size), "exposure bonuses")
+        require(np.isfinite(self.table).all() and self.offset > 0, "exposure bonuses")
+
+
+def solve(pools: list[Pool], size: int, n: int, largest: float, offset: float) -> np.ndarray:
+    """Move each bonus towards the one that its count calls for.
+
+    An item that many users rank alike jumps in and out of all their lists at once. Averaging the counts
+    hides that until the bonuses are frozen, so each item has its own step, halved when it overshoots.
+    """
+    picks = [pool.first(min(n, pool.items.shape[1])) for pool in pools]
+    bonuses, steps, directions = np.zeros(size, np.float32), np.full(size, largest / 4), np.zeros(size)
+
+    def count(lane: int) -> np.ndarray:
+        counts = np.zeros(size, np.int32)
+        for pool, picked in zip(pools[lane::lanes], picks[lane::lanes], strict=True):
+            _repick(pool.items, pool.relevance, pool.sizes, bonuses, picked, counts)
+        return counts
+
+    lanes = min(len(pools), 8) or 1
+    for _ in range(_ROUNDS):
+        counts = np.sum(parallel(count, range(lanes)), axis=0)
+        gaps = largest * offset / (counts + offset) - bonuses
+        turns, directions = np.sign(gaps) * directions, np.sign(gaps)
+        steps *= np.where(turns < 0, 0.5, np.where(turns > 0, 1.2, 1))
+        bonuses += directions * np.minimum(steps, np.abs(gaps))
+    return bonuses
+
+
+@kernel
+def _repick(
+    items: np.ndarray,
+    relevance: np.ndarray,
+    sizes: np.ndarray,
+    bonuses: np.ndarray,
+    picks: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Bring each row's picks up to date with the bonuses, and count them. Few change in a round."""
+    merits, held = np.empty(items.shape[1], np.float32), np.empty(picks.shape[1], np.float32)
+    for row in range(len(sizes)):
+        own, size, n = picks[row], sizes[row], min(sizes[row], picks.shape[1])
+        for k in range(size):
+            merits[k] = relevance[row, k] + bonuses[np.uint32(items[row, k])]
+        weakest = 0
+        for slot in range(n):
+            held[slot], merits[own[slot]] = merits[own[slot]], -np.inf
+            weakest = slot if held[slot] < held[weakest] else weakest
+        floor = held[weakest]
+        for k in range(size):
+            if merits[k] > floor:
+                own[weakest], held[weakest] = k, merits[k]
+                for slot in range(n):
+                    weakest = slot if held[slot] < held[weakest] else weakest
+                floor = held[weakest]
+        for slot in range(n):
+            counts[items[row, own[slot]]] += 1

@@ -1,0 +1,90 @@
+"""`popularity`: the ranking threshold T_R (Adomavicius & Kwon 2012).
+
+Candidates that score `rank_threshold` or more come first, lowest `key` first; the rest follow by score.
+The dial sets the threshold by rank, so that it suits scores on any scale. The user's relevances are then
+handed out again in the new order.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from broaden.data.dataset import Dataset
+from broaden.errors import InputError
+from broaden.pool import Pool
+from broaden.ranking import Top
+from broaden.reach.lift import Audience, Lift
+from broaden.scores import UNSCORED
+from broaden.settings import Settings
+
+_RATING_KEYS = ("mean-rating", "likeability", "variance")
+_NAMED: WeakKeyDictionary[Audience, dict[str, np.ndarray]] = WeakKeyDictionary()
+
+
+def lift(audience: Audience, settings: Settings) -> Lift:
+    key = "popularity" if settings.key is None else settings.key
+    turns = _named_turns(audience, key) if isinstance(key, str) else _turns(_given_key(audience, key))
+    last_turn = np.float32(len(turns))
+
+    def reorder(pool: Pool, best: Top) -> Pool:
+        positions = pool.first(pool.items.shape[1])
+        if settings.rank_threshold is None:
+            above = positions < math.ceil(settings.n * (1 + 9 * settings.reach**2))
+        else:
+            scores = np.take_along_axis(best.scores, pool.ranks_of(positions), axis=1)
+            above = scores >= scores.dtype.type(settings.rank_threshold)
+        order = np.where(positions < 0, UNSCORED, -np.where(above, turns[pool.items], last_turn))
+        return pool.reranked(order)._replace(relevance=pool.relevance)
+
+    return reorder
+
+
+def _turns(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the distinct ones, missing ones last. Exact in float32, as a key is not."""
+    return np.unique(values, return_inverse=True)[1].astype(np.float32)
+
+
+def _named_turns(audience: Audience, key: str) -> np.ndarray:
+    known = _NAMED.setdefault(audience, {})
+    if key not in known:
+        known[key] = _turns((-1 if key.startswith("-") else 1) * _named_key(audience, key.removeprefix("-")))
+    return known[key]
+
+
+def _named_key(audience: Audience, name: str) -> np.ndarray:
+    if name == "popularity":
+        return audience.popularity
+    data = audience.data
+    values = _rating_key(data, name) if name in _RATING_KEYS else data.catalogue.numbers(name)
+    return np.pad(values, (0, len(audience.items) + 1 - len(values)), constant_values=np.nan)
+
+
+def _rating_key(data: Dataset, name: str) -> np.ndarray:
+    histories = data.histories
+    if histories.ratings is None:
+        raise InputError(f"the key {name!r} needs interactions with ratings")
+    rated = ~np.isnan(histories.ratings)
+    items, ratings = histories.items[rated], histories.ratings[rated].astype(np.float64)
+    counts = np.bincount(items, minlength=histories.n_items)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(items, values, histories.n_items) / np.where(counts, counts, np.nan)
+
+    if name == "likeability":
+        return mean(data.feedback.relevant(histories)[rated])
+    return mean(ratings) if name == "mean-rating" else mean((ratings - mean(ratings)[items]) ** 2)
+
+
+def _given_key(audience: Audience, key: Any) -> np.ndarray:
+    if not isinstance(key, Mapping):
+        raise InputError("key must be a name, an item column or a mapping from item to number")
+    values = np.full(len(audience.items) + 1, np.nan)
+    try:
+        values[audience.items.positions(list(key))] = list(key.values())
+    except (TypeError, ValueError) as error:
+        raise InputError(f"key must map each item to a number: {error}") from None
+    values[-1] = np.nan
+    return values

@@ -1,0 +1,1 @@
+"""The one road from scores to lists: filters, candidates, reach, variety."""

@@ -1,0 +1,28 @@
+"""Finished lists, still in item codes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+SOURCES = ("ranking", "dial", "pin", "fallback")
+RANKING, DIAL, PIN, FALLBACK = range(4)
+
+
+class Lists(NamedTuple):
+    """Users × n. A short list is padded with item -1, beside which the other two hold nothing of use."""
+
+    items: np.ndarray  # int32
+    scores: np.ndarray  # the ranker's own
+    sources: np.ndarray  # int8 positions in SOURCES
+
+    @classmethod
+    def empty(cls, rows: int, n: int, dtype: np.dtype) -> "Lists":
+        return cls(np.full((rows, n), -1, np.int32), np.zeros((rows, n), dtype), np.zeros((rows, n), np.int8))
+
+    @classmethod
+    def stacked(cls, blocks: list["Lists"]) -> "Lists":
+        return blocks[0] if len(blocks) == 1 else cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.count_nonzero(self.items >= 0, axis=1)

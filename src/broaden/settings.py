@@ -1,0 +1,102 @@
+"""Everything a call may ask of a list."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from broaden.errors import InputError
+
+MAX_PAGE = 1000
+
+# A paper's own parameter names its method, unless the call names one.
+_IMPLIED = {
+    "cluster_cap": ("method", "clusdiv"),
+    "bound": ("method", "random"),
+    "rank_threshold": ("reach_method", "popularity"),
+    "key": ("reach_method", "popularity"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    n: int = 20
+    variety: float = 0.0
+    reach: float = 0.0
+    method: str = "max-sum"
+    reach_method: str = "exposure"
+    page: int = 1
+    pool: int | None = None  # how many candidates the dials choose from
+    seed: int = 0
+    explain: bool = False
+    repeats: bool | None = None  # whether what a user has seen and liked may be listed; see Barred.seen
+    fallback: bool = True
+
+    # The methods' own parameters, in place of the dials.
+    cluster_cap: int | None = None
+    bound: int | None = None
+    weight: float | None = None
+    min_score: float | None = None
+    rank_threshold: float | None = None
+    key: Any = None
+
+    # Rules.
+    allow: Any = None
+    exclude: Any = None
+    where: Any = None
+    caps: Any = None
+    pin: Any = None
+    fade: Mapping[Any, float] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("n", "pool", "cluster_cap", "bound"):
+            check_number(name, getattr(self, name), Integral, 1, math.inf)
+        check_number("page", self.page, Integral, 1, MAX_PAGE)
+        check_number("seed", self.seed, Integral, 0, 2**63 - 1)
+        check_number("variety", self.variety, Real, 0, 1)
+        check_number("reach", self.reach, Real, 0, 1)
+        check_number("weight", self.weight, Real, 0, 1e6)
+        for name in ("min_score", "rank_threshold"):
+            check_number(name, getattr(self, name), Real, -math.inf, math.inf)
+        for name in ("cluster_cap", "rank_threshold", "key"):
+            kind, method = _IMPLIED[name]
+            if getattr(self, name) is not None and getattr(self, kind) != method:
+                raise InputError(f"{name} belongs to {kind} {method!r}, not to {getattr(self, kind)!r}")
+        if self.weight is not None and self.method in ("clusdiv", "random"):
+            raise InputError(f"method {self.method!r} takes no weight")
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> "Settings":
+        """A call's keywords over stored defaults. `None` stands for a keyword that was not given."""
+        given = {name: value for name, value in options.items() if value is not None}
+        for name in list(given):
+            if name not in NAMES:
+                raise InputError(f"unknown setting {name!r}; choose from {', '.join(NAMES)}")
+            if name in _IMPLIED:
+                given.setdefault(*_IMPLIED[name])
+        return cls(**{**(defaults or {}), **given})
+
+    @property
+    def varies(self) -> bool:
+        if self.method == "random" and self.bound is not None:
+            return True
+        return self.cluster_cap is not None or (self.variety if self.weight is None else self.weight) > 0
+
+    @property
+    def reaches(self) -> bool:
+        return self.reach > 0 or self.rank_threshold is not None
+
+
+NAMES = tuple(field.name for field in fields(Settings))
+
+
+def check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
+    if value is None:
+        return
+    if isinstance(value, bool | np.bool_) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
+        what = "a whole number" if kind is Integral else "a number"
+        limits = "" if low == -math.inf else f" from {low}" + ("" if high == math.inf else f" to {high}")
+        raise InputError(f"{name} must be {what}{limits}, not {value!r}")

@@ -1,0 +1,144 @@
+"""Cosine k-means over the item vectors (Karakaya 2012, section 4.8)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from broaden.compute import kernel, parallel, run_spans, spans
+from broaden.similarity.vectors import ItemVectors
+from broaden.sparse import offsets_of
+from broaden.stored import require_array, require_positions, stored
+
+_ROUNDS = 12
+_SETTLED = 0.005  # the share of items that may still be moving
+_SEED_TRIALS = 16  # candidates for each first centre
+_LANES = 8  # centres are padded to a multiple, so that loops over them vectorise whole
+
+
+@stored("clusters")
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    labels: np.ndarray  # int32, one an item; no cluster is empty
+    similarity: np.ndarray  # float32, clusters × clusters: the mean over all pairs of their items
+
+    @classmethod
+    def of(cls, vectors: ItemVectors, count: int, seed: int) -> "Clusters":
+        """Items with no vector join the first cluster."""
+        known = np.flatnonzero(vectors.known())
+        count = min(count, len(known))
+        if count < 2:
+            return cls(np.zeros(len(vectors), np.int32), np.ones((1, 1), np.float32))
+        labels = np.full(len(vectors), -1, np.int32)
+        labels[_first_centres(vectors, known, count, np.random.default_rng(seed))] = np.arange(count)
+        for _ in range(_ROUNDS):
+            sums = _sums(vectors, labels, count)
+            lengths = np.sqrt(np.einsum("kd,kd->k", sums, sums))
+            closeness = _closeness(vectors, sums / np.maximum(lengths, 1e-9)[:, None])[known]
+            nearest = _nearest_with_none_empty(closeness)
+            moved = np.count_nonzero(labels[known] != nearest)
+            labels[known] = nearest
+            if moved <= _SETTLED * len(known):
+                break
+        means = _sums(vectors, labels, count) / np.bincount(labels[known]).astype(np.float32)[:, None]
+        return cls(np.maximum(labels, 0), np.einsum("ad,bd->ab", means, means))
+
+    def __len__(self) -> int:
+        return len(self.similarity)
+
+    def check(self, size: int) -> None:
+        require_array(self.labels, np.int32, (size,), "clusters")
+        require_array(self.similarity, np.float32, (len(self), len(self)), "clusters")
+        require_positions(self.labels, len(self), "clusters")
+
+
+def _first_centres(
+    vectors: ItemVectors, known: np.ndarray, count: int, rng: np.random.Generator
+) -> list[int]:
+    """k-means++ among a sample, which favours items with much evidence over those that are like nothing."""
+    evidence = vectors.sparse.sizes[known] + 1.0
+    size = min(len(known), _SEED_TRIALS * count)
+    sample = known[np.argsort(rng.exponential(size=len(known)) / evidence)[:size]]
+    few = ItemVectors(vectors.dense[sample], vectors.sparse.take(sample))
+    chosen, nearest = [0], np.full(size, -1.0)
+    for _ in range(count - 1):
+        alone = np.where(np.arange(size) == chosen[-1], 0, -1).astype(np.int32)
+        nearest = np.maximum(nearest, _closeness(few, _sums(few, alone, 1))[:, 0])
+        chances = np.square(1 - nearest) + 1e-12
+        chances[chosen] = 0
+        chosen.append(rng.choice(size, p=chances / chances.sum()))
+    return list(sample[chosen])
+
+
+def _nearest_with_none_empty(closeness: np.ndarray) -> np.ndarray:
+    """An empty cluster takes the worst-placed item that another can spare."""
+    nearest = closeness.argmax(axis=1)
+    sizes = np.bincount(nearest, minlength=closeness.shape[1])
+    for empty in np.flatnonzero(sizes == 0):
+        misfit = np.where(sizes[nearest] > 1, closeness.max(axis=1), np.inf).argmin()
+        sizes[nearest[misfit]] -= 1
+        nearest[misfit], sizes[empty] = empty, 1
+    return nearest
+
+
+def _sums(vectors: ItemVectors, labels: np.ndarray, count: int) -> np.ndarray:
+    """Each cluster's summed vector, dense part first. Label -1 is in no cluster."""
+    sums = np.zeros((count, vectors.dense.shape[1] + vectors.sparse.width), np.float32)
+    half = -(-count // 2) if len(vectors.sparse.values) > 100_000 else count
+    run_spans(_add_members, count, half, vectors.dense, *vectors.sparse.arrays, labels, sums)
+    return sums
+
+
+def _closeness(vectors: ItemVectors, centres: np.ndarray) -> np.ndarray:
+    """Items × centres."""
+    count, split = len(centres), vectors.dense.shape[1]
+    by_column = np.zeros((centres.shape[1], -(-count // _LANES) * _LANES), np.float32)
+    by_column[:, :count] = centres.T
+    closeness = np.zeros((len(vectors), by_column.shape[1]), np.float32)
+    work = offsets_of(vectors.sparse.sizes + split)
+    cuts = [*np.searchsorted(work, [start for start, _ in spans(work[-1], 200_000)]), len(vectors)]
+    arrays = vectors.dense, *vectors.sparse.arrays, by_column, closeness
+    parallel(lambda k: _add_products(int(cuts[k]), int(cuts[k + 1]), *arrays), range(len(cuts) - 1))
+    return closeness[:, :count]
+
+
+@kernel
+def _add_members(
+    first: int,
+    stop: int,
+    dense: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    labels: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    split = dense.shape[1]
+    for item in range(len(labels)):
+        if first <= labels[item] < stop:
+            own = sums[labels[item]]
+            for axis in range(split):
+                own[axis] += dense[item, axis]
+            for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
+                own[np.uint32(split + columns[entry])] += values[entry]
+
+
+@kernel
+def _add_products(
+    start: int,
+    stop: int,
+    dense: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    by_column: np.ndarray,
+    closeness: np.ndarray,
+) -> None:
+    split, width = dense.shape[1], by_column.shape[1]
+    for item in range(start, stop):
+        for axis in range(split):
+            for centre in range(width):
+                closeness[item, centre] += dense[item, axis] * by_column[axis, centre]
+        for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
+            column, value = np.uint32(split + columns[entry]), values[entry]
+            for centre in range(width):
+                closeness[item, centre] += value * by_column[column, centre]

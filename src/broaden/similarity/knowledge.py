@@ -1,0 +1,102 @@
+"""What the variety methods know of the items. Each part is worked out when it is first needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from broaden.data.dataset import Dataset
+from broaden.errors import choose
+from broaden.settings import check_number
+from broaden.similarity.clusters import Clusters
+from broaden.similarity.space import Space
+from broaden.similarity.vectors import SOURCES, ItemVectors, item_vectors
+from broaden.sparse import Sparse
+from broaden.stored import stored
+
+MAX_CLUSTERS = 1000
+
+
+class Knowledge:
+    """Every part has a last, blank item, which stands in for any unknown one."""
+
+    cluster_count: int
+    seed: int
+    pairs: float = np.inf  # about how many similarities will be read
+
+    def vectors(self) -> ItemVectors:
+        raise NotImplementedError
+
+    def given_categories(self) -> Sparse | None:
+        return None
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.of(self.vectors(), self.pairs)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters.of(self.vectors(), self.cluster_count, self.seed)
+
+    @cached_property
+    def categories(self) -> Sparse:
+        """Each item's share in each category, or in each cluster where there are no categories."""
+        given = self.given_categories()
+        if given is not None:
+            return given.scaled(1 / np.maximum(given.sizes, 1))
+        labels = self.clusters.labels
+        return Sparse(
+            np.arange(len(labels) + 1), labels, np.ones(len(labels), np.float32), len(self.clusters)
+        )
+
+    @cached_property
+    def topics(self) -> Space:
+        """Similarity by category where there are categories."""
+        given = self.given_categories()
+        return self.space if given is None else Space.of(ItemVectors.of_sparse(given), pairs=0)
+
+
+@stored("knowledge", lazy=("space", "clusters"))
+@dataclass(eq=False)
+class DataKnowledge(Knowledge):
+    data: Dataset
+    source: str
+    cluster_count: int
+    seed: int
+
+    @classmethod
+    def of(cls, data: Dataset, source: str | None, clusters: int, seed: int) -> "DataKnowledge":
+        """With no `source`: the user's own vectors, or else behaviour, or else categories, or else text."""
+        check_number("clusters", clusters, Integral, 1, MAX_CLUSTERS)
+        check_number("seed", seed, Integral, 0, 2**32 - 1)
+        if source is not None:
+            choose("similarity", source, SOURCES)
+        elif data.catalogue.vectors is not None:
+            source = "vectors"
+        elif len(data.histories.items) or not data.catalogue.table.num_columns:
+            source = "behaviour"
+        elif data.catalogue.has_categories:
+            source = "categories"
+        else:
+            source = "text" if any(data.catalogue.text()) else "behaviour"
+        return cls(data, source, int(clusters), int(seed))
+
+    @property
+    def is_blank(self) -> bool:
+        return self.source == "behaviour" and not len(self.data.histories.items)
+
+    def vectors(self) -> ItemVectors:
+        vectors = item_vectors(self.data, self.source)
+        dense = np.pad(vectors.dense, ((0, 1), (0, 0)))
+        return ItemVectors(dense, vectors.sparse.lengthened(len(dense)), vectors.user_columns)
+
+    def given_categories(self) -> Sparse | None:
+        if not self.data.catalogue.has_categories:
+            return None
+        return self.data.catalogue.groups()[1].lengthened(len(self.data.items) + 1)
+
+    def check(self) -> None:
+        self.data.check()
+        self.space.check(len(self.data.items) + 1)
+        self.clusters.check(len(self.data.items) + 1)

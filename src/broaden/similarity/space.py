@@ -1,0 +1,177 @@
+"""The similarities that the variety kernels read, in a form that suits the catalogue's size."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from broaden.compute import inlined, kernel, run_spans
+from broaden.products import gram, top_products
+from broaden.similarity.vectors import ItemVectors
+from broaden.sparse import Sparse
+from broaden.stored import require, require_array, stored
+
+TABLE_LIMIT = 8500  # items; the table then takes under 300 MB
+_MOST_NEIGHBOURS = 1000
+_SPARE_NEIGHBOURS = 12_000_000  # shared equally among the items, on top of four for each of an item's users
+
+_NO_MATRIX = np.empty((0, 0), np.float32)
+_NO_ROWS = Sparse.empty(0)
+
+Reader = tuple[np.ndarray, ...]
+
+
+@stored("space")
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Either a whole `table`, or the sum of the other three parts, any of which may be empty.
+
+    The last item is a blank that is like nothing, and stands in for any unknown item.
+    """
+
+    table: np.ndarray  # float32, items × items
+    dense: np.ndarray  # float32, items × d
+    features: Sparse  # short rows, such as words and categories
+    neighbours: Sparse  # each item's greatest similarities by behaviour; the rest count as 0
+
+    @classmethod
+    def of(cls, vectors: ItemVectors, pairs: float = np.inf) -> "Space":
+        """`vectors` end with the blank. `pairs` is about how many similarities will be read."""
+        count, sparse = len(vectors), vectors.sparse
+        if count <= TABLE_LIMIT and (
+            vectors.user_columns or (pairs > 2 * count**2 and vectors.known().any())
+        ):
+            return cls(_table(vectors), _NO_MATRIX, _NO_ROWS, _NO_ROWS)
+        neighbours = features = _NO_ROWS
+        if vectors.user_columns:
+            behaviour = sparse.where(sparse.columns < vectors.user_columns)
+            keep = np.minimum(_SPARE_NEIGHBOURS // count + 4 * behaviour.sizes, _MOST_NEIGHBOURS)
+            neighbours = top_products(behaviour, keep)
+        if sparse.width > vectors.user_columns:
+            offsets, columns, values = sparse.where(sparse.columns >= vectors.user_columns).arrays
+            features = Sparse(
+                offsets, columns - vectors.user_columns, values, sparse.width - vectors.user_columns
+            )
+        return cls(_NO_MATRIX, vectors.dense, features, neighbours)
+
+    @classmethod
+    def of_units(cls, units: np.ndarray) -> "Space":
+        return cls(_NO_MATRIX, units, _NO_ROWS, _NO_ROWS)
+
+    def reader(self) -> Reader:
+        """What `similarities` takes. It holds scratch memory, so each thread needs its own."""
+        scratch = np.zeros(max(self.features.width, self.neighbours.width), np.float32)
+        return self.table, self.dense, *self._sparse_arrays, scratch
+
+    @cached_property
+    def _sparse_arrays(self) -> Reader:
+        return *self.features.arrays, *self.neighbours.arrays
+
+    def between(self, items: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The similarities of `items` (rows) to `others` (columns)."""
+        out = np.empty((len(items), len(others)), np.float32)
+        _fill(self.reader(), np.array(items, np.int32), np.array(others, np.int32), out)
+        return out
+
+    def check(self, size: int) -> None:
+        tabled = bool(self.table.size)
+        require_array(self.table, np.float32, (size, size) if tabled else (0, 0), "similarities")
+        require_array(self.dense, np.float32, (0, 0) if tabled else (size, None), "similarities")
+        require(len(self.features) in (0, size) and len(self.neighbours) in (0, size), "similarities")
+        self.features.check(len(self.features), self.features.width, "similarities")
+        self.neighbours.check(len(self.neighbours), len(self.neighbours), "similarities")
+
+
+def _table(vectors: ItemVectors) -> np.ndarray:
+    dense, count = vectors.dense, len(vectors)
+    table = (
+        gram(vectors.sparse.transposed()) if vectors.sparse.width else np.zeros((count, count), np.float32)
+    )
+
+    def add_dense(start: int, stop: int) -> None:
+        table[start:stop] += dense[start:stop] @ dense.T
+
+    if dense.size:
+        run_spans(add_dense, count, 128)
+    return table
+
+
+@inlined
+def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) -> None:
+    """Write the similarity of `item` to each of `others`."""
+    if len(reader[0]):
+        _look_up(reader[0], item, others, out)
+    else:
+        _dense_products(reader[1], item, others, out)
+        if len(reader[2]) > 1:
+            _add_features(reader[2], reader[3], reader[4], reader[8], item, others, out)
+        if len(reader[5]) > 1:
+            _add_neighbours(reader[5], reader[6], reader[7], reader[8], item, others, out)
+
+
+@kernel
+def _fill(reader: Any, items: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(items)):
+        similarities(reader, items[row], others, out[row])
+
+
+@kernel
+def _look_up(table: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(others)):
+        out[k] = table[np.uint32(item), np.uint32(others[k])]
+
+
+@kernel
+def _dense_products(dense: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) -> None:
+    last = len(others) - 1
+    for k in range(0, len(others), 4):  # four sums at once hide each other's latency
+        k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
+        a, b = np.uint32(others[k]), np.uint32(others[np.uint32(k1)])
+        c, d = np.uint32(others[np.uint32(k2)]), np.uint32(others[np.uint32(k3)])
+        sum_a = sum_b = sum_c = sum_d = np.float32(0)
+        for axis in range(dense.shape[1]):
+            value = dense[item, axis]
+            sum_a += value * dense[a, axis]
+            sum_b += value * dense[b, axis]
+            sum_c += value * dense[c, axis]
+            sum_d += value * dense[d, axis]
+        out[k], out[k1], out[k2], out[k3] = sum_a, sum_b, sum_c, sum_d
+
+
+@kernel
+def _add_features(
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scratch: np.ndarray,
+    item: int,
+    others: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for entry in range(offsets[item], offsets[item + 1]):
+        scratch[columns[entry]] = values[entry]
+    for k in range(len(others)):
+        for entry in range(offsets[others[k]], offsets[others[k] + 1]):
+            out[k] += scratch[columns[entry]] * values[entry]
+    for entry in range(offsets[item], offsets[item + 1]):
+        scratch[columns[entry]] = 0
+
+
+@kernel
+def _add_neighbours(
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scratch: np.ndarray,
+    item: int,
+    others: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    own, strengths = columns[offsets[item] : offsets[item + 1]], values[offsets[item] : offsets[item + 1]]
+    for entry in range(len(own)):
+        scratch[np.uint32(own[entry])] = strengths[entry]
+    for k in range(len(others)):
+        out[k] += scratch[np.uint32(others[k])]
+    for entry in range(len(own)):
+        scratch[np.uint32(own[entry])] = 0

@@ -1,0 +1,17 @@
+"""The variety methods by name. Each chooses which of a pool's candidates go together."""
+
+from broaden.variety import calibrated, clusdiv, dpp, greedy, max_sum, mmr, profile, quadratic, random, topic
+from broaden.variety.job import Method
+
+METHODS: dict[str, Method] = {
+    "max-sum": Method(max_sum.select),
+    "mmr": Method(mmr.select),
+    "dpp": Method(dpp.select),
+    "calibrated": Method(calibrated.select, needs="categories", reads_histories=True),
+    "clusdiv": Method(clusdiv.select, needs="clusters", whole_catalogue=True),
+    "greedy": Method(greedy.select),
+    "topic": Method(topic.select, needs="topics"),
+    "quadratic": Method(quadratic.select),
+    "profile": Method(profile.select, reads_histories=True),
+    "random": Method(random.select, needs=None),
+}

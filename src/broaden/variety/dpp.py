@@ -1,0 +1,57 @@
+"""`dpp`: greedy MAP of a determinantal point process, by incremental Cholesky (Chen, Zhang & Zhou 2018).
+
+    gain = relevance + w · ln(the squared distance from the span of those taken)
+
+Once the similarities' rank runs out, every distance is at its floor and relevance fills the list.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from broaden.compute import inlined, kernel
+from broaden.memory import require_memory
+from broaden.pool import Pool
+from broaden.similarity.space import similarities
+from broaden.variety.job import Job
+from broaden.variety.loop import pick_greedily, run
+
+_FLOOR = np.float32(1e-4)  # what is left below this is rounding error
+
+
+def select(pool: Pool, job: Job) -> np.ndarray:
+    shape = job.n, pool.items.shape[1]
+    if shape[0] * shape[1] > 10**7:
+        require_memory(4 * shape[0] * shape[1], "dpp with a list and a pool this long", "use max-sum or mmr")
+    weight = job.weight(0.06 / job.similarity_spread**2 + 1)
+    return run(_select, pool, job, job.knowledge.space.reader(), weight, np.empty(shape, np.float32))
+
+
+@inlined
+def _gains(
+    state: Any, row: int, step: int, last: int, items: Any, relevance: Any, work: Any, gains: Any
+) -> None:
+    """Gains are kept as exp(gain / w), which spares a logarithm for each candidate at each step."""
+    reader, weight, factor = state
+    left, quality = work[0], work[1]
+    if step == 0:
+        for k in range(len(items)):
+            left[k], quality[k] = 1, np.exp((relevance[k] - relevance[0]) / weight + 80)
+    else:
+        newest = factor[step - 1]
+        similarities(reader, items[last], items, newest)
+        for earlier in range(step - 1):
+            overlap = factor[earlier, last]
+            for k in range(len(items)):
+                newest[k] -= overlap * factor[earlier, k]
+        scaling = np.float32(1 / np.sqrt(left[last]) if left[last] > _FLOOR else 0)
+        for k in range(len(items)):
+            newest[k] = min(max(newest[k] * scaling, np.float32(-1)), np.float32(1))
+            left[k] = max(left[k] - newest[k] * newest[k], _FLOOR)
+    for k in range(len(items)):
+        gains[k] = quality[k] * left[k]
+
+
+@kernel
+def _select(task: Any, state: Any) -> None:
+    pick_greedily(task, state, _gains)

@@ -1,0 +1,35 @@
+"""`mmr`: maximal marginal relevance (Carbonell & Goldstein 1998).
+
+gain = relevance − w · the greatest similarity to those taken
+"""
+
+from typing import Any
+
+import numpy as np
+
+from broaden.compute import inlined, kernel
+from broaden.pool import Pool
+from broaden.similarity.space import similarities
+from broaden.variety.job import Job
+from broaden.variety.loop import pick_greedily, run
+
+
+def select(pool: Pool, job: Job) -> np.ndarray:
+    return run(_select, pool, job, job.knowledge.space.reader(), job.similarity_weight(1.5))
+
+
+@inlined
+def _gains(
+    state: Any, row: int, step: int, last: int, items: Any, relevance: Any, work: Any, gains: Any
+) -> None:
+    reader, weight = state[0], np.float32(state[1])
+    if step:
+        similarities(reader, items[last], items, gains)
+    for k in range(len(items)):
+        work[0, k] = max(work[0, k], gains[k]) if step else np.float32(-1)
+        gains[k] = relevance[k] - weight * work[0, k]
+
+
+@kernel
+def _select(task: Any, state: Any) -> None:
+    pick_greedily(task, state, _gains)
