@@ -49,14 +49,14 @@ class Als(Predictor):
         seed: int,
         factors: int = 64,
         rounds: int = 15,
-        regularisation: float = 30.0,
-        confidence: float = 3.0,
+        regularisation: float | None = None,
+        confidence: float | None = None,
     ) -> Self:
         factors, rounds = whole("factors", factors, 1, MOST_FACTORS), whole("rounds", rounds, 1)
-        penalty, confidence = number("regularisation", regularisation, True), number("confidence", confidence)
         by_user = data.histories.preferences().where(data.histories.weights != 0)
         require_memory(8 * factors * (len(by_user) + by_user.width), "als", "use fewer factors")
         by_item = by_user.transposed()
+        penalty, confidence = _settings(by_user, by_item, regularisation, confidence)
         users, items = (_equations(rows, penalty, confidence, False) for rows in (by_user, by_item))
         y = random_factors(by_item.sizes > 0, factors, _FIRST_SIZE, np.random.default_rng(seed))
         x = aligned_zeros(len(by_user), factors)
@@ -122,6 +122,23 @@ class Als(Predictor):
         require_array(self.spectrum, np.float32, (width,), "factors")
         require(len(self.user_factors) in (0, n_users) and (self.spectrum > 0).all(), "factors")
         require(self.regularisation >= 0 and self.confidence >= 0, "factors")
+
+
+def _settings(
+    by_user: Sparse, by_item: Sparse, regularisation: float | None, confidence: float | None
+) -> tuple[float, float]:
+    """λ and α as given, or else by rules that were chosen on validation data."""
+    entries, users, items = (
+        max(np.count_nonzero(a), 1) for a in (by_user.values, by_user.sizes, by_item.sizes)
+    )
+    mean_weight = float(np.abs(by_user.values).sum(dtype=np.float64)) / entries or 1.0
+    if confidence is None:  # the sparser the data, the more the unseen pairs outweigh a liking
+        confidence = 0.35 * (users * items / entries) ** 0.5 / mean_weight
+    confidence = number("confidence", confidence)
+    if regularisation is None:  # a share of the largest singular value that chance alone would give
+        noise = (entries / users) ** 0.5 + (entries / items) ** 0.5
+        regularisation = 0.6 * noise * (1 + confidence * mean_weight)
+    return number("regularisation", regularisation, True), confidence
 
 
 def _equations(weights: Sparse, regularisation: float, confidence: float, per_liking: bool) -> Equations:

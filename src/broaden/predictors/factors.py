@@ -123,7 +123,7 @@ def _add_entries(
     vector: np.ndarray,
     image: np.ndarray,
 ) -> None:
-    """Add Σ (value·y·vector − target)·y to `image`, four entries at a time so that their latencies overlap."""
+    """Add Σ (value·y·vector − target)·y to `image`. Four entries at a time hide each other's latency."""
     share = np.float32(less_targets)
     for a in range(first, last, 4):
         b, c, d = min(a + 1, last - 1), min(a + 2, last - 1), min(a + 3, last - 1)

@@ -22,6 +22,7 @@ from broaden.stored import require, require_array, stored
 _MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
 _ROWS_A_TASK = 64
 _TILE = 512
+_POPULARITY_POWER = 0.25  # similar ratings alone would lead from a click to items that few people like
 _TABLE_CELLS_A_LIKING = 32  # on data this dense, a passing table is the faster way to the links
 _NO_TABLE = np.empty((0, 0), np.float32)
 
@@ -157,7 +158,8 @@ class ItemKnn(ScalePredictor):
     def _affinity(self, preferences: Sparse) -> Scores:
         """The weighted mean of an item's similarities to the history."""
         if self.scale.has_ratings:
-            return Scores.dense(self._sums(shares(preferences), _MOST_ITEMS, True)[0])
+            similarities = self._sums(shares(preferences), _MOST_ITEMS, True)[0]
+            return Scores.dense(similarities * self.scale.popularity**_POPULARITY_POWER)
         return spread(shares(preferences), self.links)
 
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:

@@ -30,30 +30,36 @@ class RatingScale:
     mean: float
     deviation: float
     counts: np.ndarray  # int32: each item's ratings, or its likings on data without ratings
+    popularity: np.ndarray  # float32: each item's likings, as a share of the most liked item's
     min_support: int
 
     @classmethod
     def of(cls, rated: Sparse, histories: Histories, min_support: int | None) -> Self:
         if not len(rated.values):
             return cls.of_likings(np.bincount(histories.liked().columns, minlength=rated.width), min_support)
-        values = rated.values
-        counts = np.bincount(rated.columns, minlength=rated.width)
+        values, counts = rated.values, np.bincount(rated.columns, minlength=rated.width)
+        likings = np.bincount(histories.items, histories.weights.clip(0, 1), rated.width)
         outline = values.min(), values.max(), values.mean(dtype=np.float64), values.std(dtype=np.float64)
-        return cls.of_ratings(*map(float, outline), counts=counts, min_support=min_support)
+        return cls.of_ratings(*map(float, outline), counts=counts, min_support=min_support, likings=likings)
 
     @classmethod
-    def of_ratings(cls, *outline: float, counts: np.ndarray, min_support: int | None) -> Self:
+    def of_ratings(
+        cls, *outline: float, counts: np.ndarray, min_support: int | None, likings: np.ndarray | None = None
+    ) -> Self:
         """From the lowest, highest and mean rating and their standard deviation."""
         lowest, highest, mean, deviation = outline
         if min_support is None:
             min_support = int(np.clip(counts.max() // 10, 1, _USUAL_SUPPORT))
+        popularity = _shares_of_most(counts if likings is None else likings)
         support = whole("min_support", min_support, 0)
-        return cls(True, lowest, highest, mean, deviation or 1.0, counts.astype(np.int32), support)
+        return cls(
+            True, lowest, highest, mean, deviation or 1.0, counts.astype(np.int32), popularity, support
+        )
 
     @classmethod
     def of_likings(cls, counts: np.ndarray, min_support: int | None) -> Self:
         support = whole("min_support", 1 if min_support is None else min_support, 0)
-        return cls(False, 0.0, 1.0, 0.0, 1.0, counts.astype(np.int32), support)
+        return cls(False, 0.0, 1.0, 0.0, 1.0, counts.astype(np.int32), _shares_of_most(counts), support)
 
     @property
     def headroom(self) -> float:
@@ -78,8 +84,13 @@ class RatingScale:
 
     def check(self, n_items: int) -> None:
         require_array(self.counts, np.int32, (n_items,), "rating counts")
+        require_array(self.popularity, np.float32, (n_items,), "rating counts")
         outline = [self.lowest, self.highest, self.mean, self.deviation]
         require(np.isfinite(outline).all() and self.deviation > 0, "ratings")
+
+
+def _shares_of_most(counts: np.ndarray) -> np.ndarray:
+    return (counts / (counts.max() or 1)).astype(np.float32)
 
 
 class ScalePredictor(RatingPredictor):

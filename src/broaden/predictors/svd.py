@@ -24,6 +24,7 @@ _RATINGS_A_BLOCK = 50_000
 _MOST_STRIPES = 16
 _FOLD_IN_PRIOR = 3.0  # holds a short history's factors near zero
 _UNSEEN_A_LIKING = 3
+_SHARPNESS = 2.0  # how much a click's direction counts against popularity
 
 
 @stored("svd")
@@ -47,7 +48,7 @@ class Svd(ScalePredictor):
         factors: int = 100,
         epochs: int = 20,
         learning_rate: float = 0.015,
-        regularisation: float = 0.05,
+        regularisation: float = 0.04,
         min_support: int | None = None,
     ) -> Self:
         factors, epochs = whole("factors", factors, 1, MOST_FACTORS), whole("epochs", epochs, 1)
@@ -97,26 +98,24 @@ class Svd(ScalePredictor):
             self.item_factors, prior
         )
 
+    def _directions(self, items: np.ndarray | slice) -> np.ndarray:
+        return _unit_rows(self.item_factors[items, :-1])
+
     @cached_property
-    def _directions(self) -> np.ndarray:
-        tastes = self.item_factors[:, :-1]
-        return tastes / np.linalg.norm(tastes, axis=1, keepdims=True).clip(1e-12)
+    def _direction_table(self) -> FactorTable:
+        return FactorTable.of(_SHARPNESS * self._directions(slice(None)), -_SHARPNESS)
 
     def _affinity(self, preferences: Sparse) -> Scores:
-        """The cosine of an item's factors with the sum of the likings', discounted for rare items."""
-        profiles = np.zeros((len(preferences), self._directions.shape[1]), np.float32)
-        np.add.at(
-            profiles,
-            row_numbers(preferences.offsets),
-            self._directions[preferences.columns] * preferences.values[:, None],
-        )
-        profiles /= np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-12)
-        return Scores.dense(self._discounted_directions.scores(profiles))
-
-    @cached_property
-    def _discounted_directions(self) -> FactorTable:
-        discounts = np.sqrt(self.scale.counts / max(self.scale.counts.max(), 1), dtype=np.float32)
-        return FactorTable.of(self._directions * discounts[:, None])
+        """Popularity × exp(2 (cosine − 1)), the cosine being between an item's factors and the history's."""
+        profiles = np.zeros((len(preferences), self.item_factors.shape[1] - 1), np.float32)
+        weighted = self._directions(preferences.columns) * preferences.values[:, None]
+        filled = preferences.sizes > 0
+        profiles[filled] = np.add.reduceat(weighted, preferences.offsets[:-1][filled])
+        affinities = self._direction_table.scores(_unit_rows(profiles))
+        np.exp(affinities, out=affinities)
+        affinities *= self.scale.popularity
+        affinities[~profiles.any(axis=1)] = 0
+        return Scores.dense(affinities)
 
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"regularisation": self.regularisation * factor} for factor in (0.5, 2)]
@@ -127,6 +126,10 @@ class Svd(ScalePredictor):
         require_array(self.user_factors, np.float32, (n_users, self.item_factors.shape[1]), "factors")
         require_array(self.item_biases, np.float32, (n_items,), "factors")
         require(self.item_factors.shape[1] > 1 and self.regularisation >= 0, "factors")
+
+
+def _unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
 def _against_unseen(preferences: Sparse, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

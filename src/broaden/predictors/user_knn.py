@@ -16,6 +16,7 @@ from broaden.sparse import Sparse
 from broaden.stored import stored
 
 _LEAST_NEIGHBOURS = 3  # behind a listed item's rating
+_MORE_FOR_CLICKS = 4  # these neighbours serve all items, where each rating has k of its own
 _SAME = 1 - 1e-5
 
 
@@ -85,10 +86,12 @@ class UserKnn(ScalePredictor):
         return centres[:, None] + spreads[:, None] * sums / (masses + (masses == 0)), counts < least
 
     def _affinity(self, preferences: Sparse) -> Scores:
-        """The share of the k most similar users who like each item, weighted by similarity."""
+        """The share of the 4k most similar users who like each item, weighted by similarity."""
         cosines = spread(preferences.unit_rows(), self._likers)
         cosines.values[cosines.values > _SAME] = 0  # someone with the same history has nothing to add
-        return spread(shares(nearest(cosines, self.options.k, len(self.likings))), self.likings)
+        return spread(
+            shares(nearest(cosines, _MORE_FOR_CLICKS * self.options.k, len(self.likings))), self.likings
+        )
 
     def alternatives(self) -> list[dict[str, Any]]:
         return self.options.alternatives()
