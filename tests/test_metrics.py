@@ -71,7 +71,7 @@ def test_diversity_by_hand_leaves_out_items_without_a_vector():
     assert found.ild == approx([2 / 3, 1, 0, np.nan], nan_ok=True)
     assert found.min_distance == approx([0, 1, 0, np.nan], nan_ok=True)
     assert distances.to_catalogue() == approx([0.5, 0.5, 1, np.nan], nan_ok=True)
-    assert metrics.z_diversity(found.ild[:2], distances) == approx([0, 0.5**0.5], abs=1e-6)
+    assert metrics.z_diversity(found.ild[:2], *distances.over_all_pairs()) == approx([0, 0.5**0.5], abs=1e-6)
 
 
 @pytest.mark.parametrize(("density", "dimensions", "users"), [(0.5, 0, 3), (0.03, 0, 400), (0.2, 3, 400)])

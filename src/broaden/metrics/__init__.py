@@ -5,7 +5,7 @@ Per-user metrics give one float a user, NaN for a user they cannot judge.
 
 from broaden.metrics.accuracy import Hits, half_life_utility, precision_in_top_n
 from broaden.metrics.distance import Distances, Diversity, z_diversity
-from broaden.metrics.exposure import coverage, entropy, evenness, exposure_counts, exposure_curve
+from broaden.metrics.exposure import coverage, entropy, evenness, exposure_counts, exposure_curve, overlap
 from broaden.metrics.intervals import (
     Comparison,
     Estimate,
@@ -46,6 +46,7 @@ __all__ = [
     "in_popular_list",
     "list_mean",
     "long_tail",
+    "overlap",
     "per_slot",
     "precision_in_top_n",
     "rating_decisions",

@@ -33,7 +33,7 @@ class Hits:
         return self._judged(2 * self.found.sum(axis=1) / (self.found.shape[1] + self.wanted))
 
     def hit_rate(self) -> np.ndarray:
-        return self._judged(self.found.any(axis=1))
+        return self._judged(self.found.sum(axis=1) > 0)
 
     def ndcg(self) -> np.ndarray:
         """The ideal list has min(N, relevant) hits."""

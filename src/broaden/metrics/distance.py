@@ -32,7 +32,9 @@ class Distances:
     def __init__(self, sparse: Sparse, dense: np.ndarray | None = None, by_feature: Sparse | None = None):
         self._by_item = sparse
         self._by_feature = sparse.transposed() if by_feature is None else by_feature
-        self._dense = np.require(np.empty((len(sparse), 0)) if dense is None else dense, np.float32, "CW")
+        self._dense = np.require(
+            np.empty((len(sparse), 0)) if dense is None else dense, np.float32, ["C", "W"]
+        )
         squares = sparse.row_sums(np.square(sparse.values)) + np.square(self._dense).sum(axis=1)
         self.known = squares > 0
         self._scales = np.nan_to_num(ratio(1, np.sqrt(squares)))
@@ -121,9 +123,8 @@ class Distances:
         return sums.reshape(lists.shape), nearest.reshape(lists.shape)
 
 
-def z_diversity(ild: np.ndarray, distances: Distances) -> np.ndarray:
-    """How many SDs of d a list's ild lies above that of two random items."""
-    mean, spread = distances.over_all_pairs()
+def z_diversity(ild: np.ndarray, mean: float, spread: float) -> np.ndarray:
+    """How many SDs a list's ild lies above the mean distance, both from `Distances.over_all_pairs`."""
     return ratio(ild - mean, spread)
 
 

@@ -33,3 +33,8 @@ def exposure_curve(counts: np.ndarray, points: int = 200) -> tuple[np.ndarray, n
     taken = np.append(0, np.cumsum(np.sort(counts)[::-1]))
     items = np.unique(np.round(np.linspace(0, 1, points) ** 2 * len(counts)).astype(int))
     return items / len(counts), ratio(taken[items], taken[-1])
+
+
+def overlap(counts: np.ndarray, n_lists: int) -> float:
+    """The share of one list that another user's list shows too, on average."""
+    return float(ratio((counts * (counts - 1.0)).sum(), counts.sum() * (n_lists - 1)))

@@ -89,7 +89,7 @@ def compare(before: np.ndarray, after: np.ndarray) -> Comparison:
     )
 
 
-def at_loss(accuracy: np.ndarray, values: np.ndarray, loss: float) -> np.ndarray:
+def at_loss(accuracy: np.ndarray, values: np.ndarray, loss: float | np.ndarray) -> np.ndarray:
     """The highest of `values` on a dial's curve while accuracy stays within `loss` (0.02 is 2%) of the first.
 
     Axis 0 follows the dial from the plain lists, and straight lines join its steps. Resamples may follow.

@@ -1,12 +1,14 @@
 """How well predicted ratings match true ones."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from broaden.metrics.slots import ratio
 
 
 def rating_errors(
-    predicted: np.ndarray, actual: np.ndarray, scale: tuple[float, float] | None = None
+    predicted: np.ndarray, actual: np.ndarray, scale: Sequence[float] | None = None
 ) -> dict[str, float]:
     """MAE and RMSE; given the scale's (lowest, highest), also each over the scale's range."""
     errors = np.asarray(predicted, np.float64) - actual

@@ -13,7 +13,7 @@ def as_codes(lists: np.ndarray, n_items: int) -> np.ndarray:
     """The lists in the one layout that kernels take, refused if they would go out of bounds."""
     if lists.size and (lists.max() >= n_items or lists.min() < -1):
         raise InputError(f"lists must hold item codes below {n_items}, or -1 for an empty slot")
-    return np.require(lists, np.int32, "CW")
+    return np.require(lists, np.int32, ["C", "W"])
 
 
 def ratio(top: Any, bottom: Any) -> np.ndarray:

@@ -1,0 +1,197 @@
+"""`audit`: measure anyone's lists against the history that they were made from."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from broaden import metrics
+from broaden.data.dataset import Dataset
+from broaden.data.frames import kind_of
+from broaden.data.histories import Histories
+from broaden.data.ids import Ids
+from broaden.data.interactions import read_against, read_dataset, split_options
+from broaden.data.lists import UserLists, read_lists
+from broaden.errors import InputError
+from broaden.evaluation.tables import Row, table_of_users, with_interval, without_nan
+from broaden.evaluation.tally import Tally, group_sums, groups_of
+from broaden.evaluation.yardstick import ItemValues, Yardstick, catalogue_metrics
+from broaden.metrics.slots import look_up, ratio
+from broaden.progress import notes
+from broaden.sparse import row_numbers
+
+TOP = 10
+HeldOut = tuple[Ids, Histories]
+
+
+class Audit(dict[str, Any]):
+    """A flat mapping of figures, `None` where one cannot be measured, with what dominates the lists."""
+
+    def __init__(self, figures: Row, top_items: list[Row], top_categories: list[Row]) -> None:
+        super().__init__(without_nan(figures))
+        self.top_items, self.top_categories = top_items, top_categories
+        self._per_user: Callable[[], Any] = lambda: None
+
+    @property
+    def per_user(self) -> Any:
+        """A table of each user's metrics; `None` for an audit that was merged from tallies."""
+        return self._per_user()
+
+
+def audit(
+    lists: Any,
+    history: Any,
+    held_out: Any = None,
+    items: Any = None,
+    *,
+    n: int | None = None,
+    value: ItemValues | None = None,
+    full: bool = False,
+    new_items: bool = False,
+    **options: Any,
+) -> Audit:
+    """How samey `lists` are, how much of the catalogue they show and, given `held_out`, how accurate.
+
+    `n` cuts the lists; `value` is an item column or a mapping, and adds held-out value; `full` adds the
+    slower and rarer metrics; `new_items` accepts listed items that neither `history` nor `items` knows.
+    `options` say how to read the interactions, as for `fit`.
+    """
+    reading, unknown = split_options(options)
+    if unknown:
+        raise InputError(f"audit has no option {next(iter(unknown))!r}")
+    if value is not None and held_out is None:
+        raise InputError("value counts what the hits are worth, so it needs held-out interactions")
+    data = read_dataset(history, items, None, reading)
+    listed = read_lists(lists, data.items, n, reading, new_items)
+    auditor = Auditor(data.with_items(listed.items), value, full)
+    truth = None if held_out is None else read_against(held_out, auditor.data, reading)
+    values, tally = auditor.measure(listed, truth)
+    result, kind = auditor.summary(tally, listed.codes.shape[1], truth is not None), kind_of(lists)
+    result._per_user = lambda: table_of_users(listed.users.values, values, kind)
+    return result
+
+
+class Auditor:
+    """Tallies any part of the users, and sums the total up. It can be pickled and sent to other machines."""
+
+    def __init__(self, data: Dataset, value: ItemValues | None = None, full: bool = False) -> None:
+        self.data, self.yardstick = data, Yardstick(data, value, full)
+
+    def tally(self, lists: UserLists, held_out: HeldOut | None = None) -> Tally:
+        """A user's list and held-out rows must come in the same part, and all parts need the same `n`."""
+        return self.measure(lists, held_out)[1]
+
+    def measure(self, lists: UserLists, held_out: HeldOut | None) -> tuple[dict[str, np.ndarray], Tally]:
+        """Each user's metrics, and their tally."""
+        codes, groups = lists.codes, groups_of(lists.users)
+        seen = self.data.histories.take(self.data.users.encode(lists.users.values))
+        lengths = (codes >= 0).sum(axis=1)
+        counts = Counter(
+            lists=len(codes),
+            short=int((lengths < codes.shape[1]).sum()),
+            strangers=int((seen.sizes == 0).sum()),
+        )
+        sums = {"seen": group_sums(groups, (look_up(codes, seen.preferences()) >= 0).sum(axis=1), lengths)}
+        relevant = None
+        if held_out is not None:
+            rows = held_out[0].encode(lists.users.values)
+            truth = held_out[1].take(rows)
+            relevant = truth.preferences().where(self.data.feedback.relevant(truth))
+            counts.update(
+                in_common=int((rows >= 0).sum()),
+                unlisted=len(held_out[0]) - int((rows >= 0).sum()),
+                judged=int((relevant.sizes > 0).sum()),
+                held_out=len(truth.items),
+                held_out_known=int((truth.items < seen.n_items).sum()),
+                held_out_seen=_shared_entries(truth, seen),
+            )
+            if self.yardstick.full and truth.ratings is not None and (scale := self.data.feedback.scale):
+                utility = metrics.half_life_utility(codes, truth.rated(), neutral=sum(scale) / 2)
+                sums["half_life_utility"] = group_sums(groups, *utility)
+        values = {name: one[0] for name, one in self.yardstick.measure(codes[None], seen, relevant).items()}
+        sums = {name: group_sums(groups, one) for name, one in values.items()} | sums
+        return values, Tally(sums, metrics.exposure_counts(codes, len(self.data.items)), counts)
+
+    def summary(self, tally: Tally, n: int, held_out: bool = False) -> Audit:
+        """Refuse what would give a wrong number, note what was left out, and work the figures out."""
+        self._check(tally, n, held_out)
+        figures: Row = {"users": tally.counts["lists"], "n": n, "items": len(tally.shown), "ndcg": None}
+        if held_out:
+            figures["users_judged"] = tally.counts["judged"]
+        for name in tally.sums:
+            figures |= with_interval(name, tally.resampled(name))
+        figures |= catalogue_metrics(tally.shown, tally.counts["lists"])
+        top_items, top_categories = self._top_items(tally), self._top_categories(tally)
+        figures |= {"top_item": top_items[0]["item"], "top_item_share": top_items[0]["lists"]}
+        if top_categories:
+            top = top_categories[0]
+            figures |= {"top_category": top["category"], "top_category_share": top["slots"]}
+        return Audit(figures, top_items, top_categories)
+
+    def _check(self, tally: Tally, n: int, held_out: bool) -> None:
+        counts = tally.counts
+        if not tally.shown.any():
+            raise InputError("there are no lists to audit")
+        if held_out and not counts["in_common"]:
+            raise InputError(
+                "the lists and the held-out data have no user in common; do they use the same ids?"
+            )
+        if held_out and not counts["held_out_known"]:
+            raise InputError(
+                "the held-out data and the history have no item in common; do they use the same ids?"
+            )
+        if held_out and not counts["judged"]:
+            raise InputError(
+                "no user with a list liked a held-out item; like_from sets the rating that counts"
+            )
+        counts = counts + Counter(
+            unjudged=counts["lists"] - counts["judged"] if held_out else 0,
+            vectorless=int(tally.shown[~self.yardstick.distances.known].astype(bool).sum()),
+        )
+        for name, text in _NOTES.items():
+            if counts[name]:
+                notes.warning(f"{text.format(n=n)}: {counts[name]:,}")
+
+    def _top_items(self, tally: Tally) -> list[Row]:
+        top = np.argsort(-tally.shown, kind="stable")[: min(TOP, np.count_nonzero(tally.shown))]
+        titles = self.data.catalogue.titles(top) or [""] * len(top)
+        shares = (tally.shown[top] / tally.counts["lists"]).tolist()
+        rows = zip(self.data.items.plain(top), titles, shares, strict=True)
+        return [{"item": item, "title": title, "lists": share} for item, title, share in rows]
+
+    def _top_categories(self, tally: Tally) -> list[Row]:
+        """Each category's share of the slots, the history and the catalogue. An item may have several."""
+        if not self.data.catalogue.has_categories:
+            return []
+        labels, members = self.data.catalogue.groups()
+        items = row_numbers(members.offsets)
+        weights = {
+            "slots": tally.shown,
+            "history": self.yardstick.popularity,
+            "catalogue": np.ones(len(members)),
+        }
+        shares = {
+            name: ratio(np.bincount(members.columns, weight[items], len(labels)), weight.sum())
+            for name, weight in weights.items()
+        }
+        return [
+            {"category": labels[label]} | {name: float(share[label]) for name, share in shares.items()}
+            for label in np.argsort(-shares["slots"], kind="stable")[:TOP]
+        ]
+
+
+_NOTES = {
+    "short": "lists shorter than {n}, whose empty slots count as misses",
+    "strangers": "users with a list but no history",
+    "vectorless": "listed items with no ratings or likings, left out of distances",
+    "unjudged": "users with a list but no liked held-out item, left out of accuracy",
+    "unlisted": "held-out users with no list, left out of accuracy",
+    "held_out_seen": "held-out items that are in their user's history too, which only a repeat can hit",
+}
+
+
+def _shared_entries(held_out: Histories, seen: Histories) -> int:
+    width = np.int64(max(held_out.n_items, seen.n_items))
+    wanted, known = (row_numbers(one.offsets) * width + one.items for one in (held_out, seen))
+    return int((np.append(known, -1)[np.searchsorted(known, wanted)] == wanted).sum())

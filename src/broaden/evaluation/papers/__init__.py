@@ -1,0 +1,1 @@
+"""The experiments of the two papers that broaden starts from, rerun on the real data."""

@@ -1,0 +1,88 @@
+"""The thesis's figures A.1 to A.33 under its own numbers, and the second paper's threshold curve."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from broaden.evaluation.charts import COLOURS, PLAIN, Axis, Series, bin_edges, chart, histogram
+from broaden.evaluation.papers.thesis import Run, Sweep
+from broaden.metrics import Estimate
+
+_METRICS = {"recall": "recall", "ild": "diversity", "novelty": "novelty"}
+_SIZE = {"width": 350, "height": 170}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    section: str
+    svg: Markup
+
+
+def thesis_figures(studies: list[list[Run]]) -> list[Figure]:
+    """`studies` holds each data set's runs, one a predictor."""
+    figures: list[Figure] = []
+
+    def add(section: str, title: str, series: list[Series], x: Axis, y: Axis) -> None:
+        name = f"A.{len(figures) + 1}"
+        figures.append(Figure(name, section, chart(f"{name}  {title}", series, x, y, **_SIZE)))
+
+    def add_curves(section: str, method: str, runs: list[Run], x: Axis) -> None:
+        for metric, label in _METRICS.items():
+            series = [
+                _curve(run.predictor, getattr(run, method), metric, colour)
+                for run, colour in zip(runs, COLOURS, strict=False)
+            ]
+            add(section, f"{runs[0].study.title}, {method}: {label}", series, x, Axis(label))
+
+    for runs in studies:
+        caps = runs[0].study.histogram_caps
+        add_curves("ClusDiv against its cap", "clusdiv", runs, Axis("cap th", ticks=sorted(caps)))
+    for runs in studies:
+        study = runs[0].study
+        edges = bin_edges(np.concatenate([run.clusdiv.user_ild for run in runs]), 30)
+        panels = {
+            cap: [
+                histogram(run.predictor, run.clusdiv.user_ild[run.clusdiv.steps.index(cap)], edges, colour)
+                for run, colour in zip(runs, COLOURS, strict=False)
+            ]
+            for cap in study.histogram_caps
+        }
+        tallest = max(series.y.max() for panel in panels.values() for series in panel)
+        for cap, series in panels.items():
+            y = Axis("share of users", "{:.0%}", (0, tallest))
+            add("Diversity, user by user", f"{study.title}, th = {cap}", series, Axis("diversity"), y)
+    for runs in studies:
+        bounds = runs[0].random.steps
+        ticks = [
+            bounds[0],
+            *(tick for tick in (20, 50, 100, 300, 1000) if bounds[0] < tick < bounds[-1] / 1.6),
+        ]
+        add_curves(
+            "Random against its bound", "random", runs, Axis("bound B", ticks=[*ticks, bounds[-1]], log=True)
+        )
+    return figures
+
+
+def _curve(label: str, sweep: Sweep, metric: str, colour: str) -> Series:
+    estimates = [Estimate.of(step) for step in getattr(sweep, metric)]
+    intervals = np.array([(one.low, one.high) for one in estimates])
+    return Series(label, sweep.steps, [one.value for one in estimates], colour, y_interval=intervals)
+
+
+def threshold_figure(found: dict[str, Any]) -> Figure:
+    curve, printed = found["curve"], found["table"][2:]
+    standard = printed[0]
+
+    def columns(rows: list[dict[str, Any]], prefix: str = "") -> tuple[list[float], list[float]]:
+        return [row[f"{prefix}precision"] for row in rows], [row[f"{prefix}items"] for row in rows]
+
+    series = [
+        Series("T_R from 3.5 (left) to 4.9", *columns(curve), colour=COLOURS[0]),
+        Series("standard ranking", *columns([standard]), colour=PLAIN, style="points"),
+        Series("printed", *columns(printed, "printed_"), colour=COLOURS[1], style="points"),
+    ]
+    x, y = Axis("precision-in-top-5", "{:.0%}"), Axis("different items listed")
+    return Figure("threshold", "", chart("Ranking by popularity above T_R", series, x, y, height=200))

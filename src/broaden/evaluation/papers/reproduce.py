@@ -1,0 +1,64 @@
+"""`reproduce`: run both papers' experiments and write printed and obtained values side by side."""
+
+import json
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from broaden.data.named import load_dataset
+from broaden.errors import InputError
+from broaden.evaluation.pages import render, write_text
+from broaden.evaluation.papers.claims import CLAIMS, judge
+from broaden.evaluation.papers.datasets import STUDIES, Study
+from broaden.evaluation.papers.figures import thesis_figures, threshold_figure
+from broaden.evaluation.papers.thesis import PREDICTORS, Run, describe, run_study
+from broaden.evaluation.papers.threshold import run_thresholds
+from broaden.evaluation.tables import without_nan
+from broaden.progress import track
+from broaden.sparse import Sparse
+
+
+def reproduce(data: str | Path | None, output: str | Path) -> dict[str, Any]:
+    """Write report.html, results.json and figures/ into `output`, and return the results.
+
+    `data` is the folder of the data sets; with `None` they are downloaded into the cache.
+    """
+    ratings = {study.source: load_dataset(study.source, data).histories.rated() for study in STUDIES}
+    return run_papers(STUDIES, ratings, Path(output))
+
+
+def run_papers(studies: list[Study], ratings: dict[str, Sparse], output: Path) -> dict[str, Any]:
+    try:
+        (output / "figures").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write into {output}: {error.strerror}") from None
+    prepared = {study.title: study.prepare(ratings[study.source]) for study in studies}
+    runs = [
+        run_study(study, prepared[study.title], predictor)
+        for study, predictor in track(list(product(studies, PREDICTORS)), "Running the thesis's experiments")
+    ]
+    results: dict[str, Any] = {
+        "data_sets": [
+            {"data": study.title, "printed": study.printed, "obtained": describe(prepared[study.title])}
+            for study in studies
+        ],
+        "claims": [judge(claim, runs) for claim in CLAIMS],
+        "runs": [_values(run) for run in runs],
+        "second_paper": run_thresholds(ratings["ml-1m"]),
+    }
+    figures = thesis_figures([[run for run in runs if run.study is study] for study in studies])
+    threshold = threshold_figure(results["second_paper"])
+    for figure in [*figures, threshold]:
+        write_text(output / "figures" / f"{figure.name}.svg", figure.svg)
+    write_text(output / "results.json", json.dumps(without_nan(results), indent=1))
+    write_text(output / "report.html", render("papers.html", **results, figures=figures, threshold=threshold))
+    return results
+
+
+def _values(run: Run) -> dict[str, Any]:
+    """The numbers behind a run's curves."""
+    values: dict[str, Any] = {"data": run.study.title, "predictor": run.predictor, "cases": run.cases}
+    for method, sweep in (("clusdiv", run.clusdiv), ("random", run.random)):
+        curves = {name: getattr(sweep, name)[:, 0].tolist() for name in ("recall", "ild", "novelty")}
+        values[method] = {"steps": sweep.steps} | curves
+    return values

@@ -1,0 +1,79 @@
+"""Karakaya 2012, section 4: ClusDiv against bounded random selection, under three predictors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from broaden import metrics
+from broaden.data.dataset import Dataset
+from broaden.evaluation.papers.datasets import Study
+from broaden.evaluation.protocols import PROTOCOLS, Trial, full_lists, sampled_hits
+from broaden.evaluation.splits import random_split
+from broaden.metrics.slots import ratio
+from broaden.model import fit
+from broaden.settings import Settings
+
+_KNN = {"measure": "cosine", "normalisation": "mean"}
+PREDICTORS: dict[str, dict[str, Any]] = {"item-knn": _KNN, "user-knn": _KNN, "svd": {}}
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One method from the plain lists on. Metrics are steps × (all users, then each resample)."""
+
+    steps: list[int]  # the cap th, or the bound B
+    recall: np.ndarray
+    ild: np.ndarray
+    novelty: np.ndarray
+    user_ild: np.ndarray  # steps × users
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    study: Study
+    predictor: str
+    cases: int  # the high held-out ratings that recall counts
+    clusdiv: Sweep
+    random: Sweep
+
+
+def describe(data: Dataset) -> dict[str, float]:
+    """A data set's column in Tables 4.1 and 4.2."""
+    mean, spread = metrics.Distances.of_behaviour(data.histories).over_all_pairs()
+    return {"users": len(data.users), "items": len(data.items), "mean": mean, "sd": spread}
+
+
+def run_study(study: Study, data: Dataset, predictor: str) -> Run:
+    """Diversity and novelty are those of every user's list from the whole catalogue, on the first split."""
+    caps = list(range(study.n, 0, -1))
+    bounds = [study.n, *(bound for bound in study.bounds if bound < len(data.items)), len(data.items)]
+    hits, cases = np.zeros((len(caps) + len(bounds), len(data.users))), np.zeros(len(data.users))
+    for seed in range(study.repeats):
+        trial = _trial(study, data, predictor, seed)
+        settings: list[Settings] = [
+            *(trial.model.settings(n=study.n, method="clusdiv", cluster_cap=cap) for cap in caps),
+            *(trial.model.settings(n=study.n, method="random", bound=bound, seed=seed) for bound in bounds),
+        ]
+        hits += sampled_hits(trial, settings)
+        cases += trial.relevant.sizes
+        if not seed:
+            stack, distances = full_lists(trial, settings), metrics.Distances.of_behaviour(trial.seen)
+
+    user_ild, remoteness = distances.within(stack).ild, distances.to_catalogue()
+    user_novelty = np.stack([metrics.list_mean(metrics.per_slot(lists, remoteness)) for lists in stack])
+    recall = ratio(metrics.resampled_means(hits), metrics.resampled_means(cases))
+    measured = recall, metrics.resampled_means(user_ild), metrics.resampled_means(user_novelty), user_ild
+    clusdiv = Sweep(caps, *(values[: len(caps)] for values in measured))
+    random = Sweep(bounds, *(values[len(caps) :] for values in measured))
+    return Run(study, predictor, int(cases.sum()), clusdiv, random)
+
+
+def _trial(study: Study, data: Dataset, predictor: str, seed: int) -> Trial:
+    split = random_split(data, PROTOCOLS["sampled"].held_out, seed)
+    # The thesis ranks every item, however few ratings it has.
+    options = PREDICTORS[predictor] | {"min_support": 0}
+    model = fit(
+        split.train, predictor=predictor, similarity="behaviour", seed=seed, clusters=study.n, **options
+    )
+    return Trial(model, split.train.histories, split.held_out, split.relevant, seed)

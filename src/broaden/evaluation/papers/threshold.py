@@ -1,0 +1,72 @@
+"""Punyavathi & Jyothi: ranking by popularity above a threshold, on MovieLens 1M."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from broaden import metrics
+from broaden.evaluation.papers.claims import FAILED, HELD
+from broaden.evaluation.papers.datasets import active_users, dataset_of, often_rated_items
+from broaden.evaluation.protocols import PROTOCOLS, Trial, rank_held_out
+from broaden.evaluation.splits import random_split
+from broaden.model import fit
+from broaden.sparse import Sparse
+
+HIGH = 3.5
+THRESHOLDS = [round(HIGH + step / 10, 1) for step in range(15)]
+PRINTED = {
+    "top 1, most popular": (0.82, 49),
+    "top 1, long tail": (0.68, 695),
+    "top 5, standard": (0.90, 350),
+    "top 5, popularity, T_R = 3.5": (0.69, 1400),
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    precision: float
+    items: int
+
+
+def run_thresholds(ratings: Sparse) -> dict[str, Any]:
+    """The paper's printed points beside ours, its threshold curve and its two claims."""
+    ratings = ratings.where(often_rated_items(ratings, 100))
+    data = dataset_of(ratings.where(active_users(ratings, 100)), HIGH)
+    split = random_split(data, PROTOCOLS["held-out"].held_out)
+    model = fit(split.train, predictor="item-knn", k=50, measure="cosine", min_support=0)
+    trial = Trial(model, split.train.histories, split.held_out, split.relevant)
+
+    def measure(n: int, *choices: dict[str, Any]) -> list[Point]:
+        fixed = {"n": n, "min_score": HIGH, "reach_method": "popularity"}
+        outcome = rank_held_out(trial, [model.settings(**fixed, **choice) for choice in choices])
+        return [
+            Point(
+                metrics.precision_in_top_n(lists, split.held_out.rated(), HIGH),
+                int(np.count_nonzero(metrics.exposure_counts(lists, len(data.items)))),
+            )
+            for lists in outcome.lists
+        ]
+
+    head, tail = measure(1, {"rank_threshold": HIGH, "key": "-popularity"}, {"rank_threshold": HIGH})
+    standard, *curve = measure(5, {}, *({"rank_threshold": threshold} for threshold in THRESHOLDS))
+    obtained = zip(PRINTED.items(), (head, tail, standard, curve[0]), strict=True)
+    low, high = curve[0], curve[-1]
+    return {
+        "table": [
+            {"figure": name, "printed_precision": precision, "printed_items": items} | vars(point)
+            for (name, (precision, items)), point in obtained
+        ],
+        "curve": [{"threshold": at} | vars(point) for at, point in zip(THRESHOLDS, curve, strict=True)],
+        "claims": [
+            _claim("Long-tail items are less accurate than popular ones, and more diverse", head, tail),
+            _claim("Ranking by popularity trades precision for diversity", standard, low),
+            _claim("A higher threshold T_R is less accurate and more diverse", low, high),
+        ],
+    }
+
+
+def _claim(statement: str, before: Point, after: Point) -> dict[str, str]:
+    held = after.precision < before.precision and after.items > before.items
+    figures = f"{before.precision:.1%} and {before.items:,} items → {after.precision:.1%} and {after.items:,}"
+    return {"claim": statement, "verdict": HELD if held else FAILED, "figures": figures}

@@ -1,0 +1,135 @@
+"""Which candidates a user's list is drawn from, and what then counts as its accuracy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from broaden import metrics
+from broaden.compute import parallel, spans
+from broaden.data.histories import Histories
+from broaden.model import Model
+from broaden.scores import Scores
+from broaden.sparse import Sparse, offsets_of, row_numbers
+
+DECOYS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A model fitted on the training side, and the users to try it on."""
+
+    model: Model
+    seen: Histories
+    held_out: Histories
+    relevant: Sparse
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Accuracy is Σ earned / Σ chances over the users."""
+
+    lists: np.ndarray  # settings × users × N
+    earned: np.ndarray  # settings × users
+    chances: np.ndarray
+
+
+def full_lists(trial: Trial, settings: Sequence[Any]) -> np.ndarray:
+    return np.stack([lists.items for lists in trial.model.sweep(trial.seen, list(settings))])
+
+
+def rank_catalogue(trial: Trial, settings: Sequence[Any]) -> Outcome:
+    """Every unseen item is a candidate; accuracy is nDCG."""
+    stack = full_lists(trial, settings)
+    ndcg = np.stack([metrics.Hits.of(lists, trial.relevant).ndcg() for lists in stack])
+    return Outcome(stack, np.nan_to_num(ndcg), ~np.isnan(ndcg))
+
+
+def rank_among_decoys(trial: Trial, settings: Sequence[Any]) -> Outcome:
+    """Accuracy is sampled recall; diversity is still that of lists from the whole catalogue."""
+    hits = sampled_hits(trial, settings)
+    return Outcome(full_lists(trial, settings), hits, np.broadcast_to(trial.relevant.sizes, hits.shape))
+
+
+def rank_held_out(trial: Trial, settings: Sequence[Any]) -> Outcome:
+    """Each user's own held-out items are the candidates; accuracy is precision-in-top-N."""
+
+    def candidates(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        block = trial.held_out.span(start, stop)
+        return np.arange(stop - start), block.offsets, block.items
+
+    stack = _rank_candidates(trial, settings, candidates)
+    earned = np.stack([metrics.Hits.of(lists, trial.relevant).found.sum(axis=1) for lists in stack])
+    return Outcome(stack, earned, (stack >= 0).sum(axis=2))
+
+
+def sampled_hits(trial: Trial, settings: Sequence[Any]) -> np.ndarray:
+    """Per setting and user, how many relevant items get listed when each competes with DECOYS unrated ones.
+
+    This is the protocol of Cremonesi, Koren & Turrin 2010. A small catalogue gives all its unrated items.
+    """
+    users = np.flatnonzero(trial.relevant.sizes)
+    cases = Trial(trial.model, trial.seen.take(users), trial.held_out.take(users), trial.relevant.take(users))
+    n_items = trial.seen.n_items
+
+    def candidates(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rng, rows, pools = np.random.default_rng([trial.seed, start]), [], []
+        for user in range(start, stop):
+            rated = np.append(
+                cases.seen.span(user, user + 1).items, cases.held_out.span(user, user + 1).items
+            )
+            for target in cases.relevant.columns[slice(*cases.relevant.offsets[user : user + 2])]:
+                drawn = rng.choice(n_items, min(n_items, DECOYS + len(rated)), replace=False)
+                # Shuffled, so that a tie in score favours neither the target nor the decoys.
+                pools.append(rng.permutation(np.append(drawn[~np.isin(drawn, rated)][:DECOYS], target)))
+                rows.append(user - start)
+        return np.array(rows), offsets_of(np.array([len(pool) for pool in pools])), np.concatenate(pools)
+
+    if not len(users):
+        return np.zeros((len(settings), len(trial.seen)))
+    found = (_rank_candidates(cases, settings, candidates) == cases.relevant.columns[:, None]).any(axis=2)
+    owners = row_numbers(trial.relevant.offsets)
+    return np.stack([np.bincount(owners, hits, len(trial.seen)) for hits in found])
+
+
+def _rank_candidates(
+    trial: Trial,
+    settings: Sequence[Any],
+    candidates: Callable[[int, int], tuple[np.ndarray, np.ndarray, np.ndarray]],
+) -> np.ndarray:
+    """`candidates` gives a span of users' pools: the user of each within the span, offsets and items."""
+    model, n_items = trial.model, trial.seen.n_items
+    settings = [replace(setting, fallback=False) for setting in settings]
+
+    def work(span: tuple[int, int]) -> np.ndarray:
+        block = trial.seen.span(*span)
+        rows, offsets, items = candidates(*span)
+        values = model.predictor.score(block).matrix(n_items)[rows[row_numbers(offsets)], items]
+        scores = Scores(offsets, values, items.astype(np.int32))
+        return np.stack([lists.items for lists in model.road.sweep(scores, block.take(rows), settings)])
+
+    return np.concatenate(parallel(work, spans(len(trial.seen), model.predictor.block_size(n_items))), axis=1)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    run: Callable[[Trial, Sequence[Any]], Outcome]
+    accuracy: str  # what the figure is called
+    held_out: float  # the share that is held out unless the user says
+    description: str
+
+
+PROTOCOLS = {
+    "full": Protocol(rank_catalogue, "nDCG", 0.2, "Each list was drawn from the whole catalogue."),
+    "sampled": Protocol(
+        rank_among_decoys,
+        "sampled recall",
+        0.014,
+        f"For accuracy, each liked held-out item competed with up to {DECOYS} unrated ones.",
+    ),
+    "held-out": Protocol(
+        rank_held_out, "precision-in-top-N", 0.4, "Each list was drawn from the user's own held-out items."
+    ),
+}

@@ -1,0 +1,170 @@
+"""What `evaluate` found, as tables, comparisons and a report."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from broaden import metrics
+from broaden.data.dataset import Dataset
+from broaden.errors import InputError, choose
+from broaden.evaluation.splits import Split
+from broaden.evaluation.tables import Row, table_of_rows, table_of_users, with_interval
+from broaden.evaluation.yardstick import catalogue_metrics
+from broaden.metrics.slots import ratio
+
+LOSSES = (0.0, 0.01, 0.02, 0.05, 0.1)
+DIVERSITIES = ("ild", "category_ild", "min_distance", "evenness", "coverage")
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A method along its dial, or one of each kind with both dials at the same value."""
+
+    method: str | None
+    reach_method: str | None
+    dials: tuple[float, ...]
+
+    @property
+    def name(self) -> str:
+        return "+".join(filter(None, (self.method, self.reach_method)))
+
+    @property
+    def dial(self) -> str:
+        return "reach" if not self.method else "both" if self.reach_method else "variety"
+
+    def settings(self) -> list[dict[str, Any]]:
+        return [
+            ({"method": self.method, "variety": dial} if self.method else {})
+            | ({"reach_method": self.reach_method, "reach": dial} if self.reach_method else {})
+            for dial in self.dials
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One split's results. Setting 0 is the plain top N, and each curve's steps follow in order."""
+
+    split: Split
+    users: np.ndarray
+    values: dict[str, np.ndarray]  # settings × users; accuracy is Σ "earned" / Σ "chances"
+    counts: np.ndarray  # settings × items: how many lists show the item
+    examples: np.ndarray  # settings × the first few users × N
+    rating_accuracy: dict[str, float]
+
+
+class Evaluation:
+    """Tables come in the kind of frame that went in. With k-fold, a user's folds are averaged."""
+
+    def __init__(
+        self, data: Dataset, curves: list[Curve], folds: list[Measured], about: dict[str, Any], kind: str
+    ) -> None:
+        self.data, self.curves, self.folds, self._kind = data, curves, folds, kind
+        self.users = np.unique(np.concatenate([fold.users for fold in folds]))
+        self.about: dict[str, Any] = about | {"users": len(self.users), "items": len(data.items)}
+        self.rating_accuracy = _mean_of([fold.rating_accuracy for fold in folds])
+        self.values = {name: self._over_folds(name) for name in folds[0].values}
+        earned, chances = self.values.pop("earned"), self.values.pop("chances")
+        accuracy = ratio(metrics.resampled_means(earned), metrics.resampled_means(chances))
+        if not accuracy[0, 0] > 0:
+            raise InputError("the plain lists found no held-out item, so there is no accuracy to trade")
+        # Each metric as settings × (all users, then each resample). Resampling would bias the catalogue's.
+        self.resampled = {name: metrics.resampled_means(values) for name, values in self.values.items()}
+        self.resampled = {"accuracy": accuracy, "loss": 1 - ratio(accuracy, accuracy[0])} | self.resampled
+        self.values = {"accuracy": ratio(earned, chances)} | self.values
+        self.catalogue = [
+            _mean_of([catalogue_metrics(fold.counts[setting], len(fold.users)) for fold in folds])
+            for setting in range(len(accuracy))
+        ]
+
+    @property
+    def table(self) -> Any:
+        """For each method, diversity at 0, 1, 2, 5 and 10% loss of accuracy."""
+        return table_of_rows(self.trade_off, self._kind)
+
+    @property
+    def sweep(self) -> Any:
+        """Every metric at every setting."""
+        return table_of_rows(self.points, self._kind)
+
+    def per_user(self, method: str = "plain", at: float = 0) -> Any:
+        """Each user's metrics with `method` at the dial value `at`."""
+        setting = self.setting(method, at)
+        values = {name: values[setting] for name, values in self.values.items()}
+        return table_of_users(self.data.users.take(self.users), values, self._kind)
+
+    def compare(
+        self, method: str, at: float, metric: str = "ild", against: tuple[str, float] = ("plain", 0)
+    ) -> metrics.Comparison:
+        """A paired comparison of two settings on a per-user metric."""
+        values = choose("metric", metric, self.values)
+        return metrics.compare(values[self.setting(*against)], values[self.setting(method, at)])
+
+    def report(self, path: str | Path) -> None:
+        """Write one HTML page that works offline."""
+        from broaden.evaluation.report import write_report
+
+        write_report(self, path)
+
+    def steps(self, curve: Curve) -> list[int]:
+        """The settings along a curve, from the plain lists on."""
+        first = 1 + sum(len(earlier.dials) for earlier in self.curves[: self.curves.index(curve)])
+        return [0, *range(first, first + len(curve.dials))]
+
+    def setting(self, method: str, at: float) -> int:
+        if method == "plain":
+            return 0
+        curve = choose("method", method, {curve.name: curve for curve in self.curves})
+        matches = np.flatnonzero(np.isclose([0, *curve.dials], at, atol=1e-3))
+        if not len(matches):
+            raise InputError(f"{method} was measured at {', '.join(f'{dial:g}' for dial in curve.dials)}")
+        return self.steps(curve)[matches[0]]
+
+    @cached_property
+    def points(self) -> list[Row]:
+        """The rows of `sweep`, by setting."""
+        rows: list[Row] = [{"dial": "none", "method": "plain", "at": 0.0}]
+        rows += [{"dial": one.dial, "method": one.name, "at": at} for one in self.curves for at in one.dials]
+        for setting, row in enumerate(rows):
+            for name, resampled in self.resampled.items():
+                row |= with_interval(name, resampled[setting])
+            ild = self.resampled["ild"]
+            row |= with_interval("ild_gain", ratio(ild[setting], ild[0]) - 1) | self.catalogue[setting]
+        return rows
+
+    @cached_property
+    def trade_off(self) -> list[Row]:
+        """The rows of `table`."""
+        diversities = self.resampled | {
+            name: np.array([[row[name]] for row in self.catalogue]) for name in self.catalogue[0]
+        }
+        rows = []
+        for curve in self.curves:
+            steps = self.steps(curve)
+            accuracy = self.resampled["accuracy"][steps]
+            for loss in LOSSES:
+                at = float(metrics.at_loss(accuracy[:, 0], np.array([0, *curve.dials]), loss))
+                row: Row = {"dial": curve.dial, "method": curve.name, "loss": loss, "at": at}
+                for name in filter(diversities.__contains__, DIVERSITIES):
+                    values = diversities[name][steps]
+                    reached = metrics.at_loss(accuracy, values, loss)
+                    row[name] = float(reached[0])
+                    row |= with_interval(f"{name}_gain", ratio(reached, values[0]) - 1)
+                rows.append(row)
+        return rows
+
+    def _over_folds(self, name: str) -> np.ndarray:
+        sums, counts = np.zeros((2, len(self.folds[0].counts), len(self.users)))
+        for fold in self.folds:
+            values, places = fold.values[name].astype(np.float64), np.searchsorted(self.users, fold.users)
+            sums[:, places] += np.nan_to_num(values)
+            counts[:, places] += ~np.isnan(values)
+        return ratio(sums, counts)
+
+
+def _mean_of(rows: list[dict[str, float]]) -> dict[str, float]:
+    if len(rows) == 1:
+        return rows[0]
+    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}

@@ -1,0 +1,159 @@
+"""`evaluate`: fit on one side of a split, score once, and measure every method along its dial."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from broaden import metrics, reach, variety
+from broaden.data.frames import kind_of
+from broaden.data.interactions import read_dataset, split_options
+from broaden.errors import InputError, choose
+from broaden.evaluation.protocols import PROTOCOLS, Protocol, Trial
+from broaden.evaluation.results import Curve, Evaluation, Measured
+from broaden.evaluation.splits import Split, make_splits
+from broaden.evaluation.yardstick import ItemValues, Yardstick
+from broaden.model import Model, fit
+from broaden.predictors.base import RatingPredictor
+from broaden.progress import notes, track
+from broaden.settings import Settings
+from broaden.sparse import row_numbers
+
+USERS = 10_000
+MOST_STEPS = 100
+_COMPARED_METHODS = ("mmr", "clusdiv", "random")
+_EXAMPLE_USERS = 500
+_SLOTS_AT_ONCE = 30_000_000
+
+
+def evaluate(
+    interactions: Any,
+    predictor: str | None = None,
+    items: Any = None,
+    vectors: Any = None,
+    *,
+    methods: str | Iterable[str] | None = None,
+    reach_methods: str | Iterable[str] | None = None,
+    steps: int | Sequence[float] = 10,
+    split: str = "random",
+    held_out: float | None = None,
+    folds: int = 5,
+    protocol: str = "full",
+    users: int | None = USERS,
+    value: ItemValues | None = None,
+    full: bool = False,
+    seed: int = 0,
+    **options: Any,
+) -> Evaluation:
+    """Measure what each dial buys and costs on held-out interactions.
+
+    `methods` and `reach_methods` name what to sweep ("all" for every one), in `steps` even steps or at the
+    given dial values. `users` caps how many are measured; `None` takes everyone. With `value`, accuracy
+    is held-out value. `options` are those of `fit`, and list settings such as `n` and `pool`.
+    """
+    chosen = choose("protocol", protocol, PROTOCOLS)
+    if users is not None and users < 1:
+        raise InputError(f"users must be at least 1, not {users}")
+    if value is not None and protocol != "full":
+        raise InputError("value counts hits in the whole catalogue, so it needs the full protocol")
+    reading, options = split_options(options)
+    shared = {field.name: options.pop(field.name) for field in fields(Settings) if field.name in options}
+    if swept := sorted(shared.keys() & {"method", "reach_method", "variety", "reach"}):
+        raise InputError(f"evaluate sweeps {swept[0]} itself; choose with methods, reach_methods and steps")
+    curves = _curves(methods, reach_methods, _dial_values(steps))
+    data = read_dataset(interactions, items, vectors, reading)
+    share = chosen.held_out if held_out is None else held_out
+
+    results: list[Measured] = []
+    for part in make_splits(data, split, share, folds, seed):
+        measured_users, everyone = part.users(users, seed), len(part.users())
+        if len(measured_users) < everyone and not results:
+            notes.info(f"measuring a random {users:,} of {everyone:,} users; coverage is that of their lists")
+        model = fit(part.train, predictor=predictor, seed=seed, **options)
+        settings = [
+            model.settings(**shared, **dials, seed=seed)
+            for dials in [{}, *(step for curve in curves for step in curve.settings())]
+        ]
+        yardstick = Yardstick(part.train, value, full)
+        results.append(_measure(model, part, measured_users, settings, chosen, yardstick, seed))
+    about = {
+        "predictor": model.predictor.name,
+        "n": settings[0].n,
+        "split": split,
+        "held_out": {"k-fold": 1 / folds, "leave-last-out": None}.get(split, share),
+        "protocol": protocol,
+        "accuracy": chosen.accuracy if value is None else "held-out value",
+        "sampled": len(measured_users) < everyone,
+    }
+    return Evaluation(data, curves, results, about, kind_of(interactions))
+
+
+def _dial_values(steps: int | Sequence[float]) -> tuple[float, ...]:
+    if not 1 <= (steps if isinstance(steps, int) else len(steps)) <= MOST_STEPS:
+        raise InputError(f"steps must be from 1 to {MOST_STEPS}, or that many dial values")
+    if isinstance(steps, int):
+        return tuple(step / steps for step in range(1, steps + 1))
+    if not all(0 <= step <= 1 for step in steps) or not any(steps):
+        raise InputError("steps must be dial values from 0 to 1, and not only 0")
+    return tuple(sorted({float(step) for step in steps} - {0}))
+
+
+def _curves(
+    methods: str | Iterable[str] | None, reach_methods: str | Iterable[str] | None, dials: tuple[float, ...]
+) -> list[Curve]:
+    """Naming methods sweeps only those. The first method of each dial is also tried together."""
+    if methods is None and reach_methods is None:
+        methods = [Settings().method, *_COMPARED_METHODS]
+        reach_methods = [Settings().reach_method, *reach.METHODS]
+    varieties = _names("method", methods, variety.METHODS)
+    reaches = _names("reach method", reach_methods, reach.METHODS)
+    if not varieties and not reaches:
+        raise InputError("name at least one method or reach method to sweep")
+    curves = [Curve(name, None, dials) for name in varieties] + [Curve(None, name, dials) for name in reaches]
+    return curves + ([Curve(varieties[0], reaches[0], dials)] if varieties and reaches else [])
+
+
+def _names(kind: str, given: str | Iterable[str] | None, registry: Mapping[str, Any]) -> list[str]:
+    names = [given] if isinstance(given, str) else list(given or ())
+    if "all" in names:
+        return list(registry)
+    for name in names:
+        choose(kind, name, registry)
+    return list(dict.fromkeys(names))
+
+
+def _measure(
+    model: Model,
+    split: Split,
+    users: np.ndarray,
+    settings: list[Settings],
+    protocol: Protocol,
+    yardstick: Yardstick,
+    seed: int,
+) -> Measured:
+    n_items = len(split.train.items)
+    counts = np.zeros((len(settings), n_items), np.int32)
+    parts = []
+    examples = None
+    batches = np.array_split(users, -(-len(users) * len(settings) * settings[0].n // _SLOTS_AT_ONCE))
+    for batch in track([batch for batch in batches if len(batch)], "Sweeping the dials"):
+        seen, relevant = split.train.histories.take(batch), split.relevant.take(batch)
+        outcome = protocol.run(Trial(model, seen, split.held_out.take(batch), relevant, seed), settings)
+        found = yardstick.measure(outcome.lists, seen, relevant)
+        parts.append(found | {"earned": found.get("value", outcome.earned), "chances": outcome.chances})
+        counts += np.stack([metrics.exposure_counts(lists, n_items) for lists in outcome.lists])
+        examples = outcome.lists[:, :_EXAMPLE_USERS].copy() if examples is None else examples
+    values = {name: np.concatenate([part[name] for part in parts], axis=1) for name in parts[0]}
+    return Measured(split, users, values, counts, np.asarray(examples), _rating_accuracy(model, split, users))
+
+
+def _rating_accuracy(model: Model, split: Split, users: np.ndarray) -> dict[str, float]:
+    """A rating predictor's errors on the held-out ratings; no dial changes them."""
+    ratings, feedback = split.held_out.take(users).rated(), split.train.feedback
+    if not isinstance(model.predictor, RatingPredictor) or not len(ratings.values):
+        return {}
+    seen = split.train.histories.take(users)
+    predicted = model.predictor.predict(seen, row_numbers(ratings.offsets), ratings.columns)
+    decisions = metrics.rating_decisions(predicted, ratings.values, feedback.like_from)
+    return metrics.rating_errors(predicted, ratings.values, feedback.scale) | decisions

@@ -1,0 +1,34 @@
+"""Results as tables, in the kind of frame that the user brought."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from broaden.data.arrow import from_numpy
+from broaden.data.frames import convert
+from broaden.metrics import Estimate
+
+Row = dict[str, Any]
+
+
+def with_interval(name: str, resampled: np.ndarray) -> Row:
+    estimate = Estimate.of(resampled)
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+
+
+def without_nan(value: Any) -> Any:
+    """JSON has no NaN, so what could not be measured becomes `None`, at any depth."""
+    if isinstance(value, dict):
+        return {name: without_nan(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [without_nan(part) for part in value]
+    return None if isinstance(value, float) and np.isnan(value) else value
+
+
+def table_of_rows(rows: list[Row], kind: str) -> Any:
+    return convert(pa.Table.from_pylist(without_nan(rows)), kind)
+
+
+def table_of_users(users: pa.Array, values: dict[str, np.ndarray], kind: str) -> Any:
+    return convert(pa.table({"user": users} | {name: from_numpy(one) for name, one in values.items()}), kind)
