@@ -45,6 +45,7 @@ def audit(
     held_out: Any = None,
     items: Any = None,
     *,
+    vectors: Any = None,
     n: int | None = None,
     value: ItemValues | None = None,
     full: bool = False,
@@ -62,7 +63,7 @@ def audit(
         raise InputError(f"audit has no option {next(iter(unknown))!r}")
     if value is not None and held_out is None:
         raise InputError("value counts what the hits are worth, so it needs held-out interactions")
-    data = read_dataset(history, items, None, reading)
+    data = read_dataset(history, items, vectors, reading)
     listed = read_lists(lists, data.items, n, reading, new_items)
     auditor = Auditor(data.with_items(listed.items), value, full)
     truth = None if held_out is None else read_against(held_out, auditor.data, reading)

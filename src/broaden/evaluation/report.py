@@ -21,6 +21,7 @@ _CURVES = {
     "coverage": ("Share of the catalogue shown", Axis("coverage", "{:.0%}")),
     "evenness": ("How evenly items are shown", Axis("evenness (1 − Gini)")),
     "category_ild": ("Variety of categories", Axis("mean distance by category")),
+    "vector_ild": ("Variety by your own vectors", Axis("mean distance by vector")),
     "min_distance": ("The two most alike items in a list", Axis("smallest distance")),
     "novelty": ("How little known the items are", Axis("novelty, in bits")),
 }

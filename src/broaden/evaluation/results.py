@@ -16,7 +16,7 @@ from broaden.evaluation.yardstick import catalogue_metrics
 from broaden.metrics.slots import ratio
 
 LOSSES = (0.0, 0.01, 0.02, 0.05, 0.1)
-DIVERSITIES = ("ild", "category_ild", "min_distance", "evenness", "coverage")
+DIVERSITIES = ("ild", "category_ild", "vector_ild", "min_distance", "evenness", "coverage")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """`evaluate`: fit on one side of a split, score once, and measure every method along its dial."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from broaden.evaluation.yardstick import ItemValues, Yardstick
 from broaden.model import Model, fit
 from broaden.predictors.base import RatingPredictor
 from broaden.progress import notes, track
-from broaden.settings import Settings
+from broaden.settings import NAMES, Settings
 from broaden.sparse import row_numbers
 
 USERS = 10_000
@@ -30,9 +29,9 @@ _SLOTS_AT_ONCE = 30_000_000
 def evaluate(
     interactions: Any,
     predictor: str | None = None,
+    *,
     items: Any = None,
     vectors: Any = None,
-    *,
     methods: str | Iterable[str] | None = None,
     reach_methods: str | Iterable[str] | None = None,
     steps: int | Sequence[float] = 10,
@@ -58,7 +57,7 @@ def evaluate(
     if value is not None and protocol != "full":
         raise InputError("value counts hits in the whole catalogue, so it needs the full protocol")
     reading, options = split_options(options)
-    shared = {field.name: options.pop(field.name) for field in fields(Settings) if field.name in options}
+    shared = {name: options.pop(name) for name in NAMES if name in options and name != "repeats"}
     if swept := sorted(shared.keys() & {"method", "reach_method", "variety", "reach"}):
         raise InputError(f"evaluate sweeps {swept[0]} itself; choose with methods, reach_methods and steps")
     curves = _curves(methods, reach_methods, _dial_values(steps))

@@ -20,9 +20,13 @@ class Yardstick:
 
     def __init__(self, data: Dataset, value: ItemValues | None = None, full: bool = False) -> None:
         self.distances = metrics.Distances.of_behaviour(data.histories)
-        self.category_distances = None
+        self._content: dict[str, metrics.Distances] = {}
         if data.catalogue.has_categories:
-            self.category_distances = metrics.Distances(data.catalogue.groups()[1])
+            self._content["category_ild"] = metrics.Distances(data.catalogue.groups()[1])
+        if data.catalogue.vectors is not None:
+            self._content["vector_ild"] = metrics.Distances(
+                Sparse.empty(len(data.items)), data.catalogue.vectors
+            )
         self.popularity, n_users = metrics.audience(data.histories)
         self.values = None if value is None else item_values(data, value)
         self.full = full
@@ -41,8 +45,7 @@ class Yardstick:
         found = {name: np.stack([one[name] for one in each]) for name in each[0]}
         diversity = self.distances.within(stack)
         found |= {"ild": diversity.ild, "min_distance": diversity.min_distance}
-        if self.category_distances:
-            found["category_ild"] = self.category_distances.within(stack).ild
+        found |= {name: distances.within(stack).ild for name, distances in self._content.items()}
         if self.full:
             found["z_diversity"] = metrics.z_diversity(diversity.ild, *self._all_pairs)
         return found

@@ -72,7 +72,7 @@ def run_study(study: Study, data: Dataset, predictor: str) -> Run:
 def _trial(study: Study, data: Dataset, predictor: str, seed: int) -> Trial:
     split = random_split(data, PROTOCOLS["sampled"].held_out, seed)
     # The thesis ranks every item, however few ratings it has.
-    options = PREDICTORS[predictor] | {"min_support": 0}
+    options: dict[str, Any] = PREDICTORS[predictor] | {"min_support": 0}
     model = fit(
         split.train, predictor=predictor, similarity="behaviour", seed=seed, clusters=study.n, **options
     )

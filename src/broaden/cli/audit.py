@@ -1,0 +1,123 @@
+"""`broaden audit`."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from broaden.cli.options import check_output, given, item_options, reading_options, score_option
+from broaden.cli.output import emit, show_table
+
+if TYPE_CHECKING:
+    from broaden.evaluation.audit import Audit
+
+# Under each heading: the figure, its format, and what it says.
+_SECTIONS = {
+    "Variety within a list": [
+        ("ild", ".3f", "mean distance between items, 0 to 1"),
+        ("min_distance", ".3f", "between the two most alike"),
+        ("category_ild", ".3f", "mean distance by category"),
+        ("vector_ild", ".3f", "mean distance by your own vectors"),
+        ("z_diversity", "+.2f", "SDs above two random items"),
+    ],
+    "Reach across the catalogue": [
+        ("coverage", ".1%", "of the items are shown at all"),
+        ("evenness", ".3f", "1 if all are shown equally often"),
+        ("overlap", ".1%", "of a list is in another user's too"),
+        ("long_tail", ".1%", "of slots go beyond the top 20% of items"),
+        ("entropy", ".2f", "of the shown item, in bits"),
+    ],
+    "Novelty": [
+        ("novelty", ".2f", "bits; higher is less well known"),
+        ("unseen_novelty", ".1%", "of users have not met a listed item"),
+        ("catalogue_distance", ".3f", "from all other items"),
+        ("history_distance", ".3f", "from the user's own likings"),
+        ("seen", ".1%", "of slots repeat the user's history"),
+    ],
+    "Accuracy": [
+        ("ndcg", ".4f", "hits, weighted by rank, 0 to 1"),
+        ("precision", ".2%", "of slots are hits"),
+        ("recall", ".2%", "of liked held-out items are listed"),
+        ("f1", ".2%", "precision and recall together"),
+        ("hit_rate", ".1%", "of users get a hit"),
+        ("serendipity", ".2%", "of slots beyond the most popular are hits"),
+        ("value", ",.2f", "of a user's hits, summed"),
+        ("auc", ".3f", "unlisted items tie below the list"),
+        ("half_life_utility", ".3f", "of the best possible"),
+    ],
+}
+
+
+@click.command()
+@click.argument("lists")
+@click.option("--history", metavar="INTERACTIONS", help="What the lists were made from.  [required]")
+@click.option("--held-out", metavar="INTERACTIONS", help="What users went on to do; adds accuracy.")
+@click.option("-n", "n", type=int, metavar="N", help="Cut the lists to N.  [default: the longest list]")
+@click.option("--value", metavar="COLUMN", help="An item column, such as price; adds held-out value.")
+@click.option("--full", is_flag=True, help="Add the slower and rarer metrics.")
+@click.option("--new-items", is_flag=True, help="Accept listed items that are in no other table.")
+@click.option("--json", "as_json", is_flag=True, help="Print one flat JSON object.")
+@click.option("--per-user", metavar="FILE", help="Write each user's metrics to a table.")
+@item_options
+@score_option
+@reading_options
+def command(lists: str, as_json: bool, per_user: str | None, **options: Any) -> None:
+    """Measure lists from any system.
+
+    Tells how samey they are, how much of the catalogue they show, what dominates them and, with --held-out,
+    how accurate they are. LISTS has the columns user, item and rank (or score).
+    """
+    audit_lists(lists, as_json, per_user, given(options))
+
+
+def audit_lists(lists: str, as_json: bool, per_user: str | None, options: dict[str, Any]) -> None:
+    from broaden.evaluation.audit import audit
+    from broaden.evaluation.tables import table_of_rows
+
+    if "history" not in options:
+        raise click.UsageError("--history is needed: the interactions that the lists were made from")
+    check_output(per_user, lists, *map(options.get, ("history", "held_out", "items")))
+    result = audit(lists, **options)
+    if per_user:
+        emit(result.per_user, per_user)
+    if as_json:
+        print(json.dumps(result))
+    elif sys.stdout.isatty():
+        show_audit(result)
+    else:
+        emit(table_of_rows([result], "arrow"), None)
+
+
+def show_audit(result: "Audit") -> None:
+    print(
+        f"{result['users']:,} lists of {result['n']:,} show {result['items_shown']:,} of {result['items']:,} items.\n"
+    )
+    for heading, figures in _SECTIONS.items():
+        rows = [
+            {
+                "metric": name,
+                "value": format(result[name], spec),
+                "95% interval": _interval(result, name, spec),
+                "": meaning,
+            }
+            for name, spec, meaning in figures
+            if result.get(name) is not None
+        ]
+        if rows:
+            show_table(rows, heading)
+    items = [
+        {"item": top["title"] or top["item"], "lists": f"{top['lists']:.1%}"} for top in result.top_items
+    ]
+    show_table(items, "Most shown items")
+    if result.top_categories:
+        shares = [
+            {name: cell if name == "category" else f"{cell:.1%}" for name, cell in top.items()}
+            for top in result.top_categories
+        ]
+        show_table(shares, "Categories, by their share of")
+
+
+def _interval(result: "Audit", name: str, spec: str) -> str:
+    low, high = result.get(f"{name}_low"), result.get(f"{name}_high")
+    return "" if low is None else f"{low:{spec}} to {high:{spec}}"
