@@ -1,12 +1,12 @@
 """Between Arrow and NumPy by their buffers: pyarrow's own converters import pandas, which is slow to load."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def chunks(column: Column) -> list[pa.Array]:

@@ -20,6 +20,7 @@ from broaden.data.reading import DEFAULTS, Reading
 from broaden.data.sheet import Sheet
 from broaden.data.tables import open_sheet, open_sheets
 from broaden.errors import InputError
+from broaden.sparse import row_entries
 
 _ROLES = ("user", "item", "score")
 _SPOOLED = np.dtype([("user", np.int32), ("item", np.int32), ("score", np.float64), ("row", np.int64)])
@@ -37,6 +38,11 @@ class Candidates:
 
     def __len__(self) -> int:
         return len(self.users)
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        offsets, entries = row_entries(self.offsets, rows)
+        users = Ids(self.users.take(rows))
+        return Candidates(users, self.items, offsets, self.codes[entries], self.scores[entries])
 
 
 def read_candidates(source: Any, items: Ids | None = None, reading: Reading = DEFAULTS) -> Candidates:

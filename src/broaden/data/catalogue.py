@@ -200,7 +200,7 @@ def _split(texts: list[str], is_category: bool) -> list[list[str]]:
     """Bars separate labels. So do commas or semicolons in categories that have no bars."""
     marks = "|;," if is_category else "|"
     mark = next((mark for mark in marks if any(mark in text for text in texts)), "|")
-    printed_list = re.compile(r"""\[(\s*('[^']*'|"[^"]*")\s*,?)*\]""")
+    printed_list = re.compile(r"""\[(\s*+('[^']*'|"[^"]*")\s*+,?)*\]""")
     return [
         [label[1:-1] for label in re.findall(r"""'[^']*'|"[^"]*\"""", text)]
         if text.startswith("[") and printed_list.fullmatch(text)

@@ -81,7 +81,8 @@ def is_column_name(text: str) -> bool:
 def plausible(names: Sequence[str], role: str) -> list[str]:
     """The names that fit a role best."""
     tiers = [(tier, name) for name in names if (tier := _sureness(name, role)) is not None]
-    return [name for tier, name in tiers if tier == min(tiers)[0]]
+    best = min((tier for tier, _ in tiers), default=None)
+    return [name for tier, name in tiers if tier == best]
 
 
 def named(names: Sequence[str], asked: str) -> str | None:

@@ -6,7 +6,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 
 import pyarrow as pa
@@ -20,6 +19,7 @@ from broaden.errors import InputError
 from broaden.progress import notes
 
 MAX_LINE_BYTES = 2**20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SEPARATORS = ("::", "\t", ";", ",", "|")
 _UNIT = "\x1f"  # stands in for `::`, since parsers take one character
 _SAMPLE_BYTES = 2**16
@@ -29,8 +29,12 @@ def as_utf8(data: bytes, name: str) -> bytes:
     if not data.isascii():
         from charset_normalizer import from_bytes
 
-        best = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-        data = b"\0" if best is None else str(best).encode()
+        readings = from_bytes(
+            data, steps=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        )
+        # Its own ranking can put Windows-1252 above valid UTF-8.
+        best = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default="\0")
+        data = str(best).encode()
     if b"\0" in data:
         raise InputError(
             f"{name}: not a table, or not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
@@ -93,9 +97,9 @@ def delimited_sheets(pieces: Iterable[bytes], name: str, hints: Collection[str])
             block, line = block[len("".join(above).encode()) :], len(above) + 1
         if header.endswith(b"\n"):  # files that were joined end to end repeat it
             block = block.replace(b"\n" + header, b"\n\n")
-        sheet = Sheet.of(name, _parse(block, separator, layout, name, line))
-        yield replace(sheet, has_header=layout.has_header, typed=False, first_row=line)
-        line += sheet.size
+        table = _parse(block, separator, layout, name, line)
+        yield layout.sheet(name, table, line)
+        line += table.num_rows
 
 
 def _first_lines(block: bytes) -> list[str]:
@@ -160,32 +164,41 @@ def _separator(lines: list[str]) -> str:
 
 
 def _parse(block: bytes, separator: str, layout: Layout, name: str, line: int) -> pa.Table:
-    block = _single(block, separator)
-    quoted = separator != "::" and b'"' in block
-    table = None
-    # Arrow would let an unclosed quote swallow the rows below it, and keep the quotes of `a, "b"`.
-    if not quoted or (block.count(b'"') % 2 == 0 and f'{separator} "'.encode() not in block[:_SAMPLE_BYTES]):
-        table = _parse_regular(block, _UNIT if separator == "::" else separator, layout.names, quoted)
+    table = _parse_regular(block, separator, layout.names, False) if separator == "::" else None
     if table is None:
-        table = _parse_ragged(block, separator, layout.names, name, line)
+        table = _parse_single(_single(block, separator), separator, layout, name, line)
     if b" " in block:
         return pa.table([pc.utf8_trim_whitespace(column) for column in table.columns], table.column_names)
     return table
 
 
+def _parse_single(block: bytes, separator: str, layout: Layout, name: str, line: int) -> pa.Table:
+    quoted = separator != "::" and b'"' in block
+    table = None
+    # Arrow would let an unclosed quote swallow the rows below it, and keep the quotes of `a, "b"`.
+    if not quoted or (block.count(b'"') % 2 == 0 and f'{separator} "'.encode() not in block[:_SAMPLE_BYTES]):
+        table = _parse_regular(block, _UNIT if separator == "::" else separator, layout.names, quoted)
+    return _parse_ragged(block, separator, layout.names, name, line) if table is None else table
+
+
 def _parse_regular(block: bytes, separator: str, names: list[str], quoted: bool) -> pa.Table | None:
+    """None unless each row has a cell for each name. `::` is read as colons around an empty cell."""
+    types = dict.fromkeys(names, pa.string())
+    if separator == "::":
+        cells = [cell for name in names for cell in ((f" {name}", pa.null()), (name, pa.string()))]
+        types = dict(cells[1:])
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2 * MAX_LINE_BYTES),
+            pyarrow.csv.ReadOptions(column_names=list(types), block_size=2 * MAX_LINE_BYTES),
             pyarrow.csv.ParseOptions(
-                delimiter=separator,
+                delimiter=separator[0],
                 quote_char='"' if quoted else False,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], check_utf8=False),
+        ).select(names)
     except pa.ArrowInvalid:
         return None
 

@@ -26,7 +26,7 @@ _USUAL_EVENTS = {
     -1: "skip skipped dismiss dismissed hide notinterested",
     -2: "removefromcart",
     -3: "dislike disliked thumbsdown downvote unlike unfavourite unfavorite unfollow",
-    -8: "return returned refund refunded cancel cancelled canceled",  # outweighs a view, a cart and a purchase
+    -8: "return returned refund refunded cancel cancelled canceled",  # undoes view, cart and purchase
 }
 EVENT_WEIGHTS = {name: float(weight) for weight, names in _USUAL_EVENTS.items() for name in names.split()}
 _LIKES = {"like", "liked", "love", "thumbsup", "upvote"}
@@ -62,7 +62,8 @@ class Feedback:
         neutral, like_from = _thresholds(ratings, scale, reading.like_from)
         half_life, now = reading.half_life_seconds, None
         if half_life is not None:
-            if times is None or not np.fmin.reduce(times) < (now := float(np.fmax.reduce(times))):
+            now = math.nan if times is None else float(np.fmax.reduce(times))
+            if times is None or not np.fmin.reduce(times) < now:
                 raise InputError("half_life needs a time column whose times differ")
         return cls(scale, neutral, like_from, parse_event_weights(reading.event_weights), half_life, now)
 
@@ -83,7 +84,7 @@ class Feedback:
         return key in self.event_weights or key in EVENT_WEIGHTS
 
     def event_effects(self, events: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """For each event type, what it adds and the verdict it gives (NaN for none). None is a plain event."""
+        """For each event type, what it adds and its verdict (NaN for none). None is a plain event."""
         amounts, verdicts = np.zeros(len(events), np.float32), np.full(len(events), np.nan, np.float32)
         unknown = []
         for place, event in enumerate(events):
@@ -98,7 +99,8 @@ class Feedback:
         if unknown:
             found = list(dict.fromkeys(event for event in events if event is not None))
             raise InputError(
-                f"no weight for the event type(s) {listed(list(dict.fromkeys(unknown)))} (found: {listed(found)}); "
+                f"no weight for the event type(s) {listed(list(dict.fromkeys(unknown)))} "
+                f"(found: {listed(found, 30)}); "
                 f"give weights such as {str(unknown[0])[:30] + '=1'!r} with {option('event_weights')}"
             )
         return amounts, verdicts
@@ -161,7 +163,7 @@ def _thresholds(ratings: np.ndarray | None, scale: Sequence[float] | None, asked
             high = float(np.sort(sample)[-1 - len(sample) // 2000])
         signed = low < 0 and -2 * low >= high
         tops = (1, 2, 3, 4, 5, 6, 7, 10, 20, 100) if many else (1, 5, 10, 100)
-        top = max(-low, high) if signed else next((top for top in tops if high <= top), high)
+        top = max(-low, scale[1]) if signed else next((top for top in tops if high <= top), high)
         if like_from is None and 0 < low == high:
             like_from = min(low, top * 4 / 5)
     neutral = 0.0 if signed else top / 2

@@ -2,10 +2,13 @@
 
 import io
 import json
+import re
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import date, time
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from broaden.data import arrow
-from broaden.data.delimited import as_utf8, delimited_sheets, whole_lines
+from broaden.data.delimited import MAX_LINE_BYTES, as_utf8, delimited_sheets, whole_lines
 from broaden.data.frames import column_of, columns_of_records
 from broaden.data.layout import SAMPLE_ROWS, find_layout
 from broaden.data.sheet import Sheet, unique_names
@@ -27,6 +30,7 @@ MAX_CELLS = 50_000_000  # in a worksheet
 PIECE_BYTES = 2**25
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_PARQUET, _ARROW = b"PAR1", b"ARROW1"
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -36,9 +40,9 @@ def file_sheets(path: Path, hints: Collection[str] = (), batch_rows: int | None 
     try:
         with path.open("rb") as file:
             start = file.peek(8)
-            if start.startswith(b"PAR1"):
+            if start.startswith(_PARQUET):
                 yield from _parquet_sheets(path, batch_rows)
-            elif start.startswith(b"ARROW1"):
+            elif start.startswith(_ARROW):
                 yield Sheet.of(name, pa.ipc.open_file(file).read_all())
             elif start.startswith(_OLD_WORKBOOK):
                 yield _workbook_sheet(file.read(), name, hints)
@@ -49,9 +53,25 @@ def file_sheets(path: Path, hints: Collection[str] = (), batch_rows: int | None 
                 if codec is None:
                     yield from _text_sheets(iter(lambda: file.read(PIECE_BYTES), b""), name, hints)
                 else:
-                    yield from _text_sheets(_unpacked(file.read(), codec, name), name, hints)
-    except (OSError, EOFError, pa.ArrowException, zipfile.BadZipFile) as error:
+                    with pa.OSFile(name) if file.seekable() else pa.BufferReader(file.read()) as packed:
+                        yield from _text_sheets(_unpacked(packed, codec, name), name, hints)
+    except (OSError, EOFError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
         raise _unreadable(name, error) from None
+
+
+def plain_lines(path: Path) -> list[str] | None:
+    """The filled lines of a text file that has one value a line; None for any other."""
+    try:
+        if path.is_dir():
+            return None
+        data = path.read_bytes()
+    except OSError as error:
+        raise _unreadable(str(path), error) from None
+    if data.startswith((*_COMPRESSIONS, _PARQUET, _ARROW, _ZIP, _OLD_WORKBOOK)):
+        return None
+    lines = [line.strip() for line in as_utf8(data, str(path)).decode().splitlines() if line.strip()]
+    is_table = path.is_file() and lines and re.search(r'[,;\t|"]|::', lines[0])
+    return None if is_table else lines
 
 
 def _unreadable(name: str, error: Exception) -> InputError:
@@ -66,8 +86,7 @@ def check_expansion(packed: int, unpacked: int, name: str) -> None:
         )
 
 
-def _unpacked(packed: bytes, codec: str, name: str) -> Iterator[bytes]:
-    source = pa.BufferReader(packed)
+def _unpacked(source: pa.NativeFile, codec: str, name: str) -> Iterator[bytes]:
     stream, total = pa.CompressedInputStream(source, codec), 0
     while piece := stream.read(PIECE_BYTES):
         total += len(piece)
@@ -88,7 +107,8 @@ def _parquet_sheets(path: Path, batch_rows: int | None) -> Iterator[Sheet]:
     with ParquetFile(path) as file:
         names, size = file.schema_arrow.names, file.metadata.num_rows
         stored = dict(zip(unique_names(names), names, strict=True))
-        check_expansion(path.stat().st_size, size, str(path))
+        unpacked = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+        check_expansion(path.stat().st_size, max(size, unpacked), str(path))
         if batch_rows is None or size <= batch_rows:
             yield Sheet(str(path), list(stored), size, column)
             return
@@ -105,6 +125,9 @@ def _zip_sheets(data: bytes, name: str, hints: Collection[str]) -> Iterator[Shee
             member for member in archive.namelist() if not member.endswith("/") and "__MACOSX" not in member
         ]
         if "[Content_Types].xml" in members or "content.xml" in members:
+            for member in members:
+                if member.startswith("xl/worksheets/"):
+                    _check_extent(archive.read(member), name)
             yield _workbook_sheet(data, name, hints)
         elif len(members) != 1:
             raise InputError(f"{name}: holds {len(members)} files; unpack it and name the one to read")
@@ -117,6 +140,15 @@ def _zip_sheets(data: bytes, name: str, hints: Collection[str]) -> Iterator[Shee
                 yield _workbook_sheet(content, name, hints)
             else:
                 yield from _text_sheets(iter([content]), name, hints)
+
+
+def _check_extent(xml: bytes, name: str) -> None:
+    """A worksheet loads as a full grid, so one far cell in a tiny file could take all memory."""
+    letters = set(re.findall(rb'c r="([A-Z]{2,3})\d+"[^<>/]*+>', xml))
+    width = max((reduce(lambda n, letter: 26 * n + letter - 64, name, 0) for name in letters), default=26)
+    height = max(map(int, re.findall(rb'row r="(\d{1,9})"', xml)), default=0)
+    if width * height > MAX_CELLS:
+        raise InputError(f"{name}: a worksheet spans more than the limit of {MAX_CELLS:,} cells")
 
 
 def worksheets(data: bytes, name: str) -> Iterator[tuple[str, list[list[Any]]]]:
@@ -155,8 +187,8 @@ def _workbook_sheet(data: bytes, name: str, hints: Collection[str]) -> Sheet:
         columns = [
             arrow.from_texts([_cell_text(row[left + n]) for row in body]) for n in range(len(layout.names))
         ]
-        sheet = Sheet.of(f"{name} ({title})" if parts else name, pa.table(columns, layout.names))
-        parts.append(replace(sheet, has_header=layout.has_header, typed=False, first_row=layout.skip + 1))
+        cells = pa.table(columns, layout.names)
+        parts.append(layout.sheet(f"{name} ({title})" if parts else name, cells, layout.skip + 1))
     if not parts:
         raise InputError(f"{name}: no worksheet holds a table")
     return Sheet.joined(name, parts)
@@ -215,7 +247,9 @@ def _json_sheet(text: bytes, name: str) -> Sheet:
 
 def _json_line_sheets(pieces: Iterator[bytes], name: str) -> Iterator[Sheet]:
     first = next(pieces)
-    opening, _, rest = first.replace(b"\0", b"", 10**5).lstrip().partition(b"\n")
+    opening, _, rest = (
+        first[: 2 * MAX_LINE_BYTES].replace(b"\0", b"").replace(b"\r", b"\n").lstrip().partition(b"\n")
+    )
     if not opening.rstrip().endswith(b"}") or not rest.strip():  # one object, not one a line
         yield _json_sheet(as_utf8(b"".join([first, *pieces]), name), name)
         return

@@ -18,7 +18,8 @@ from broaden.errors import InputError
 from broaden.stored import require, stored
 
 # How programs spell a gap. Case matters: Nan is a name.
-GAPS = ("", "nan", "NaN", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A", "\\N", "<NA>", "NaT")
+GAPS: tuple[str, ...] = ("", "nan", "NaN", "NULL", "null", "None", "NA", "N/A", "n/a", "\\N", "<NA>", "NaT")
+GAPS += ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
 GAP_TEXTS = arrow.from_texts(GAPS)
 
 # A whole number as it prints, also after a column with gaps has turned it into a float.

@@ -47,7 +47,8 @@ def _read_interactions(source: Any, reading: Reading, describe: bool) -> Dataset
     sheet = open_sheet(source, "interactions", reading)
     log = read_log(sheet, reading)
     pairs = log.pairs
-    catalogue, described = Catalogue.empty(len(pairs.items)), {}
+    catalogue = Catalogue.empty(len(pairs.items))
+    described: dict[str, str] = {}
     if describe:
         catalogue, described = catalogue_in_log(
             sheet, log.taken, pairs.rows, pairs.item_codes, len(pairs.items), reading

@@ -140,6 +140,15 @@ def _typed(column: arrow.Column) -> arrow.Column:
     return arrow.from_numpy(numbers, present) if present.any() else column
 
 
+def _commonest(column: arrow.Column, items: np.ndarray, size: int) -> pa.Array:
+    values, codes = arrow.distinct(column)
+    filled = ~arrow.spread(gaps_in(values), codes, True)
+    pairs, counts = np.unique(items[filled].astype(np.int64) << 32 | codes[filled], return_counts=True)
+    pairs = pairs[np.argsort(counts, kind="stable")]
+    winners = _last_rows(pairs >> 32, size)
+    return arrow.take(values, arrow.spread(pairs & 0xFFFFFFFF, winners, -1))
+
+
 def catalogue_in_log(
     sheet: Sheet,
     used: dict[str, str],
@@ -148,7 +157,7 @@ def catalogue_in_log(
     size: int,
     reading: Reading,
 ) -> tuple[Catalogue, dict[str, str]]:
-    """A shop's export describes items on each row; an item's last description stands."""
+    """A shop's export describes items on each row; an item's commonest description stands."""
     found = asked_columns(sheet, ("title", "category"), reading, strict=True)
     for role in ("title", "category", "brand", "price"):
         free = [name for name in sheet.names if name not in (*used.values(), *found.values())]
@@ -161,5 +170,8 @@ def catalogue_in_log(
     for name in taken.values():
         column = arrow.plain(sheet.column(name))
         column = column if rows is None else arrow.take(column, rows)
-        columns[name] = arrow.take(column, _last_rows(np.where(gaps_in(column), -1, codes), size))
+        if pa.types.is_nested(column.type):
+            columns[name] = arrow.take(column, _last_rows(np.where(gaps_in(column), -1, codes), size))
+        else:
+            columns[name] = _commonest(column, codes, size)
     return _catalogue(columns, taken, size, sheet), taken

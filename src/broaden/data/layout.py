@@ -3,12 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from broaden.data.columns import is_column_name, squeezed
-from broaden.data.sheet import unique_names
+from broaden.data.sheet import Sheet, unique_names
+from broaden.progress import notes
 
 SAMPLE_ROWS = 200
+_is_total = re.compile(r"(Grand )?[Tt]otals?:|(Grand [Tt]|T)otals?|(GRAND )?TOTALS?").fullmatch
 _is_number = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?").fullmatch
 
 
@@ -17,6 +21,17 @@ class Layout:
     names: list[str]
     has_header: bool
     skip: int  # rows before the first row of data
+    width: int  # without the empty columns that a separator at the end of each line makes
+
+    def sheet(self, name: str, cells: pa.Table, first_row: int) -> Sheet:
+        """The rows under the header, as text, without a closing row of totals."""
+        firsts = cells.column(0)[max(0, len(cells) - 5) :].to_pylist()
+        last = max((place for place, cell in enumerate(firsts) if cell), default=None)
+        if last is not None and _is_total(firsts[last]) and firsts.count(firsts[last]) == 1:
+            cells = cells[: len(cells) - len(firsts) + last]
+            notes.warning("%s, row %d: a closing total, left out", name, first_row + len(cells))
+        sheet = Sheet.of(name, cells.select(range(self.width)))
+        return replace(sheet, has_header=self.has_header, typed=False, first_row=first_row)
 
 
 def find_layout(rows: Sequence[Sequence[str]], hints: Collection[str]) -> Layout | None:
@@ -41,7 +56,7 @@ def find_layout(rows: Sequence[Sequence[str]], hints: Collection[str]) -> Layout
         cells = sum(map(bool, row))
         if (known(row) >= 2 and not numeric(row) and 2 * cells > usual) or (cells >= usual and numeric(row)):
             if not numeric(row):
-                return Layout(unique_names(row), True, number + 1)
+                return Layout(unique_names(row), True, number + 1, len(row))
             break
     start = next(place for place, (_, row) in enumerate(filled) if sum(map(bool, row)) >= min(usual, 2))
     number, row = filled[start]
@@ -51,11 +66,13 @@ def find_layout(rows: Sequence[Sequence[str]], hints: Collection[str]) -> Layout
             (not row[0] or known(row[:1]) > 0) and len(row) > 2 and row[1:3] in (["0", "1"], ["1", "2"])
         )
     else:
-        is_header = known(row) > 0 or 2 * sum(map(numeric, below)) > len(below)
+        is_header = known(row[:2]) > 0 or 2 * sum(map(numeric, below)) > len(below)
     if is_header:
-        return Layout(unique_names(row), True, number + 1)
-    widths = Counter(len(row) for row in (row, *below))
-    return Layout([str(place + 1) for place in range(widths.most_common(1)[0][0])], False, number)
+        return Layout(unique_names(row), True, number + 1, len(row))
+    length = Counter(map(len, (row, *below))).most_common(1)[0][0]
+    used = max(place for cells in (row, *below) for place, cell in enumerate(cells, 1) if cell)
+    width = length - 1 if used < length else length
+    return Layout([str(place + 1) for place in range(length)], False, number, width)
 
 
 def _is_comment(row: Sequence[str]) -> bool:

@@ -47,7 +47,7 @@ def _jester(archive: Path) -> tuple[Any, Any]:
     _, rows = next(worksheets(_member(archive, "jester-data-3.xls"), str(archive)))
     grid = np.array(rows, np.float32)[:, 1:]
     users, jokes = np.nonzero(grid != _JESTER_UNRATED)
-    columns = {"user": users + 1, "item": jokes + 1, "rating": grid[users, jokes]}
+    columns: dict[str, np.ndarray] = {"user": users + 1, "item": jokes + 1, "rating": grid[users, jokes]}
     return pa.table({name: arrow.from_numpy(values) for name, values in columns.items()}), None
 
 

@@ -1,6 +1,7 @@
 """Numbers as people write them."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from broaden.data.ids import GAPS
 _DECORATION = re.compile(r"[\s'’$€£¥]")
 _POINT_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d*)?(e[-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?(e[-+]?\d+)?")
+_AMBIGUOUS = "could have decimals or grouped thousands; write it as 1200 or as 1.2"
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -55,12 +57,16 @@ def quick_cast(column: Column, kind: pa.DataType) -> Column | None:
         return None
 
 
-def parse_numbers(column: Column, gaps: bool) -> np.ndarray:
+def parse_numbers(column: Column, gaps: bool, counts: bool = False) -> np.ndarray:
     """Finite float32 or float64 values; with `gaps`, NaN for an empty cell."""
     column = arrow.plain(column)
     if arrow.is_text(column.type):
         parsed = quick_cast(column, pa.float64())
         numbers = _spelled_numbers(column) if parsed is None else arrow.to_numpy(parsed)
+        if counts and (fractions := np.nan_to_num(numbers) % 1 > 0).any():
+            grouped = arrow.to_numpy(pc.match_substring_regex(column, r"^-?[1-9]\d{0,2}\.\d{3}$"))
+            if grouped[fractions].all():  # 1.200 among whole numbers
+                refuse(grouped, _AMBIGUOUS)
     elif column.type in (pa.float32(), pa.float64()):
         numbers = arrow.to_numpy(column)
     elif arrow.is_number(column.type) or column.type in (pa.bool_(), pa.null()):
@@ -86,8 +92,7 @@ def _spelled_numbers(column: Column) -> np.ndarray:
     if only_point == only_comma:
         marks = ",." if only_point else ","
         unsure = point & comma & np.array([any(mark in text for mark in marks) for text in texts], bool)
-        cause = "could have a decimal comma or grouped thousands; write numbers without grouping"
-        refuse(arrow.spread(unsure, codes, False), cause)
+        refuse(arrow.spread(unsure, codes, False), _AMBIGUOUS)
     decimal_comma = comma if only_comma else ~point
     numbers = [
         float((text.replace(".", "").replace(",", ".") if swap else text.replace(",", "")) or "nan")
@@ -99,7 +104,9 @@ def _spelled_numbers(column: Column) -> np.ndarray:
 def _bare(text: str) -> str:
     if text.strip() in GAPS:
         return ""
-    text = _DECORATION.sub("", text).lower().replace("−", "-")
+    text = _DECORATION.sub("", unicodedata.normalize("NFKC", text)).lower().replace("−", "-")
+    if len(text) > 1 and text.endswith("-"):
+        return f"-{text[:-1]}"
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         return f"-{text[1:-1]}"
     return _TRUTHS.get(text, text)

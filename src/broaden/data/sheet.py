@@ -75,10 +75,10 @@ class Sheet:
 
     def emptied(self) -> "Sheet":
         """Still able to name its rows, without keeping its data alive."""
-        return replace(self, column={}.__getitem__, parts=[part.emptied() for part in self.parts])
+        return replace(self, column=pa.table({}).column, parts=[part.emptied() for part in self.parts])
 
     def ids(self, name: str) -> tuple[Ids, np.ndarray]:
-        """As `Ids.of`. A text file cannot say that ids are integers, so they are if they all print as such."""
+        """As `Ids.of`. In a text file, ids are integers if they all print as such."""
         column = self.column(name)
         try:
             if self.typed:
@@ -89,7 +89,10 @@ class Sheet:
             raise self.error(f"column {name!r}: {error}") from None
         ids = ids.as_integers()
         if not ids.are_integers:
-            rounded = arrow.to_numpy(pc.match_substring_regex(ids.values, r"^\d[.,]\d+[eE]\+\d\d$"))
+            rounded = arrow.to_numpy(pc.match_substring_regex(ids.values, r"^\d([.,]\d+)?[eE]\+\d\d$"))
+            if rounded.all() and (numbers := parse_numbers(ids.values, False)).max(initial=0) < 1e11:
+                ids, places = Ids.of(numbers)  # as NumPy saves them; spreadsheets round only longer ones
+                return ids, arrow.spread(places, codes, -1)
             if rounded.any():
                 code = int(rounded.argmax())
                 cause = f"the id {ids.values[code]} was rounded by a spreadsheet; export ids as text"
@@ -110,7 +113,7 @@ class Sheet:
 
     def numbers(self, name: str, what: str, rows: np.ndarray | None = None, gaps: bool = False) -> np.ndarray:
         """Finite floats from the given rows, perhaps read-only. With `gaps`, an empty cell is NaN."""
-        return self._parsed(name, what, rows, lambda column: parse_numbers(column, gaps))
+        return self._parsed(name, what, rows, lambda column: parse_numbers(column, gaps, what == "quantity"))
 
     def times(self, name: str, rows: np.ndarray | None, date_format: str | None) -> np.ndarray:
         """Seconds since 1970, NaN for an empty cell."""

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from broaden.data import arrow
-from broaden.data.columns import listed, named
-from broaden.data.files import columns_sheet, file_sheets, records_sheet
+from broaden.data.columns import listed, named, plausible
+from broaden.data.files import columns_sheet, file_sheets, plain_lines, records_sheet
 from broaden.data.frames import column_of, kind_of
+from broaden.data.ids import GAPS
 from broaden.data.reading import DEFAULTS, Reading
 from broaden.data.sheet import Sheet, unique_names
 from broaden.errors import InputError
@@ -26,6 +27,21 @@ def is_path(source: Any) -> bool:
 def read_table(source: Any) -> pa.Table:
     """The whole table. Cells of text files and workbooks stay text."""
     return open_sheet(source).table()
+
+
+def read_ids(path: str | os.PathLike[str], role: str) -> list[Any]:
+    """The users or items in a file: one a line, with or without a header, or a column of any table."""
+    lines = plain_lines(Path(path).expanduser())
+    if lines is not None:
+        has_header = any(plausible(lines[:1], kind) for kind in (role, "id"))
+        return [line for line in lines[has_header:] if line not in GAPS]
+    sheet = Sheet.joined(str(path), list(open_sheets(path, role, DEFAULTS)))
+    if sheet.size == 1 and not sheet.has_header:
+        return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
+    fits = plausible(sheet.names, role) or plausible(sheet.names, "id") or sheet.names
+    if len(fits) != 1:
+        raise sheet.error(f"the {role} could be any of the columns {listed(fits)}; name just one {role!r}")
+    return sheet.ids(fits[0])[0].values.to_pylist()
 
 
 def open_sheet(source: Any, what: str = "table", reading: Reading = DEFAULTS) -> Sheet:

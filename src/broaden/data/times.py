@@ -21,9 +21,11 @@ _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/., ]+)(?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?"
     r"(?:[-/., ]+(?P<c>\d{1,4}))?\.?"
-    r"(?:(?:t|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?)?"
+    r"(?:(?:t|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?)?"
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
+_NUMBER = r"^-?\d+([.,'’\p{Zs}]\d{3})*([.,]\d+)?([eE]\+?\d+)?$"
 _UNREADABLE = f"is not a date; give its form with {option('date_format')}, or set --time-column none"
 
 
@@ -55,10 +57,7 @@ def parse_times(column: Column, date_format: str | None = None, name: str = "") 
 
 
 def _from_numbers(column: Column, name: str) -> np.ndarray:
-    if pa.types.is_integer(column.type):
-        numbers = arrow.to_numpy(column)
-    else:
-        numbers = parse_numbers(column, gaps=True)
+    numbers = arrow.to_numpy(column) if pa.types.is_integer(column.type) else parse_numbers(column, gaps=True)
     if not len(numbers):
         return np.empty(0)
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
@@ -68,8 +67,8 @@ def _from_numbers(column: Column, name: str) -> np.ndarray:
                 return parse_times(pc.cast(column, pa.int64(), safe=False), form)
             except BadValue:
                 break
-    if "date" in name.lower() and low > 20_000 and high < 80_000:
-        return (numbers.astype(np.float64) - _SPREADSHEET_EPOCH) * _DAY
+    if low > 20_000 and high < 80_000 and ("date" in name.lower() or (numbers % 1 > 0).any()):
+        return np.round((numbers.astype(np.float64) - _SPREADSHEET_EPOCH) * _DAY, 3)
     # Seconds pass 1e11 in the year 5138, and milliseconds passed it in 1973.
     unit = 1e9 if high > 1e17 else 1e6 if high > 1e14 else 1e3 if high > 1e11 else 1.0
     return np.divide(numbers, unit, dtype=np.float64)
@@ -81,7 +80,7 @@ def _from_text(texts: pa.Array, date_format: str | None, name: str) -> np.ndarra
     if not len(texts):
         return np.empty(0)
     fields = pc.extract_regex(pc.utf8_lower(pc.replace_substring_regex(texts, r"[\s\p{Zs}]+", " ")), _DATE)
-    numeric = arrow.to_numpy(pc.match_substring_regex(texts, r"^-?[\d,' ]*\d([.,]\d+)?([eE]\+?\d+)?$"))
+    numeric = arrow.to_numpy(pc.match_substring_regex(texts, _NUMBER))
     if numeric.all():
         return _from_numbers(arrow.from_numpy(parse_numbers(texts, gaps=False)), name)
     if numeric.any():

@@ -125,7 +125,9 @@ def _from_array(
             raise InputError(f"{name}: {len(matrix):,} rows, but the item table has {len(table_rows):,}")
         rows = _rows_by_code(table_rows, len(ids))
     else:
-        ids = ids if len(ids) else Ids(arrow.from_numpy(np.arange(len(matrix))))
+        ids = ids.joined(Ids(arrow.from_numpy(np.flatnonzero(matrix.any(axis=1)))))[0]
+        if not len(ids):
+            raise InputError(f"{name}: every vector is zero")
         numbered = ids.as_integers()
         rows = arrow.to_numpy(numbered.values) if numbered.are_integers else np.array([-1])
         if rows.min() < 0 or rows.max() >= len(matrix):
@@ -133,7 +135,7 @@ def _from_array(
                 f"{name}: nothing says which item each row is; give an item table in the same order, "
                 f"a table with ids, or item ids that are row numbers from 0 to {len(matrix) - 1:,}"
             )
-        notes.info("%s: item ids are taken as row numbers from 0", name)
+        notes.info("%s: row k, counting from 0, is taken as item k", name)
     placed, bad = _placed(matrix, rows)
     if bad is not None:
         raise InputError(f"{name}, row {bad + 1}: the vector holds NaN or infinity")

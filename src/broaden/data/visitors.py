@@ -48,6 +48,7 @@ def _from_table(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
 
 
 def _from_values(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
+    given: list[Any]
     if isinstance(history, Mapping):
         given = [{"item": item, "rating": rating} for item, rating in history.items()]
     elif isinstance(history, str) or not isinstance(history, Iterable):

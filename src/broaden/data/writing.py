@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ from broaden.data import arrow
 from broaden.data.tables import read_table
 from broaden.errors import InputError
 
-Batches = pa.Table | Iterable[pa.Table | pa.RecordBatch]
+Batches: TypeAlias = pa.Table | Iterable[pa.Table | pa.RecordBatch]
 WORKSHEET_ROWS = 1_048_576
 _BATCH_ROWS = 2**17
 
