@@ -7,6 +7,12 @@ from pathlib import Path
 # Each is a module with `run(data)`. One that also has `JOBS` can run a part: `speed:svd-fit,als-fit`.
 SECTIONS = [
     "speed",
+    "accuracy",
+    "newcomers",
+    "reranking",
+    "quality",
+    "scale",
+    "spark",
 ]
 
 

@@ -24,9 +24,9 @@ USUAL_SUPPORT = 3
 _MOST_LENDERS = 4096
 _LENDERS_AN_ITEM = 16
 _RELIABLE_FROM = 5.0  # likings at which a lender counts half
-_SHARPNESS = 2
-_DOUBT = 0.1  # keeps an item with only faint likenesses from borrowing much
-_DISCOUNT = 0.5
+_SHARPNESS = 4
+_DOUBT = 0.02  # keeps an item with only faint likenesses from borrowing much
+_DISCOUNT = 0.2  # the most that left plain lists as accurate as before
 _LENDING_FROM = 0.05  # of the way from a history's mean score to its best
 
 
@@ -136,7 +136,7 @@ class ContentFill(Predictor):
 
 def find_lenders(data: Dataset, features: Features, support: int) -> Sparse:
     """Lenders for each item that has content and fewer than `support` likings."""
-    likers = np.bincount(data.histories.liked().columns, minlength=data.histories.n_items)
+    likers = data.total("likers")
     described = features.lengths() > 0
     needy = np.flatnonzero(described & (likers < support))
     lenders = most_liked(likers * described, _MOST_LENDERS)

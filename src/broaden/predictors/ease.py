@@ -20,7 +20,7 @@ from broaden.scores import UNSCORED, Scores
 from broaden.sparse import Sparse, offsets_of
 from broaden.stored import require, require_array, require_positions, stored
 
-_RARITY_POWER = 0.1
+_RARITY_POWER = 0.15
 _TILE = 512  # columns of the weights that a block of histories reads while they are in cache
 
 
@@ -112,7 +112,7 @@ class Ease(Predictor):
         return Scores(offsets, values, np.tile(self.items, np.count_nonzero(rows.sizes)))
 
     def block_size(self, n_items: int) -> int:
-        return super().block_size(max(len(self.items), 1))
+        return super().block_size(len(self.items) // 2 + 1)  # the more rows, the more often a tile is reused
 
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
         weights = self._query(history)

@@ -6,33 +6,35 @@ from broaden.data.histories import Histories
 from broaden.sparse import Sparse
 
 _PRIOR = 20.0
-
-
-def tempered(preferences: Sparse) -> Sparse:
-    """Weights beyond ±1 count by their square root: many repeats say little more than a few."""
-    sizes = np.abs(preferences.values)
-    if sizes.max(initial=0) <= 1:
-        return preferences
-    return preferences.with_values(preferences.values / np.sqrt(np.maximum(sizes, 1)))
+_COMMON = 10.0
 
 
 def evidence(histories: Histories) -> Sparse:
-    """The rows X whose co-occurrence XᵀX is learned from: likings, with long histories damped.
+    """The rows X whose co-occurrence XᵀX is learned from: √weight of each liking, with long histories damped.
 
     A row depends on its own history alone, so XᵀX can be summed over parts of the users.
     """
-    liked = tempered(histories.liked())
-    return liked.scaled(np.maximum(liked.row_sums(np.square(liked.values)), 1) ** -0.25)
+    liked = histories.liked()
+    rows = liked.scaled(np.maximum(liked.row_sums(liked.values), 1) ** -0.5)
+    np.sqrt(rows.values, out=rows.values)
+    return rows
 
 
 def query(histories: Histories) -> Sparse:
-    """The signed weights that a history is scored by. One with no liking has none."""
-    preferences = tempered(histories.preferences())
-    liked = histories.weights > 0
-    if liked.all():
-        return preferences
-    likes_any = np.repeat(preferences.row_sums(liked) > 0, histories.sizes)
-    return preferences.where(likes_any & (histories.weights != 0))
+    """The signed weights that a history is scored by. One with no liking has none.
+
+    A dislike or a return counts against. A low rating does not, since people mostly rate what they chose
+    to try: counting it cost up to a fifth of the nDCG. Weights beyond ±1 count by their square root.
+    """
+    weights, counted = histories.preferences(), histories.weights > 0
+    if not counted.all():
+        against = histories.weights < 0
+        if histories.ratings is not None:
+            against &= np.isnan(histories.ratings)
+        if against.any():
+            counted |= against & np.repeat(weights.row_sums(counted) > 0, histories.sizes)
+        weights = weights.where(counted)
+    return weights.with_values(weights.values / np.sqrt(np.maximum(np.abs(weights.values), 1)))
 
 
 def column_sums(rows: Sparse) -> tuple[np.ndarray, np.ndarray]:
@@ -47,12 +49,12 @@ def column_sums(rows: Sparse) -> tuple[np.ndarray, np.ndarray]:
 
 def penalties(squares: np.ndarray) -> np.ndarray:
     """Each item's λ. It grows with the item's data, as dropout would make it."""
-    return _PRIOR + squares
+    return _PRIOR + 2 * squares
 
 
 def rarity(squares: np.ndarray, power: float) -> np.ndarray:
     """1 for an item with hardly any data, and less for a popular one, which goes with everything."""
-    return ((squares + penalties(squares)) / _PRIOR).astype(np.float32) ** np.float32(-power)
+    return (1 + squares / _COMMON).astype(np.float32) ** np.float32(-power)
 
 
 def most_liked(likers: np.ndarray, most: int) -> np.ndarray:

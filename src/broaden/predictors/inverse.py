@@ -6,7 +6,7 @@ from broaden.compute import parallel, serial_blas, spans
 from broaden.products import mirror
 from broaden.progress import track
 
-_BLOCK = 256
+_BLOCK = 192
 
 
 def invert_negated(matrix: np.ndarray) -> None:

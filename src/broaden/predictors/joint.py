@@ -33,7 +33,7 @@ class Joint(Predictor):
         cls,
         data: Dataset,
         seed: int,
-        content_weight: float = 2.0,
+        content_weight: float = 5.0,
         features: str = "content",
         strength: float = 1.0,
     ) -> Self:

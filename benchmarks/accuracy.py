@@ -1,0 +1,117 @@
+"""The untuned default predictor beside implicit's ALS and item kNN, each tuned on validation data.
+
+A random 20% of each data set is the test split, and 20% of the rest the validation split. Every contender
+learns from the same weights and ranks the whole catalogue, seen items aside.
+"""
+
+import tempfile
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import real_data
+from benchmarks.harness import ONE_BLAS_THREAD, Figures, contend, print_table, verdict
+
+JOBS = dict.fromkeys(real_data.NAMES)
+N = 20
+TEST_USERS, VALIDATION_USERS = 10_000, 2_000
+ALS_GRID = [
+    {"factors": factors, "regularization": regularization, "alpha": alpha}
+    for factors, (regularization, alpha) in product((32, 128), ((10, 2), (30, 4), (100, 10), (100, 40)))
+]
+KNN_GRID = [{"kind": kind, "K": k} for kind, k in product(("Cosine", "TFIDF", "BM25"), (20, 100, 500))]
+EASE_GRID = (50, 150, 400, 1000, 2500)
+MOST_EASE_ITEMS = 4_500  # beyond this, tuning the plain EASE would take most of the run
+
+
+def implicit_lists(path: str, grid: list[dict[str, Any]]) -> Figures:
+    """Runs in the peers' environment: the lists under each setting."""
+    from implicit import als, nearest_neighbours
+    from scipy.sparse import csr_matrix
+
+    arrays = np.load(path)
+    users = arrays["users"]
+    seen = csr_matrix((arrays["weights"], arrays["items"], arrays["offsets"]), tuple(arrays["shape"]), float)
+    liked = seen.multiply(seen > 0).tocsr()
+    histories = seen[users]
+    histories.data = histories.data.clip(1e-9)  # a dislike adds nothing, and still counts as seen
+    lists = []
+    for setting in grid:
+        if "kind" in setting:
+            model = getattr(nearest_neighbours, setting["kind"] + "Recommender")(K=setting["K"])
+        else:
+            model = als.AlternatingLeastSquares(**setting, random_state=0)
+        model.fit(liked, show_progress=False)
+        lists.append(model.recommend(users, histories, N=N)[0])
+    return {"lists": lists}
+
+
+def ndcg(split: Any, users: np.ndarray, lists: Any) -> np.ndarray:
+    from broaden.metrics import Hits
+
+    return Hits.of(np.asarray(lists, np.int32), split.relevant.take(users)).ndcg()
+
+
+def ours(split: Any, users: np.ndarray, **options: Any) -> np.ndarray:
+    import broaden
+
+    model = broaden.fit(split.train, **options)
+    return ndcg(split, users, model.lists(split.train.histories.take(users), model.settings(n=N)).items)
+
+
+def peers(split: Any, users: np.ndarray, grid: list[dict[str, Any]]) -> list[np.ndarray]:
+    train = split.train.histories
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "train.npz")
+        arrays = {"offsets": train.offsets, "items": train.items, "weights": train.weights}
+        np.savez(path, users=users, shape=(len(train), train.n_items), **arrays)
+        found = contend(implicit_lists, "classic", ONE_BLAS_THREAD, path=path, grid=grid)
+    return [ndcg(split, users, lists) for lists in found["lists"]]
+
+
+def row(name: str, data: Path) -> list[str]:
+    from broaden.evaluation.splits import random_split
+    from broaden.metrics import compare
+
+    test = random_split(real_data.read(name, data), seed=0)
+    validation = random_split(test.train, seed=1)
+    users, judges = test.users(TEST_USERS), validation.users(VALIDATION_USERS)
+    chosen = [
+        grid[np.argmax([values.mean() for values in peers(validation, judges, grid)])]
+        for grid in (ALS_GRID, KNN_GRID)
+    ]
+    default, rivals = ours(test, users), peers(test, users, chosen)
+    plain = "too large"
+    if test.train.histories.n_items <= MOST_EASE_ITEMS:
+        ridge = max(
+            EASE_GRID,
+            key=lambda ridge: ours(validation, judges, predictor="ease", regularisation=ridge).mean(),
+        )
+        plain = f"{ours(test, users, predictor='ease', regularisation=ridge).mean():.4f} ({ridge})"
+    gain = compare(max(rivals, key=np.mean), default).change
+    return [
+        name,
+        f"{default.mean():.4f}",
+        *(
+            f"{values.mean():.4f} ({', '.join(map(str, setting.values()))})"
+            for values, setting in zip(rivals, chosen, strict=True)
+        ),
+        verdict(f"{gain.value:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})", gain.value >= 0),
+        plain,
+        f"{ours(test, users, predictor='popular').mean():.4f}",
+    ]
+
+
+def run(data: Path, *names: str) -> None:
+    header = [
+        f"nDCG@{N}",
+        "Default",
+        "implicit ALS (factors, λ, α)",
+        "implicit kNN (kind, K)",
+        "Over the better of the two (95%)",
+        "Tuned plain EASE (λ)",
+        "popular",
+    ]
+    print_table(header, (row(name, data) for name in names or JOBS))

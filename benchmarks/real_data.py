@@ -1,0 +1,32 @@
+"""The real data sets, read as a user would read them."""
+
+from pathlib import Path
+from typing import Any
+
+NAMED = ("ml-1m", "ml-100k", "ml-latest-small", "jester", "book-crossing")
+LOGS = {
+    "online-retail": ("online-retail/online_retail.csv.gz", {}),
+    "tmall": (
+        "tmall/t_alibaba_data.csv",
+        {
+            "item_column": "brand_id",
+            "event_column": "type",
+            "time_column": "none",
+            "event_weights": "0=click,1=buy,2=favourite,3=cart",
+        },
+    ),
+    "globo": ("globo/clicks.parquet", {}),
+}
+NAMES = (*NAMED, *LOGS)
+
+
+def read(name: str, folder: Path) -> Any:
+    """A `Dataset`, with its item table where it has one."""
+    from broaden.data.interactions import read_dataset
+    from broaden.data.named import load_dataset
+    from broaden.data.reading import Reading
+
+    if name in NAMED:
+        return load_dataset(name, folder)
+    path, options = LOGS[name]
+    return read_dataset(Path(folder, path), reading=Reading(**options))
