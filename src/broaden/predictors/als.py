@@ -129,7 +129,7 @@ def _settings(
 ) -> tuple[float, float]:
     """λ and α as given, or else by rules that were chosen on validation data."""
     entries, users, items = (
-        max(np.count_nonzero(a), 1) for a in (by_user.values, by_user.sizes, by_item.sizes)
+        int(np.count_nonzero(a)) or 1 for a in (by_user.values, by_user.sizes, by_item.sizes)
     )
     mean_weight = float(np.abs(by_user.values).sum(dtype=np.float64)) / entries or 1.0
     if confidence is None:  # the sparser the data, the more the unseen pairs outweigh a liking

@@ -79,8 +79,8 @@ class UserKnn(ScalePredictor):
         weights = similarities if self.options.weighted else np.sign(similarities)
         sums, masses = np.zeros((2, len(ratings), ratings.width), np.float32)
         counts = np.zeros(sums.shape, np.int32)
-        fitted = self.ratings.offsets, self.ratings.columns, self._deviations
-        _sum_first_raters(falling_order(similarities), weights, *fitted, self.options.k, sums, masses, counts)
+        table = self.ratings.offsets, self.ratings.columns, self._deviations
+        _sum_first_raters(falling_order(similarities), weights, *table, self.options.k, sums, masses, counts)
         centres, spreads = self.options.baselines(*moments(ratings), self.scale)
         least = min(_LEAST_NEIGHBOURS, self.options.k, self.scale.min_support)
         return centres[:, None] + spreads[:, None] * sums / (masses + (masses == 0)), counts < least

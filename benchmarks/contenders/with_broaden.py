@@ -1,0 +1,122 @@
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.contenders import ALS, EASE_REGULARISATION, KNN_USERS, SVD, K, N, held_out_pairs, ratings
+from benchmarks.harness import Figures, timed
+
+PARAMETERS = {
+    "svd": SVD,
+    "als": ALS,
+    "ease": {"regularisation": EASE_REGULARISATION},
+    "item-knn": {"k": K},
+    "user-knn": {"k": K},
+}
+
+
+def _table(folder: str, rated: bool):
+    import pyarrow as pa
+
+    return pa.table(ratings(folder)).drop_columns([] if rated else ["rating"])
+
+
+def _pairs(lists) -> np.ndarray:
+    return np.column_stack([lists["user"].to_numpy(), lists["item"].to_numpy()])
+
+
+def _model(folder: str, name: str, rated: bool, **parameters):
+    import broaden
+
+    return broaden.fit(_table(folder, rated), name, **PARAMETERS[name], **parameters)
+
+
+def fit(folder: str, name: str, rated: bool) -> Figures:
+    """The predictor alone, from loaded data, as the peers are timed."""
+    from broaden.data.interactions import read_dataset
+    from broaden.predictors import fit_predictor
+
+    data = read_dataset(_table(folder, rated))
+    seconds = timed(lambda: fit_predictor(data, name, **PARAMETERS[name]))[0]
+    model = _model(folder, name, rated)
+    if rated:
+        return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder))}
+    return {"seconds": seconds, "lists": _pairs(model.recommend(n=N))}
+
+
+def svd_from_file(folder: str) -> Figures:
+    import broaden
+
+    seconds, model = timed(lambda: broaden.fit(Path(folder, "train.dat"), "svd", **SVD))
+    return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder))}
+
+
+def knn_lists(folder: str, kind: str, **parameters) -> Figures:
+    model = _model(folder, kind, True, **parameters)
+    seconds = timed(lambda: model.recommend(np.arange(KNN_USERS), n=N))[0]
+    return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder, KNN_USERS))}
+
+
+def lists(folder: str, name: str) -> Figures:
+    model = _model(folder, name, rated=False)
+    seconds, table = timed(lambda: model.recommend(n=N), runs=10)
+    return {"seconds": seconds, "lists": _pairs(table)}
+
+
+def _measurer(folder: str, model):
+    """For a stack of lists in the model's codes."""
+    import pyarrow as pa
+
+    from broaden import metrics
+    from broaden.data.interactions import read_against, read_dataset
+
+    data = read_dataset(_table(folder, rated=True))  # the same rows as the model's, so the same codes
+    users, held_out = read_against(pa.table(ratings(folder, "held_out")), data)
+    relevant = held_out.where(held_out.ratings >= 4).take(users.encode(model.data.users.values)).preferences()
+
+    def measure(stack: np.ndarray) -> list[dict[str, float]]:
+        information = metrics.self_information(*metrics.audience(data.histories))
+        ilds = metrics.Distances.of_behaviour(data.histories).within(stack).ild
+        return [
+            {
+                "nDCG": float(np.nanmean(metrics.Hits.of(codes, relevant).ndcg())),
+                "ild": float(np.nanmean(ild)),
+                "novelty": float(np.nanmean(metrics.list_mean(metrics.per_slot(codes, information)))),
+            }
+            for codes, ild in zip(stack, ilds, strict=True)
+        ]
+
+    return measure
+
+
+def metrics(folder: str) -> Figures:
+    """Also leaves the lists in the folder, for the peer to measure."""
+    model = _model(folder, "ease", rated=False)
+    np.save(Path(folder, "lists.npy"), _pairs(model.recommend(n=N)))
+    codes, measure = model.lists(model.data.histories, model.settings(n=N)).items, _measurer(folder, model)
+    seconds, values = timed(lambda: measure(codes[None]))
+    return {"seconds": seconds, "metrics": values[0]}
+
+
+def sweep(folder: str) -> Figures:
+    model = _model(folder, "ease", rated=False)
+    settings = [model.settings(n=N, variety=step / 10) for step in range(10)]
+    measure = _measurer(folder, model)
+    seconds, values = timed(
+        lambda: measure(np.stack([lists.items for lists in model.sweep(model.data.histories, settings)]))
+    )
+    return {"seconds": seconds, "metrics": values[0]}
+
+
+def compile_time(command: list[str]) -> Figures:
+    """How much longer a command takes with an empty kernel cache than it does next time."""
+    times = []
+    with tempfile.TemporaryDirectory() as cache:
+        for _ in range(2):
+            start = time.perf_counter()
+            subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+            times.append(time.perf_counter() - start)
+    return {"seconds": times[0] - times[1]}
