@@ -8,6 +8,7 @@ from broaden.data.catalogue import Catalogue
 from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
+from broaden.data.totals import TOTALS, Totals
 from broaden.stored import stored
 
 
@@ -21,6 +22,15 @@ class Dataset:
     histories: Histories
     catalogue: Catalogue
     feedback: Feedback
+    totals: Totals | None = None  # over all users, where `histories` holds only some of them or none
+
+    @property
+    def has_interactions(self) -> bool:
+        return self.totals is not None or len(self.histories.items) > 0
+
+    def total(self, name: str) -> np.ndarray:
+        """One of `TOTALS` for each item."""
+        return self.totals.by_item[name] if self.totals else TOTALS[name](self.histories, self.feedback)
 
     def where(self, keep: np.ndarray) -> "Dataset":
         """The same users and items with only the interactions that `keep` marks."""
@@ -29,7 +39,8 @@ class Dataset:
     def with_items(self, items: Ids) -> "Dataset":
         """With more items, about which nothing is known; `items` starts with the present ones."""
         histories = replace(self.histories, n_items=len(items))
-        return replace(self, items=items, histories=histories, catalogue=self.catalogue.padded(len(items)))
+        catalogue, totals = self.catalogue.padded(len(items)), self.totals and self.totals.padded(len(items))
+        return replace(self, items=items, histories=histories, catalogue=catalogue, totals=totals)
 
     def check(self) -> None:
         self.users.check()
@@ -37,3 +48,5 @@ class Dataset:
         self.feedback.check()
         self.histories.check(len(self.users), len(self.items))
         self.catalogue.check(len(self.items))
+        if self.totals:
+            self.totals.check(len(self.items))

@@ -70,14 +70,19 @@ class Histories:
             return Sparse.empty(len(self), self.n_items)
         return self.preferences().with_values(self.ratings).where(~np.isnan(self.ratings))
 
-    def behaviour(self) -> Sparse:
-        """What items are compared by: the ratings where there are any, or else the likings."""
-        if self.ratings is None or np.isnan(self.ratings).all():
+    def behaviour(self, usual: float | None = None) -> Sparse:
+        """What items are compared by: the ratings where there are any, or else the likings.
+
+        Among ratings, a liking without one counts as `usual`, by default their mean size.
+        """
+        if self.ratings is None or (usual is None and np.isnan(self.ratings).all()):
             return self.liked()
         unrated = np.isnan(self.ratings)
         if not unrated.any():
             return self.preferences().with_values(self.ratings)
-        filled = np.where(unrated, np.abs(self.ratings[~unrated]).mean(), self.ratings)
+        filled = np.where(
+            unrated, np.abs(self.ratings[~unrated]).mean() if usual is None else usual, self.ratings
+        )
         return self.preferences().with_values(filled).where(~unrated | (self.weights > 0))
 
     def check(self, n_users: int, n_items: int) -> None:

@@ -28,6 +28,8 @@ class Yardstick:
                 Sparse.empty(len(data.items)), data.catalogue.vectors
             )
         self.popularity, n_users = metrics.audience(data.histories)
+        if data.totals:
+            self.popularity, n_users = data.total("seen").astype(np.int64), data.totals.users
         self.values = None if value is None else item_values(data, value)
         self.full = full
         self._by_item = {

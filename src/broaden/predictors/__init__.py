@@ -49,7 +49,11 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
     """Fit the named predictor or, with no name, one that suits the data."""
     if name is not None:
         return _fit(choose("predictor", name, PREDICTORS), data, seed, params)
-    base = _fit(_default(data, params), data, seed, params)
+    return with_content(_fit(default_predictor(data), data, seed, params), data)
+
+
+def with_content(base: Predictor, data: Dataset) -> Predictor:
+    """`base`, filled in from content for the items with little data, where there are any."""
     try:
         features = Features.of(data, "content")
     except InputError:  # the items have no content
@@ -62,14 +66,12 @@ def fit_part(data: Dataset, part: str | Mapping[str, Any], seed: int, **params: 
     """Fit a part of a hybrid: a name, "default" or a mapping of "predictor" and its parameters."""
     params |= part if isinstance(part, Mapping) else {"predictor": part}
     name = params.pop("predictor", "default")
-    predictor = _default(data, params) if name == "default" else choose("predictor", name, PREDICTORS)
+    predictor = default_predictor(data) if name == "default" else choose("predictor", name, PREDICTORS)
     return _fit(predictor, data, seed, params)
 
 
-def _default(data: Dataset, params: Mapping[str, Any]) -> type[Predictor]:
-    liked = np.zeros(data.histories.n_items, np.bool_)
-    liked[data.histories.items[data.histories.weights > 0]] = True
-    return Ease if np.count_nonzero(liked) <= USUAL_HEAD else EaseNeighbours
+def default_predictor(data: Dataset) -> type[Predictor]:
+    return Ease if np.count_nonzero(data.total("likers")) <= USUAL_HEAD else EaseNeighbours
 
 
 def _fit(predictor: type[Predictor], data: Dataset, seed: int, params: Mapping[str, Any]) -> Predictor:

@@ -23,9 +23,8 @@ class Popular(Predictor):
 
     @classmethod
     def fit(cls, data: Dataset, seed: int) -> Self:
-        histories = data.histories
-        likers = np.bincount(histories.items, histories.weights.clip(0, 1), histories.n_items)
-        return cls((likers / max(len(histories), 1)).astype(np.float32))
+        users = data.totals.users if data.totals else len(data.histories)
+        return cls((data.total("likings") / max(users, 1)).astype(np.float32))
 
     def score(self, histories: Histories) -> Scores:
         return Scores.dense(np.tile(self.shares, (len(histories), 1)))

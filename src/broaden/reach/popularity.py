@@ -63,19 +63,16 @@ def _named_key(audience: Audience, name: str) -> np.ndarray:
 
 
 def _rating_key(data: Dataset, name: str) -> np.ndarray:
-    histories = data.histories
-    if histories.ratings is None:
+    raters = data.total("raters")
+    if not raters.any():
         raise InputError(f"the key {name!r} needs interactions with ratings")
-    rated = ~np.isnan(histories.ratings)
-    items, ratings = histories.items[rated], histories.ratings[rated].astype(np.float64)
-    counts = np.bincount(items, minlength=histories.n_items)
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.bincount(items, values, histories.n_items) / np.where(counts, counts, np.nan)
+    def mean(total: str) -> np.ndarray:
+        return data.total(total) / np.where(raters, raters, np.nan)
 
-    if name == "likeability":
-        return mean(data.feedback.relevant(histories)[rated])
-    return mean(ratings) if name == "mean-rating" else mean((ratings - mean(ratings)[items]) ** 2)
+    if name == "variance":
+        return mean("squared_ratings") - mean("ratings") ** 2
+    return mean("ratings" if name == "mean-rating" else "high_raters")
 
 
 def _given_key(audience: Audience, key: Any) -> np.ndarray:

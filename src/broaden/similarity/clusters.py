@@ -1,10 +1,12 @@
 """Cosine k-means over the item vectors (Karakaya 2012, section 4.8)."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from broaden.compute import kernel, parallel, run_spans, spans
+from broaden.similarity.space import table_of
 from broaden.similarity.vectors import ItemVectors
 from broaden.sparse import offsets_of
 from broaden.stored import require_array, require_positions, stored
@@ -12,7 +14,35 @@ from broaden.stored import require_array, require_positions, stored
 _ROUNDS = 12
 _SETTLED = 0.005  # the share of items that may still be moving
 _SEED_TRIALS = 16  # candidates for each first centre
+_MOST_TRIALS = 4096
 _LANES = 8  # centres are padded to a multiple, so that loops over them vectorise whole
+
+
+class Likeness(Protocol):
+    """All that k-means asks of the items, so that it can run where no one machine holds their vectors."""
+
+    def evidence(self) -> np.ndarray:
+        """How much is known of each item: 0 where it has no vector, and else 1 + its sparse entries."""
+
+    def among(self, items: np.ndarray) -> np.ndarray:
+        """The similarities of a few items, ascending, to each other."""
+
+    def to_clusters(self, labels: np.ndarray, count: int) -> np.ndarray:
+        """Items × clusters: the summed similarity to the members. Label -1 is in no cluster."""
+
+
+@dataclass(frozen=True, eq=False)
+class VectorLikeness:
+    vectors: ItemVectors
+
+    def evidence(self) -> np.ndarray:
+        return (self.vectors.sparse.sizes + 1) * self.vectors.known()
+
+    def among(self, items: np.ndarray) -> np.ndarray:
+        return table_of(ItemVectors(self.vectors.dense[items], self.vectors.sparse.take(items)))
+
+    def to_clusters(self, labels: np.ndarray, count: int) -> np.ndarray:
+        return _closeness(self.vectors, _sums(self.vectors, labels, count))
 
 
 @stored("clusters")
@@ -22,25 +52,34 @@ class Clusters:
     similarity: np.ndarray  # float32, clusters × clusters: the mean over all pairs of their items
 
     @classmethod
-    def of(cls, vectors: ItemVectors, count: int, seed: int) -> "Clusters":
-        """Items with no vector join the first cluster."""
-        known = np.flatnonzero(vectors.known())
+    def of(cls, vectors: ItemVectors, count: int, seed: int, order: np.ndarray | None = None) -> "Clusters":
+        return cls.by(VectorLikeness(vectors), count, seed, order)
+
+    @classmethod
+    def by(cls, likeness: Likeness, count: int, seed: int, order: np.ndarray | None = None) -> "Clusters":
+        """Items with no vector join the first cluster. The seed's draws go to the items in `order`."""
+        evidence = likeness.evidence()
+        known = np.flatnonzero(evidence) if order is None else order[evidence[order] > 0]
         count = min(count, len(known))
         if count < 2:
-            return cls(np.zeros(len(vectors), np.int32), np.ones((1, 1), np.float32))
-        labels = np.full(len(vectors), -1, np.int32)
-        labels[_first_centres(vectors, known, count, np.random.default_rng(seed))] = np.arange(count)
+            return cls(np.zeros(len(evidence), np.int32), np.ones((1, 1), np.float32))
+        labels, rng = np.full(len(evidence), -1, np.int32), np.random.default_rng(seed)
+        labels[_first_centres(likeness, known, evidence[known], count, rng)] = np.arange(count)
+        summed = likeness.to_clusters(labels, count)
         for _ in range(_ROUNDS):
-            sums = _sums(vectors, labels, count)
-            lengths = np.sqrt(np.einsum("kd,kd->k", sums, sums))
-            closeness = _closeness(vectors, sums / np.maximum(lengths, 1e-9)[:, None])[known]
-            nearest = _nearest_with_none_empty(closeness)
+            members = np.flatnonzero(labels >= 0)
+            squares = np.bincount(labels[members], summed[members, labels[members]])
+            nearest = _nearest_with_none_empty(summed[known] / np.sqrt(squares.clip(1e-18), dtype=np.float32))
             moved = np.count_nonzero(labels[known] != nearest)
             labels[known] = nearest
+            summed = likeness.to_clusters(labels, count)
             if moved <= _SETTLED * len(known):
                 break
-        means = _sums(vectors, labels, count) / np.bincount(labels[known]).astype(np.float32)[:, None]
-        return cls(np.maximum(labels, 0), np.einsum("ad,bd->ab", means, means))
+        sizes = np.bincount(nearest)
+        between = np.stack([np.bincount(nearest, column) for column in summed[known].T])
+        return cls(
+            np.maximum(labels, 0), ((between + between.T) / np.outer(2 * sizes, sizes)).astype(np.float32)
+        )
 
     def __len__(self) -> int:
         return len(self.similarity)
@@ -52,17 +91,15 @@ class Clusters:
 
 
 def _first_centres(
-    vectors: ItemVectors, known: np.ndarray, count: int, rng: np.random.Generator
+    likeness: Likeness, known: np.ndarray, evidence: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[int]:
     """k-means++ among a sample, which favours items with much evidence over those that are like nothing."""
-    evidence = vectors.sparse.sizes[known] + 1.0
-    size = min(len(known), _SEED_TRIALS * count)
+    size = min(len(known), _SEED_TRIALS * count, _MOST_TRIALS)
     sample = known[np.argsort(rng.exponential(size=len(known)) / evidence)[:size]]
-    few = ItemVectors(vectors.dense[sample], vectors.sparse.take(sample))
+    table, places = likeness.among(np.sort(sample)), sample.argsort().argsort()
     chosen, nearest = [0], np.full(size, -1.0)
     for _ in range(count - 1):
-        alone = np.where(np.arange(size) == chosen[-1], 0, -1).astype(np.int32)
-        nearest = np.maximum(nearest, _closeness(few, _sums(few, alone, 1))[:, 0])
+        nearest = np.maximum(nearest, table[places[chosen[-1]], places])
         chances = np.square(1 - nearest) + 1e-12
         chances[chosen] = 0
         chosen.append(rng.choice(size, p=chances / chances.sum()))

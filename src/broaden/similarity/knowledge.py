@@ -5,7 +5,9 @@ from functools import cached_property
 from numbers import Integral
 
 import numpy as np
+import pyarrow.compute as pc
 
+from broaden.data.arrow import to_numpy
 from broaden.data.dataset import Dataset
 from broaden.errors import choose
 from broaden.settings import check_number
@@ -31,13 +33,17 @@ class Knowledge:
     def given_categories(self) -> Sparse | None:
         return None
 
+    def item_order(self) -> np.ndarray | None:
+        """An order of the items that does not depend on the order of the rows that they came in."""
+        return None
+
     @cached_property
     def space(self) -> Space:
         return Space.of(self.vectors(), self.pairs)
 
     @cached_property
     def clusters(self) -> Clusters:
-        return Clusters.of(self.vectors(), self.cluster_count, self.seed)
+        return Clusters.of(self.vectors(), self.cluster_count, self.seed, self.item_order())
 
     @cached_property
     def categories(self) -> Sparse:
@@ -74,7 +80,7 @@ class DataKnowledge(Knowledge):
             choose("similarity", source, SOURCES)
         elif data.catalogue.vectors is not None:
             source = "vectors"
-        elif len(data.histories.items) or not data.catalogue.table.num_columns:
+        elif data.has_interactions or not data.catalogue.table.num_columns:
             source = "behaviour"
         elif data.catalogue.has_categories:
             source = "categories"
@@ -84,12 +90,16 @@ class DataKnowledge(Knowledge):
 
     @property
     def is_blank(self) -> bool:
-        return self.source == "behaviour" and not len(self.data.histories.items)
+        return self.source == "behaviour" and not self.data.has_interactions
 
     def vectors(self) -> ItemVectors:
         vectors = item_vectors(self.data, self.source)
         dense = np.pad(vectors.dense, ((0, 1), (0, 0)))
         return ItemVectors(dense, vectors.sparse.lengthened(len(dense)), vectors.user_columns)
+
+    def item_order(self) -> np.ndarray:
+        by_id = to_numpy(pc.array_sort_indices(self.data.items.as_text().values))
+        return np.append(by_id.astype(np.int64), len(by_id))
 
     def given_categories(self) -> Sparse | None:
         if not self.data.catalogue.has_categories:

@@ -42,12 +42,11 @@ class Space:
         if count <= TABLE_LIMIT and (
             vectors.user_columns or (pairs > 2 * count**2 and vectors.known().any())
         ):
-            return cls(_table(vectors), _NO_MATRIX, _NO_ROWS, _NO_ROWS)
+            return cls(table_of(vectors), _NO_MATRIX, _NO_ROWS, _NO_ROWS)
         neighbours = features = _NO_ROWS
         if vectors.user_columns:
             behaviour = sparse.where(sparse.columns < vectors.user_columns)
-            keep = np.minimum(_SPARE_NEIGHBOURS // count + 4 * behaviour.sizes, _MOST_NEIGHBOURS)
-            neighbours = top_products(behaviour, keep)
+            neighbours = top_products(behaviour, neighbour_counts(behaviour.sizes))
         if sparse.width > vectors.user_columns:
             offsets, columns, values = sparse.where(sparse.columns >= vectors.user_columns).arrays
             features = Sparse(
@@ -83,7 +82,12 @@ class Space:
         self.neighbours.check(len(self.neighbours), len(self.neighbours), "similarities")
 
 
-def _table(vectors: ItemVectors) -> np.ndarray:
+def neighbour_counts(users: np.ndarray) -> np.ndarray:
+    """How many neighbours each item keeps, given how many users it has."""
+    return np.minimum(_SPARE_NEIGHBOURS // len(users) + 4 * users, _MOST_NEIGHBOURS)
+
+
+def table_of(vectors: ItemVectors) -> np.ndarray:
     dense, count = vectors.dense, len(vectors)
     table = (
         gram(vectors.sparse.transposed()) if vectors.sparse.width else np.zeros((count, count), np.float32)
