@@ -14,7 +14,7 @@ from support.rating_data import (
 
 from broaden import InputError
 from broaden.data.interactions import read_dataset
-from broaden.predictors import svd
+from broaden.predictors import descent, svd
 from broaden.predictors.als import Als
 from broaden.predictors.factor_table import FactorTable
 from broaden.predictors.svd import Svd
@@ -40,20 +40,26 @@ def test_factor_scores_are_products_whatever_the_block(rows, items, width):
 
 
 def test_one_gradient_step_by_hand():
-    p, q, user_bias, item_bias = floats([1, 2]), floats([3, -1]), floats(0.5), floats(0.25)
+    p, q, user_bias, item_bias = (
+        floats([1, 2] + [0] * 14),
+        floats([3, -1] + [0] * 14),
+        floats(0.5),
+        floats(0.25),
+    )
     first = np.zeros(1, np.int32)
     # The error is 3.75 − (0.5 + 0.25 + 1) = 2. At a rate of 0.1 and a penalty of 0.5, each keeps 0.95.
-    svd._descend(first, first, floats(3.75), p, q, user_bias, item_bias, *floats(0.1, 0.5))
-    np.testing.assert_allclose(p, [[0.95 + 0.6, 1.9 - 0.2]], rtol=1e-6)
-    np.testing.assert_allclose(q, [[2.85 + 0.2, -0.95 + 0.4]], rtol=1e-6)
+    descent._update(first, first, floats(3.75), p, q, user_bias, item_bias, *floats(0.1, 0.5), (0,))
+    np.testing.assert_allclose(p[:, :2], [[0.95 + 0.6, 1.9 - 0.2]], rtol=1e-6)
+    np.testing.assert_allclose(q[:, :2], [[2.85 + 0.2, -0.95 + 0.4]], rtol=1e-6)
     np.testing.assert_allclose([*user_bias, *item_bias], [0.475 + 0.2, 0.2375 + 0.2], rtol=1e-6)
 
 
 def test_svd_rounds_hold_each_rating_once_and_share_no_row(monkeypatch):
-    monkeypatch.setattr(svd, "_RATINGS_A_BLOCK", 50)
+    monkeypatch.setattr(descent, "_RATINGS_A_BLOCK", 50)
     rng = np.random.default_rng(0)
     users, items = rng.integers(60, size=(2, 1000), dtype=np.int32)
-    rounds = svd._rounds(users, items, np.arange(1000, dtype=np.float32), 60, 60, rng)
+    ratings = descent.Ratings(users, items, np.arange(1000, dtype=np.float32))
+    rounds = descent.rounds_of(ratings, (np.bincount(users), np.bincount(items)), rng)
     assert len(rounds) > 1
     assert sorted(np.concatenate([block[2] for blocks in rounds for block in blocks])) == list(range(1000))
     for blocks in rounds:
@@ -64,7 +70,7 @@ def test_svd_rounds_hold_each_rating_once_and_share_no_row(monkeypatch):
 
 @pytest.mark.parametrize("model", [Svd, Als])
 def test_the_same_model_on_one_thread_or_two(model, planted, monkeypatch):
-    monkeypatch.setattr(svd, "_RATINGS_A_BLOCK", 400)
+    monkeypatch.setattr(descent, "_RATINGS_A_BLOCK", 400)
     data, fits = read_dataset(planted), []
     for threads, seed in ("1", 3), ("2", 3), ("2", 4):
         monkeypatch.setenv("BROADEN_THREADS", threads)

@@ -28,6 +28,8 @@ def predict_one(predictor, data, user, item):
     [
         ({"measure": "cosine"}, (15 + 8 + 6) / np.sqrt(50 * 42)),
         ({"measure": "cosine", "shrinkage": 3}, 29 / np.sqrt(50 * 42) / 2),
+        # Less the items' means: (1, 0, −1, 0) and (0, −1, −1, 2).
+        ({"measure": "centred-cosine"}, 1 / np.sqrt(2 * 6)),
         # Over the three common raters: (1, 0, −1) and (2/3, −1/3, −1/3).
         ({"measure": "pearson", "shrinkage": 0}, 1 / np.sqrt(2 * 2 / 3)),
         ({"measure": "pearson", "shrinkage": 9}, 1 / np.sqrt(2 * 2 / 3) / 4),
@@ -74,6 +76,8 @@ def plain_similarity(x, y, column_means, measure, shrinkage):
     common = ~np.isnan(x + y)
     if not common.any():
         return 0
+    if measure == "centred-cosine":
+        x, y, measure = x - np.nanmean(x), y - np.nanmean(y), "cosine"
     a, b = x[common], y[common]
     if measure == "pearson":
         a, b = a - a.mean(), b - b.mean()

@@ -54,8 +54,8 @@ def svd_from_file(folder: str) -> Figures:
     return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder))}
 
 
-def knn_lists(folder: str, kind: str, **parameters) -> Figures:
-    model = _model(folder, kind, True, **parameters)
+def knn_lists(folder: str, kind: str) -> Figures:
+    model = _model(folder, kind, True, measure="centred-cosine")  # the one that LensKit uses
     seconds = timed(lambda: model.recommend(np.arange(KNN_USERS), n=N))[0]
     return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder, KNN_USERS))}
 

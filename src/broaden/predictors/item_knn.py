@@ -71,7 +71,7 @@ class ItemKnn(ScalePredictor):
         by_item = rated.transposed()
         if options.is_plain_cosine:
             return cls.from_sums(gram(rated), moments(by_item)[1], scale, options)
-        comparer = Comparer.of(rated, options)
+        comparer = Comparer.of(by_item, options)
         table = np.empty((rated.width, rated.width), np.float32)
 
         def compare(span: tuple[int, int]) -> None:

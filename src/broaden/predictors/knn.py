@@ -14,8 +14,14 @@ from broaden.scores import Scores
 from broaden.sparse import Sparse
 from broaden.stored import require, stored
 
-COSINE, PEARSON, ADJUSTED_COSINE = range(3)
-MEASURES = {"cosine": COSINE, "pearson": PEARSON, "adjusted-cosine": ADJUSTED_COSINE}
+ZERO_FILLED, OVER_COMMON, CENTRED_OVER_COMMON = range(3)
+# Which form of cosine each measure is, once `Comparer` has taken any means off the ratings.
+MEASURES = {
+    "cosine": ZERO_FILLED,
+    "centred-cosine": ZERO_FILLED,
+    "pearson": CENTRED_OVER_COMMON,
+    "adjusted-cosine": OVER_COMMON,
+}
 NORMALISATIONS = dict.fromkeys(("none", "mean", "z-score"))
 
 _USUAL_SHRINKAGE = 50.0
@@ -44,7 +50,7 @@ class Neighbourhood:
     ) -> Self:
         choose("normalisation", normalisation, NORMALISATIONS)
         # Zero-filled cosine already discounts pairs with few ratings in common.
-        usual = 0.0 if choose("measure", measure, MEASURES) == COSINE else _USUAL_SHRINKAGE
+        usual = 0.0 if choose("measure", measure, MEASURES) == ZERO_FILLED else _USUAL_SHRINKAGE
         return cls(
             min(whole("k", k, 1), 2**31 - 1),
             measure,
@@ -95,30 +101,35 @@ class Comparer:
     """Finds how similar any sparse vector is to each row of a fitted matrix."""
 
     by_column: Sparse
-    column_centres: np.ndarray  # float32
+    column_means: np.ndarray  # float32
     norms: np.ndarray  # float64, one a row
     options: Neighbourhood
 
     @classmethod
-    def of(cls, by_column: Sparse, options: Neighbourhood) -> Self:
-        """From the transpose of the matrix."""
-        centres = np.zeros(len(by_column), np.float32)
-        if MEASURES[options.measure] == ADJUSTED_COSINE:
-            centres[:] = by_column.row_sums(by_column.values) / by_column.sizes.clip(1)
-            by_column = by_column.with_values(by_column.values - np.repeat(centres, by_column.sizes))
-        squares = np.bincount(by_column.columns, np.square(by_column.values, dtype=float), by_column.width)
-        return cls(by_column, centres, np.sqrt(squares), options)
+    def of(cls, rows: Sparse, options: Neighbourhood) -> Self:
+        counts = np.bincount(rows.columns, minlength=rows.width).clip(1)
+        column_means = (np.bincount(rows.columns, rows.values, rows.width) / counts).astype(np.float32)
+        rows = _less_means(rows, column_means, options.measure)
+        return cls(rows.transposed(), column_means, np.sqrt(moments(rows)[2]), options)
 
     def similarities(self, vectors: Sparse) -> np.ndarray:
         """Float32, vectors × rows; 0 where a pair are not neighbours."""
         out = np.zeros((len(vectors), self.by_column.width), np.float32)
-        values = vectors.values - self.column_centres[vectors.columns]
-        sums = np.zeros((self.by_column.width, 1 if self.options.is_plain_cosine else 6))
+        vectors = _less_means(vectors, self.column_means, self.options.measure)
+        only_products = MEASURES[self.options.measure] == ZERO_FILLED and not self.options.shrinkage
+        sums = np.zeros((self.by_column.width, 1 if only_products else 6))
         options = MEASURES[self.options.measure], float(self.options.shrinkage), self.options.keep_negative
-        _compare(
-            vectors.offsets, vectors.columns, values, *self.by_column.arrays, self.norms, *options, sums, out
-        )
+        _compare(*vectors.arrays, *self.by_column.arrays, self.norms, *options, sums, out)
         return out
+
+
+def _less_means(rows: Sparse, column_means: np.ndarray, measure: str) -> Sparse:
+    if measure == "adjusted-cosine":
+        return rows.with_values(rows.values - column_means[rows.columns])
+    if measure == "centred-cosine":
+        means = (rows.row_sums(rows.values) / rows.sizes.clip(1)).astype(np.float32)
+        return rows.with_values(rows.values - np.repeat(means, rows.sizes))
+    return rows
 
 
 @inlined
@@ -144,7 +155,7 @@ def _compare(
     holders: np.ndarray,
     holder_values: np.ndarray,
     norms: np.ndarray,
-    measure: int,
+    form: int,
     shrinkage: float,
     keep_negative: bool,
     sums: np.ndarray,
@@ -169,8 +180,8 @@ def _compare(
         for other in range(len(sums)):
             if sums[other, 1 if wide else 0] == 0:
                 continue
-            if measure != COSINE:
-                similarity = _over_common(sums, other, measure == PEARSON)
+            if form != ZERO_FILLED:
+                similarity = _over_common(sums, other, form == CENTRED_OVER_COMMON)
             else:
                 similarity = sums[other, 0] / max(np.sqrt(own_squares) * norms[other], 1e-300)
             if wide:

@@ -6,22 +6,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden.compute import kernel, parallel
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError
 from broaden.memory import require_memory
+from broaden.predictors.descent import Ratings, descend
 from broaden.predictors.factor_table import FactorTable
-from broaden.predictors.factors import MOST_FACTORS, Equations, random_factors
+from broaden.predictors.factors import MOST_FACTORS, Equations
 from broaden.predictors.parameters import number, whole
 from broaden.predictors.rating_scale import RatingScale, ScalePredictor
-from broaden.progress import track
 from broaden.scores import Scores
-from broaden.sparse import Sparse, offsets_of, row_numbers
+from broaden.sparse import Sparse, row_numbers
 from broaden.stored import require, require_array, stored
 
-_FIRST_SIZE = 0.02  # of the random factors
-_RATINGS_A_BLOCK = 50_000
-_MOST_STRIPES = 16
 _FOLD_IN_PRIOR = 3.0  # holds a short history's factors near zero
 _UNSEEN_A_LIKING = 3
 _SHARPNESS = 2.0  # how much a click's direction counts against popularity
@@ -54,23 +50,23 @@ class Svd(ScalePredictor):
         factors, epochs = whole("factors", factors, 1, MOST_FACTORS), whole("epochs", epochs, 1)
         rate, penalty = number("learning_rate", learning_rate, True), number("regularisation", regularisation)
         rated, rng = data.histories.rated(), np.random.default_rng(seed)
-        require_memory(8 * factors * (len(rated) + rated.width), "svd", "use fewer factors")
+        require_memory(12 * factors * (len(rated) + rated.width), "svd", "use fewer factors")
         scale = RatingScale.of(rated, data.histories, min_support)
         if scale.has_ratings:
-            users, items = row_numbers(rated.offsets), rated.columns
             values = (rated.values - np.float32(scale.mean)) / np.float32(scale.deviation)
+            ratings, counts = (
+                Ratings(row_numbers(rated.offsets), rated.columns, values),
+                (rated.sizes, scale.counts),
+            )
         else:
-            users, items, values = _against_unseen(data.histories.preferences(), rng)
-        p = random_factors(np.bincount(users, minlength=len(rated)) > 0, factors, _FIRST_SIZE, rng)
-        q = random_factors(np.bincount(items, minlength=rated.width) > 0, factors, _FIRST_SIZE, rng)
-        user_biases, item_biases = np.zeros(len(p), np.float32), np.zeros(len(q), np.float32)
-        learned = p, q, user_biases, item_biases
-        rounds = _rounds(users, items, values, len(p), len(q), rng)
-        for _ in track(range(epochs), "Learning factors", epochs):
-            for blocks in rounds:
-                parallel(
-                    lambda block: _descend(*block, *learned, np.float32(rate), np.float32(penalty)), blocks
-                )
+            ratings = _against_unseen(data.histories.preferences(), rng)
+            counts = (
+                np.bincount(ratings.users, minlength=len(rated)),
+                np.bincount(ratings.items, minlength=rated.width),
+            )
+        p, q, user_biases, item_biases = learned = descend(
+            ratings, counts, factors, epochs, rate, penalty, rng
+        )
         if not all(np.abs(array).max(initial=0) < 1e6 for array in learned):
             raise InputError(f"svd diverged at a learning_rate of {rate:g}; give a lower one")
         ones = np.ones(len(q), np.float32)
@@ -132,72 +128,10 @@ def _unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
-def _against_unseen(preferences: Sparse, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _against_unseen(preferences: Sparse, rng: np.random.Generator) -> Ratings:
     """Ratings for data that has none: 1 for a liking, and 0 for the rest and for items drawn at random."""
     users = np.tile(row_numbers(preferences.offsets), 1 + _UNSEEN_A_LIKING)
     seen = np.unique(preferences.columns)
     drawn = seen[rng.integers(len(seen) or 1, size=len(users) - len(preferences.columns))]
     values = np.concatenate([preferences.values > 0, np.zeros(len(drawn), np.float32)])
-    return users, np.concatenate([preferences.columns, drawn]), values
-
-
-def _rounds(
-    users: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
-    n_users: int,
-    n_items: int,
-    rng: np.random.Generator,
-) -> list[list[tuple[np.ndarray, ...]]]:
-    """The shuffled ratings in blocks. The blocks of a round share no user and no item (Gemulla et al. 2011).
-
-    So threads cannot disturb each other, and their number does not change the result.
-    """
-    stripes = int(np.clip(2 * round(np.sqrt(len(values) / _RATINGS_A_BLOCK) / 2), 1, _MOST_STRIPES))
-    blocks = _stripes(users, n_users, stripes) * stripes + _stripes(items, n_items, stripes)
-    order = np.argsort(blocks, kind="stable")
-    bounds = offsets_of(np.bincount(blocks, minlength=stripes**2))
-
-    def gather(block: tuple[int, np.random.Generator]) -> tuple[np.ndarray, ...]:
-        number, shuffler = block
-        entries = order[bounds[number] : bounds[number + 1]]
-        shuffler.shuffle(entries)
-        return users[entries], items[entries], values[entries]
-
-    grid = parallel(gather, enumerate(rng.spawn(stripes**2)))
-    return [
-        [grid[row * stripes + (row + turn) % stripes] for row in range(stripes)] for turn in range(stripes)
-    ]
-
-
-def _stripes(codes: np.ndarray, count: int, stripes: int) -> np.ndarray:
-    """Each entry's stripe: runs of codes with about equal numbers of entries."""
-    sizes = np.bincount(codes, minlength=count)
-    return ((np.cumsum(sizes) - sizes) * stripes // max(len(codes), 1)).astype(np.uint8)[codes]
-
-
-@kernel
-def _descend(
-    users: np.ndarray,
-    items: np.ndarray,
-    values: np.ndarray,
-    p: np.ndarray,
-    q: np.ndarray,
-    user_biases: np.ndarray,
-    item_biases: np.ndarray,
-    rate: float,
-    penalty: float,
-) -> None:
-    kept = np.float32(1) - rate * penalty
-    for entry in range(len(values)):
-        user, item = np.uint32(users[entry]), np.uint32(items[entry])
-        dot = np.float32(0)
-        for f in range(p.shape[1]):
-            dot += p[user, f] * q[item, f]
-        step = rate * (values[entry] - user_biases[user] - item_biases[item] - dot)
-        user_biases[user] = kept * user_biases[user] + step
-        item_biases[item] = kept * item_biases[item] + step
-        for f in range(p.shape[1]):
-            old_p, old_q = p[user, f], q[item, f]
-            p[user, f] = kept * old_p + step * old_q
-            q[item, f] = kept * old_q + step * old_p
+    return Ratings(users, np.concatenate([preferences.columns, drawn]), values)

@@ -57,7 +57,7 @@ class UserKnn(ScalePredictor):
 
     @cached_property
     def _by_ratings(self) -> Comparer:
-        return Comparer.of(self.ratings.transposed(), self.options)
+        return Comparer.of(self.ratings, self.options)
 
     @cached_property
     def _likers(self) -> Sparse:
