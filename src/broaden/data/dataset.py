@@ -1,6 +1,6 @@
 """Interactions with dense integer ids, and what is known about the items."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Dataset:
     histories: Histories
     catalogue: Catalogue
     feedback: Feedback
+    absorbed: dict[str, int] = field(default_factory=dict)  # for each event store, the last event read
     totals: Totals | None = None  # over all users, where `histories` holds only some of them or none
 
     @property

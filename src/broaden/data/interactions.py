@@ -16,6 +16,8 @@ from broaden.data.items import catalogue_in_log, read_catalogue
 from broaden.data.log import read_log
 from broaden.data.named import named_source
 from broaden.data.reading import DEFAULTS, Reading, option, split_options
+from broaden.data.store import is_store
+from broaden.data.store.export import stored_interactions
 from broaden.data.tables import open_sheet
 from broaden.data.visitors import histories_of
 from broaden.errors import InputError
@@ -33,10 +35,15 @@ def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: R
         for name in ("event_weights", "like_from", "half_life"):
             if getattr(reading, name) is not None:
                 raise InputError(f"{name} applies while reading, and this Dataset has been read already")
+    elif is_store(source):
+        table, absorbed = stored_interactions(source)
+        data = replace(_read_interactions(table, reading, describe=False), absorbed=absorbed)
     else:
         source, own_items = named_source(source)
         items = own_items if items is None else items
         data = _read_interactions(source, reading, describe=items is None)
+    if reading.events is not None:
+        data = _with_events(data, reading.events)
     if items is None and vectors is None:
         return data
     ids, catalogue = read_catalogue(data.items, items, vectors, reading, data.catalogue)
@@ -91,3 +98,18 @@ def read_against(source: Any, data: Dataset, reading: Reading = DEFAULTS) -> tup
     report(sheet, log.taken)
     events = replace(events, items=places[events.items])
     return log.pairs.users, _histories(events, len(log.pairs.users), len(items), sheet.name)
+
+
+def _with_events(data: Dataset, store: Any) -> Dataset:
+    """With those of a store's events that `data` has not absorbed yet, and their new users and items."""
+    table, absorbed = stored_interactions(store, data.absorbed)
+    notes.info("Adding %s event(s) from the event store.", f"{len(table):,}")
+    if not len(table):
+        return replace(data, absorbed=absorbed)
+    rated = Reading(rating_column="rating" if "rating" in table.column_names else None)
+    active, more = read_against(table, data, rated)
+    data, (users, _) = data.with_items(data.items.extended(table["item"])[0]), data.users.joined(active)
+    before = data.histories.take(data.users.encode(users.values))
+    histories = merged(before, more.take(active.encode(users.values)))
+    histories = replace(histories, users=np.arange(len(users), dtype=np.int32))
+    return replace(data, users=users, histories=histories, absorbed=absorbed)

@@ -17,6 +17,8 @@ from broaden.data.frames import column_of, kind_of
 from broaden.data.ids import GAPS
 from broaden.data.reading import DEFAULTS, Reading
 from broaden.data.sheet import Sheet, unique_names
+from broaden.data.store import is_store
+from broaden.data.store.export import stored_interactions
 from broaden.errors import InputError
 
 
@@ -26,7 +28,7 @@ def is_path(source: Any) -> bool:
 
 def read_table(source: Any) -> pa.Table:
     """The whole table. Cells of text files and workbooks stay text."""
-    return open_sheet(source).table()
+    return _whole_sheet(source, "table", DEFAULTS).table()
 
 
 def read_ids(path: str | os.PathLike[str], role: str) -> list[Any]:
@@ -35,7 +37,7 @@ def read_ids(path: str | os.PathLike[str], role: str) -> list[Any]:
     if lines is not None:
         has_header = any(plausible(lines[:1], kind) for kind in (role, "id"))
         return [line for line in lines[has_header:] if line not in GAPS]
-    sheet = Sheet.joined(str(path), list(open_sheets(path, role, DEFAULTS)))
+    sheet = _whole_sheet(path, role, DEFAULTS)
     if sheet.size == 1 and not sheet.has_header:
         return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
     fits = plausible(sheet.names, role) or plausible(sheet.names, "id") or sheet.names
@@ -46,10 +48,16 @@ def read_ids(path: str | os.PathLike[str], role: str) -> list[Any]:
 
 def open_sheet(source: Any, what: str = "table", reading: Reading = DEFAULTS) -> Sheet:
     """The table, with at least one row. `what` names it in messages unless it is a file."""
-    sheet = Sheet.joined(str(source) if is_path(source) else what, list(open_sheets(source, what, reading)))
+    if is_store(source):
+        source, what = stored_interactions(source)[0], "the event store"
+    sheet = _whole_sheet(source, what, reading)
     if not sheet.size:
         raise sheet.error("a header but no rows" if sheet.names else "no rows")
     return sheet
+
+
+def _whole_sheet(source: Any, what: str, reading: Reading) -> Sheet:
+    return Sheet.joined(str(source) if is_path(source) else what, list(open_sheets(source, what, reading)))
 
 
 def open_sheets(source: Any, what: str, reading: Reading, batch_rows: int | None = None) -> Iterator[Sheet]:

@@ -1,0 +1,88 @@
+"""The tables. A change here needs a migration, and a test checks that the two agree.
+
+Ids are text, in the spelling of `key_of`. Times are seconds since 1970.
+"""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+VERSION = "1"  # of the last migration
+VERSION_TABLE = "broaden_version"
+
+metadata = MetaData()
+
+
+def _number() -> Column:
+    return Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+# One row.
+about = Table(
+    "broaden_about",
+    metadata,
+    Column("identity", Text, primary_key=True),  # by which a model knows the store that it has read
+    Column("stock_revision", BigInteger, nullable=False),
+)
+
+users = Table(
+    "broaden_users",
+    metadata,
+    Column("user_id", Text, primary_key=True),
+    Column("revision", Text),  # a new random value whenever the user's events change
+    Column("dials", JSON(none_as_null=True)),
+)
+
+events = Table(
+    "broaden_events",
+    metadata,
+    _number(),
+    Column("user_id", Text, nullable=False),
+    Column("item_id", Text, nullable=False),
+    Column("event", Text),
+    Column("rating", Double),
+    Column("time", Double, nullable=False),
+    Column("event_id", Text),
+    Column("request_id", Text),
+    Index("broaden_events_once", "user_id", "event_id", unique=True),
+    sqlite_autoincrement=True,  # a model remembers the last number that it read, so none is used twice
+)
+
+impressions = Table(
+    "broaden_impressions",
+    metadata,
+    _number(),
+    Column("request_id", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("user_id", Text),
+    Column("route", Text, nullable=False),
+    Column("arm", Text),
+    Column("variety", Double, nullable=False),
+    Column("reach", Double, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("reach_method", Text, nullable=False),
+    Column("page", Integer, nullable=False),
+    Column("items", Text, nullable=False),  # a JSON array
+    Index("broaden_impressions_by_user", "user_id"),
+)
+
+# The impressions that count towards fading and exposure: a user's first of each page in each period.
+showings = Table(
+    "broaden_showings",
+    metadata,
+    _number(),
+    Column("user_id", Text),
+    Column("period", Double, nullable=False),  # when it began
+    Column("page", Integer, nullable=False),
+    Column("reach", Double, nullable=False),  # 0 unless the method was `exposure`
+    Column("items", Text, nullable=False),
+    Index("broaden_showings_once", "user_id", "period", "page", unique=True),
+    Index("broaden_showings_by_period", "period"),
+)
+
+stock = Table(
+    "broaden_stock",
+    metadata,
+    Column("item_id", Text, primary_key=True),
+    Column("available", Boolean, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Index("broaden_stock_by_revision", "revision"),
+)
