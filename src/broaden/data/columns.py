@@ -28,7 +28,7 @@ _NAMES = {
         f"session{_ID}?|email",
     ),
     "item": (
-        f"{_THINGS}{_ID}?|iid",
+        f"(?!(stock|content)$){_THINGS}{_ID}?|iid",
         f".*{_THINGS}{_ID}|.*(sku|asin)|items|ean|upc|gtin|(artist|album|app|course|place|venue|post|page){_ID}?",
         f"brand{_ID}|{_THINGS}(name|title)|artistname|title|url",
     ),

@@ -178,10 +178,14 @@ def _parse_single(block: bytes, separator: str, layout: Layout, name: str, line:
     # Arrow would let an unclosed quote swallow the rows below it, and keep the quotes of `a, "b"`.
     if not quoted or (block.count(b'"') % 2 == 0 and f'{separator} "'.encode() not in block[:_SAMPLE_BYTES]):
         table = _parse_regular(block, _UNIT if separator == "::" else separator, layout.names, quoted)
+    if table is None and quoted and b'\\"' in block:  # as MySQL writes a quote inside quotes
+        table = _parse_regular(block, separator, layout.names, quoted, escape="\\")
     return _parse_ragged(block, separator, layout.names, name, line) if table is None else table
 
 
-def _parse_regular(block: bytes, separator: str, names: list[str], quoted: bool) -> pa.Table | None:
+def _parse_regular(
+    block: bytes, separator: str, names: list[str], quoted: bool, escape: str | bool = False
+) -> pa.Table | None:
     """None unless each row has a cell for each name. `::` is read as colons around an empty cell."""
     types = dict.fromkeys(names, pa.string())
     if separator == "::":
@@ -194,6 +198,7 @@ def _parse_regular(block: bytes, separator: str, names: list[str], quoted: bool)
             pyarrow.csv.ParseOptions(
                 delimiter=separator[0],
                 quote_char='"' if quoted else False,
+                escape_char=escape,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
             ),

@@ -1,19 +1,22 @@
 """Folds rows of a log into histories: one entry for each person and item."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Any, cast
 
 import numpy as np
 
-from broaden.compute import kernel
+from broaden.compute import kernel, stream
 from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
 from broaden.errors import InputError
-from broaden.sparse import row_numbers
+from broaden.sparse import offsets_of, row_numbers
 
 _NO_FLOATS, _NO_TIMES, _NO_ROWS = np.empty(0, np.float32), np.empty(0), np.empty(0, np.int32)
 _NO_PARTS = np.empty((0, 2), np.float32)
-_FEW_ROWS = 4096
+_FEW_ROWS, _BLOCK_ROWS = 4096, 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +84,46 @@ def folded(events: Events, n_users: int, n_items: int, by_time: bool = True) -> 
     size = len(events.users)
     if size < _FEW_ROWS:
         order = np.lexsort((events.items, events.users)).astype(np.int32)
-    else:
-        order = grouped(events.users, n_users, grouped(events.items, n_items)[1])[1]
+        return _in_order(events, order, n_users, n_items, by_time)
+    starts, order = grouped(events.users, n_users, grouped(events.items, n_items)[1])
+
+    def block(users: tuple[int, int]) -> Histories:
+        # Gathering a column at a time overlaps the cache misses, which the kernel would wait for one by one.
+        first, stop = users
+        rows = order[starts[first] : starts[stop]]
+        columns = (events.items, events.amounts, events.verdicts, events.ratings, events.times)
+        items, *rest = (None if values is None else values.take(rows) for values in columns)
+        part = Events(row_numbers(starts[first : stop + 1]), cast(np.ndarray, items), *rest)
+        return _in_order(part, np.arange(len(rows), dtype=np.int32), stop - first, n_items, by_time)
+
+    cuts = sorted({0, n_users, *np.searchsorted(starts, range(0, size, _BLOCK_ROWS)).tolist()})
+    return _stacked(stream(block, pairwise(cuts)), size, n_users)
+
+
+def _stacked(blocks: Iterator[Histories], most: int, n_users: int) -> Histories:
+    """Blocks end to end, without holding them all."""
+    first = next(blocks)
+    fields = {name: getattr(first, name) for name in ("items", "weights", "ratings", "times", "parts")}
+    whole: dict[str, Any] = {
+        name: np.empty((most, *values.shape[1:]), values.dtype)
+        for name, values in fields.items()
+        if values is not None
+    }
+    sizes, count = [], 0
+    for block in chain([first], blocks):
+        for name, values in whole.items():
+            values[count : count + len(block.items)] = getattr(block, name)
+        sizes.append(block.sizes)
+        count += len(block.items)
+    whole = {name: values[:count] for name, values in whole.items()}
+    return replace(
+        first, offsets=offsets_of(np.concatenate(sizes)), users=np.full(n_users, -1, np.int32), **whole
+    )
+
+
+def _in_order(events: Events, order: np.ndarray, n_users: int, n_items: int, by_time: bool) -> Histories:
+    """`order` sorts the rows by user, item and row."""
+    size = len(order)
     offsets, items, weights = (
         np.zeros(n_users + 1, np.int64),
         np.empty(size, np.int32),

@@ -53,7 +53,7 @@ class Sheet:
                     name
                 ]
 
-        if len(parts) == 1:
+        if len(parts) == 1 or not any(part.size for part in parts):
             return parts[0]
         return replace(parts[0], name=name, size=sum(p.size for p in parts), column=column, parts=parts)
 

@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from support.data_views import saved
+
+from broaden import InputError
+from broaden.data import files
+from broaden.data.candidates import candidate_parts, read_candidates
+from broaden.data.ids import Ids
+from broaden.data.writing import write_table
+
+
+def pools(candidates):
+    pairs = list(zip(candidates.items.plain(candidates.codes), candidates.scores.tolist(), strict=True))
+    spans = zip(candidates.offsets, candidates.offsets[1:], strict=False)
+    return [
+        (user, pairs[a:b]) for user, (a, b) in zip(candidates.users.values.to_pylist(), spans, strict=True)
+    ]
+
+
+def shuffled(grouped=False):
+    rng = np.random.default_rng(0)
+    pairs = rng.choice(40 * 30, 600, replace=False)
+    pairs = np.sort(pairs) if grouped else pairs
+    return pd.DataFrame({"user": pairs // 30, "item": pairs % 30, "score": rng.normal(size=600)})
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_rows_are_grouped_by_user_in_input_order(grouped):
+    frame = shuffled(grouped)
+    expected = [
+        (user, list(zip(rows.item, rows.score, strict=True)))
+        for user, rows in frame.groupby("user", sort=False)
+    ]
+    assert pools(read_candidates(frame)) == expected
+    known = read_candidates(frame, Ids.of([29, 500])[0])
+    assert pools(known) == expected
+    assert known.items.plain([0, 1]) == [29, 500]
+
+
+def test_text_ids_stay_text_beside_a_numbered_history():
+    candidates = read_candidates({"user": ["1"], "item": ["5"], "score": [1.0]}, Ids.of([4, 5])[0])
+    assert (pools(candidates), candidates.codes.tolist()) == ([("1", [("5", 1.0)])], [1])
+
+
+@pytest.mark.parametrize(
+    ("content", "scores"),
+    [
+        ("1 a 9\n1 b 0.5\n", [9, 0.5]),
+        ("uid,iid,rating,est\n1,a,1,9\n1,b,1,0.5\n", [9, 0.5]),
+        ("user;item;rank;score\n1;a;1;9\n1;b;2;0,5\n", [9, 0.5]),
+        ("user,item,rank\n1,a,1\n1,b,2\n", [-1, -2]),
+    ],
+)
+def test_score_columns(tmp_path, content, scores):
+    assert read_candidates(saved(tmp_path, content)).scores.tolist() == scores
+
+
+@pytest.mark.parametrize("reader", [read_candidates, lambda path: list(candidate_parts(path, 1))])
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,a,1\n2,a,nan\n", "row 3: the score 'nan' is missing"),
+        ("1,a,-inf\n", "row 2: the score '-inf' is infinite"),
+        ("1,a,1\n,x,1\n2,a,1\n1,a,2\n", "row 5: item 'a' is a candidate twice for user 1"),
+        ("", "no row"),
+    ],
+)
+def test_bad_candidates_name_their_row(tmp_path, reader, rows, message):
+    with pytest.raises(InputError, match=message):
+        reader(saved(tmp_path, "user,item,score\n" + rows))
+
+
+@pytest.mark.parametrize("name", ["c.csv", "c.parquet", "c.jsonl.gz"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_parts_hold_whole_users_and_equal_the_whole(tmp_path, monkeypatch, name, grouped):
+    frame = shuffled(grouped)
+    write_table(frame, tmp_path / name)
+    monkeypatch.setattr(files, "PIECE_BYTES", 2000)
+    parts = list(candidate_parts(tmp_path / name, rows=100))
+    assert max(part.num_rows for part in parts) < 130
+    assert [pool for part in parts for pool in pools(read_candidates(part))] == pools(read_candidates(frame))
+
+
+def test_parts_agree_on_the_kind_of_id(tmp_path, monkeypatch):
+    rows = "".join(f"{user},5,1\n" for user in range(100))
+    monkeypatch.setattr(files, "PIECE_BYTES", 100)
+    parts = candidate_parts(saved(tmp_path, f"user,item,score\n{rows}x,007,1\n"), rows=10)
+    assert pa.concat_tables(parts)["item"].to_pylist() == ["5"] * 100 + ["007"]

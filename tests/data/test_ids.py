@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.data_views import read, saved
+
+from broaden import InputError
+from broaden.data import arrow
+from broaden.data.ids import GAPS, Ids, key_of
+
+QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+
+
+def test_padded_numbers_are_other_ids_and_come_back_as_typed(tmp_path):
+    data = read(saved(tmp_path, "user,item\n1,007\n1,7\n2,0x1F\n2,+7\n2,1.50\n"))
+    assert data.items.values.to_pylist() == ["007", "7", "0x1F", "+7", "1.50"]
+    assert data.users.values.to_pylist() == [1, 2]
+    assert data.items.positions([7, "007", 7.0, "07"]).tolist() == [1, 0, 1, -1]
+
+
+def test_frames_keep_their_kind_of_id():
+    data = read(pd.DataFrame({"user": [17850.0, np.nan, 3.0], "item": ["1", "2", "3"]}))
+    assert data.users.values.to_pylist() == [17850, 3]
+    assert data.items.values.to_pylist() == ["1", "3"]
+
+
+@pytest.mark.parametrize("fitted", [[5, 1], ["5", "1"], [5.0, 1.0], ["5.0", "1.0"]])
+@pytest.mark.parametrize("asked", [1, "1", 1.0, "1.0", np.int16(1), np.float32(1), " 1"])
+def test_one_id_in_any_form(fitted, asked):
+    ids, _ = Ids.of(fitted)
+    assert ids.positions([asked, None, "01"]).tolist() == [1, -1, -1]
+    assert ids.encode(np.array([asked])).tolist() == [1]
+
+
+def test_long_ids_stay_exact(tmp_path):
+    data = read(saved(tmp_path, f"user,item\n{2**63 - 1},{2**70}\n{-(2**63)},{2**70 + 1}\n"))
+    assert data.users.values.to_pylist() == [2**63 - 1, -(2**63)]
+    assert data.items.values.to_pylist() == [str(2**70), str(2**70 + 1)]
+    assert Ids.of(np.array([2**64 - 1], np.uint64))[0].texts([0]) == [str(2**64 - 1)]
+    with pytest.raises(InputError, match="lost digits"):
+        Ids.of([1e17])
+
+
+def test_extending_keeps_codes_and_integers_where_it_can():
+    ids, _ = Ids.of([5, 1])
+    more, codes = ids.extended(["1", "9", None])
+    assert (more.values.to_pylist(), codes.tolist()) == ([5, 1, 9], [1, 2, -1])
+    assert more.extended(["x", 5])[0].values.to_pylist() == ["5", "1", "9", "x"]
+
+
+def numbered(keys):
+    codes = {}
+    return [-1 if key in GAPS else codes.setdefault(key, len(codes)) for key in keys]
+
+
+@QUICK
+@given(st.lists(st.lists(st.integers(-5, 20) | st.integers(-(2**63), 2**63 - 1), max_size=20), max_size=3))
+def test_integers_are_numbered_by_first_appearance(pieces):
+    values = [value for piece in pieces for value in piece]
+    ids, codes = Ids.of(pa.chunked_array(pieces, pa.int64()))
+    assert codes.tolist() == numbered(values)
+    assert ids.plain(codes) == values
+
+
+@QUICK
+@given(st.lists(st.text("01.,- aN", max_size=4), max_size=30))
+def test_columns_and_single_values_agree_on_which_ids_are_one(texts):
+    ids, codes = Ids.of(texts)
+    assert codes.tolist() == numbered(map(key_of, texts)) == ids.positions(texts).tolist()
+
+
+@pytest.mark.parametrize("values", [[1, None, 3, 4], [True, None, False, True], [0.5, None, 2.0, 1.0]])
+def test_arrow_slices_with_nulls_convert(values):
+    column = pa.chunked_array([pa.array(values)[1:], pa.array(values)[:1]])
+    assert arrow.to_numpy(column, values[0]).tolist() == [values[0], *values[2:], values[0]]

@@ -1,0 +1,70 @@
+from datetime import UTC, date, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.data_views import read
+
+from broaden import InputError
+
+MOMENT = datetime(2021, 3, 14, 15, 30, tzinfo=UTC).timestamp()
+MIDNIGHT = datetime(2021, 3, 14, tzinfo=UTC).timestamp()
+
+
+def times(values, column="time", **options):
+    table = {"user": [1] * len(values), "item": list(range(len(values))), column: values}
+    return read(table, **options).histories.times.tolist()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(int(MOMENT) * unit for unit in (1, 10**3, 10**6, 10**9)),
+        "1615735800.0",
+        "1,615,735,800",
+        20210314153000,
+        "2021-03-14 15:30:00",
+        "2021-03-14T15:30:00.000Z",
+        "2021-03-14T17:30:00+02:00",
+        "2021-03-14 15:30:00 UTC",
+        "2021/3/14 10:30 -0500",
+        "14/03/2021 15:30",
+        "3/14/21 3:30 PM",
+        "14.03.2021, 15:30:00",
+        "Sun, 14 Mar 2021 15:30:00 GMT",
+        "March 14th, 2021 at 3:30pm",
+        datetime(2021, 3, 14, 15, 30),
+        pd.Timestamp("2021-03-14 16:30", tz="Europe/Paris"),
+    ],
+)
+def test_spellings_of_a_moment(value):
+    assert times([value]) == [MOMENT]
+
+
+@pytest.mark.parametrize("value", [date(2021, 3, 14), "2021-03-14", 20210314, "14-Mar-21", 44269])
+def test_spellings_of_a_day(value):
+    assert times([value], "date") == [MIDNIGHT]
+
+
+def test_one_clear_date_settles_the_order_of_the_rest():
+    assert times(["01/03/2021", "14/03/2021"]) == times(["03/01/2021", "03/14/2021"])
+
+
+def test_dates_that_could_be_either_need_a_format():
+    with pytest.raises(InputError, match=r"row 1: the time '01/03/2021' could start with.*--date-format"):
+        times(["01/03/2021"])
+    assert times(["01/03/2021"], date_format="%d/%m/%Y") == [MIDNIGHT - 13 * 86400]
+
+
+def test_dates_without_a_year_keep_their_order():
+    assert np.diff(times(["2-29", "3-1", "3-15"])).tolist() == [86400, 14 * 86400]
+
+
+def test_a_missing_time_is_allowed():
+    np.testing.assert_array_equal(times(["14/03/2021", ""]), [MIDNIGHT, np.nan])
+
+
+@pytest.mark.parametrize("bad", ["soon", "31/02/2021", "03/14/2021", "14/03/2021 25:00"])
+def test_bad_dates_name_their_row(bad):
+    with pytest.raises(InputError, match="row 3: the time"):
+        times(["14/03/2021", "14/03/2021", bad])
