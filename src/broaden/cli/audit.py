@@ -90,9 +90,7 @@ def audit_lists(lists: str, as_json: bool, per_user: str | None, options: dict[s
 
 
 def show_audit(result: "Audit") -> None:
-    print(
-        f"{result['users']:,} lists of {result['n']:,} show {result['items_shown']:,} of {result['items']:,} items.\n"
-    )
+    print("{users:,} lists of {n:,} show {items_shown:,} of {items:,} items.\n".format(**result))
     for heading, figures in _SECTIONS.items():
         rows = [
             {

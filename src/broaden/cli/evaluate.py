@@ -32,7 +32,7 @@ _TABLES = [
 @click.option("-n", "n", type=int, metavar="N", help="Items in a list.  [default: 20]")
 @click.option("--method", "methods", multiple=True, metavar="NAME", help="Sweep this variety method, or all.")
 @click.option("--reach-method", "reach_methods", multiple=True, metavar="NAME", help="The same for reach.")
-@click.option("--steps", type=int, metavar="COUNT", help="Steps along each dial.  [default: 10]")
+@click.option("--steps", type=int, metavar="COUNT", help="Even steps along each dial.  [default: 10 uneven]")
 @click.option("--pool", type=int, metavar="COUNT", help="Candidates that the dials choose from.")
 @click.option("--min-score", type=float, metavar="SCORE", help="A relevance floor (the papers' T_H).")
 @click.option("--split", metavar="NAME", help="random (default), k-fold, leave-last-out or time.")

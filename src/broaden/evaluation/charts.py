@@ -94,7 +94,7 @@ def _legend(series: list[Series], width: int) -> tuple[list[tuple[float, float, 
     """Where each label goes, and where the plot can start."""
     entries, across, down = [], 0.0, 36.0
     for one in series:
-        room = 28 + 6.6 * len(one.label)
+        room = 26 + 6.4 * len(one.label) + 5 * one.label.count("m")
         if across + room > width and across:
             across, down = 0, down + _LEGEND_ROW
         entries.append((round(across), down, one))

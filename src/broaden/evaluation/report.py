@@ -43,7 +43,7 @@ class _Pick:
 
 def write_report(result: Evaluation, path: str | Path) -> None:
     picks = [_pick(result, curve, colour) for curve, colour in zip(result.curves, cycle(COLOURS))]
-    widest, fairest = _best(picks, "ild", "variety"), _best(picks, "evenness", "reach")
+    widest, fairest = _best(result, picks, "ild", "variety"), _best(result, picks, "evenness", "reach")
     featured = [widest] if widest is fairest else [widest, fairest]
     page = render(
         "evaluation.html",
@@ -55,8 +55,8 @@ def write_report(result: Evaluation, path: str | Path) -> None:
         losses=LOSSES,
         plain=result.points[0],
         picks=picks,
-        widest=widest,
-        fairest=fairest,
+        widest=_at_budget(result, widest),
+        fairest=_at_budget(result, fairest),
         featured=featured,
         trade_off=result.trade_off,
         curves=[_trade_off_chart(result, picks, name) for name in _CURVES if name in result.points[0]],
@@ -75,10 +75,13 @@ def _pick(result: Evaluation, curve: Curve, colour: str) -> _Pick:
     return _Pick(curve, colour, setting, result.points[setting])
 
 
-def _best(picks: list[_Pick], metric: str, dial: str) -> _Pick:
-    return max(
-        picks, key=lambda one: (one.point["loss"] <= BUDGET, one.curve.dial == dial, one.point[metric])
-    )
+def _at_budget(result: Evaluation, pick: _Pick) -> dict[str, Any]:
+    return next(row for row in result.trade_off if (row["method"], row["loss"]) == (pick.curve.name, BUDGET))
+
+
+def _best(result: Evaluation, picks: list[_Pick], metric: str, dial: str) -> _Pick:
+    """The method of that dial, if one was swept, that does most for `metric` within the budget."""
+    return max(picks, key=lambda pick: (pick.curve.dial == dial, _at_budget(result, pick)[metric]))
 
 
 def _trade_off_chart(result: Evaluation, picks: list[_Pick], metric: str) -> Markup:

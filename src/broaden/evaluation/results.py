@@ -145,11 +145,14 @@ class Evaluation:
             steps = self.steps(curve)
             accuracy = self.resampled["accuracy"][steps]
             for loss in LOSSES:
-                at = float(metrics.at_loss(accuracy[:, 0], np.array([0, *curve.dials]), loss))
+                # How far along the steps the loss allows, in each resample, and so each step's weight there.
+                places = np.arange(len(steps), dtype=np.float64)[:, None]
+                weights = np.maximum(1 - np.abs(places - metrics.at_loss(accuracy, places, loss)), 0)
+                at = float(weights[:, 0] @ [0, *curve.dials])
                 row: Row = {"dial": curve.dial, "method": curve.name, "loss": loss, "at": at}
                 for name in filter(diversities.__contains__, DIVERSITIES):
                     values = diversities[name][steps]
-                    reached = metrics.at_loss(accuracy, values, loss)
+                    reached = (weights * values).sum(axis=0)
                     row[name] = float(reached[0])
                     row |= with_interval(f"{name}_gain", ratio(reached, values[0]) - 1)
                 rows.append(row)

@@ -1,6 +1,8 @@
 """`evaluate`: fit on one side of a split, score once, and measure every method along its dial."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,15 @@ from broaden.evaluation.splits import Split, make_splits
 from broaden.evaluation.yardstick import ItemValues, Yardstick
 from broaden.model import Model, fit
 from broaden.predictors.base import RatingPredictor
-from broaden.progress import notes, track
-from broaden.settings import NAMES, Settings
+from broaden.progress import notes
+from broaden.settings import NAMES, Settings, check_number
 from broaden.sparse import row_numbers
 
 USERS = 10_000
-MOST_STEPS = 100
+STEPS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7, 1.0)  # closest where losses are small
+MOST_STEPS = MOST_FOLDS = 100
 _COMPARED_METHODS = ("mmr", "clusdiv", "random")
+_SWEPT = {"method", "reach_method", "variety", "reach", "cluster_cap", "bound", "weight", "rank_threshold"}
 _EXAMPLE_USERS = 500
 _SLOTS_AT_ONCE = 30_000_000
 
@@ -34,7 +38,7 @@ def evaluate(
     vectors: Any = None,
     methods: str | Iterable[str] | None = None,
     reach_methods: str | Iterable[str] | None = None,
-    steps: int | Sequence[float] = 10,
+    steps: int | Sequence[float] = STEPS,
     split: str = "random",
     held_out: float | None = None,
     folds: int = 5,
@@ -52,13 +56,15 @@ def evaluate(
     is held-out value. `options` are those of `fit`, and list settings such as `n` and `pool`.
     """
     chosen = choose("protocol", protocol, PROTOCOLS)
-    if users is not None and users < 1:
-        raise InputError(f"users must be at least 1, not {users}")
+    check_number("users", users, Integral, 1, math.inf)
+    check_number("folds", folds, Integral, 2, MOST_FOLDS)
+    check_number("held_out", held_out, Real, -math.inf, math.inf)
+    check_number("seed", seed, Integral, 0, 2**32 - 1)
     if value is not None and protocol != "full":
         raise InputError("value counts hits in the whole catalogue, so it needs the full protocol")
     reading, options = split_options(options)
     shared = {name: options.pop(name) for name in NAMES if name in options and name != "repeats"}
-    if swept := sorted(shared.keys() & {"method", "reach_method", "variety", "reach"}):
+    if swept := sorted(shared.keys() & _SWEPT):
         raise InputError(f"evaluate sweeps {swept[0]} itself; choose with methods, reach_methods and steps")
     curves = _curves(methods, reach_methods, _dial_values(steps))
     data = read_dataset(interactions, items, vectors, reading)
@@ -136,7 +142,7 @@ def _measure(
     parts = []
     examples = None
     batches = np.array_split(users, -(-len(users) * len(settings) * settings[0].n // _SLOTS_AT_ONCE))
-    for batch in track([batch for batch in batches if len(batch)], "Sweeping the dials"):
+    for batch in filter(len, batches):
         seen, relevant = split.train.histories.take(batch), split.relevant.take(batch)
         outcome = protocol.run(Trial(model, seen, split.held_out.take(batch), relevant, seed), settings)
         found = yardstick.measure(outcome.lists, seen, relevant)

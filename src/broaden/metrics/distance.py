@@ -16,6 +16,7 @@ from broaden.sparse import Sparse, offsets_of
 
 EXACT_SPREAD_ITEMS = 6000
 _STRIPES = 16
+_AHEAD = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +53,19 @@ class Distances:
         return len(self._by_item)
 
     def within(self, lists: np.ndarray) -> Diversity:
-        """Measure lists of shape (..., N). One call on a stack of settings shares the work among them."""
-        rows = self._known_only(lists.reshape(-1, lists.shape[-1]))
+        """Measure users × N lists, or settings × users × N at once, which shares the work."""
+        if lists.ndim > 2:  # a user's lists share most items, so they are best kept together in memory
+            by_user = np.moveaxis(lists, -2, 0)
+            found = self.within(by_user.reshape(-1, lists.shape[-1]))
+            parts = found.ild, found.min_distance
+            return Diversity(*(np.moveaxis(part.reshape(by_user.shape[:-1]), 0, -1) for part in parts))
+        rows = self._known_only(lists)
         offsets = np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
         sums, nearest = self._similarities(rows, offsets, rows.reshape(-1), once=True)
         sizes = (rows >= 0).sum(axis=1)
         ild = 1 - ratio(sums.sum(axis=1, dtype=np.float64), sizes * (sizes - 1) / 2)
         smallest = np.where(sizes > 1, 1 - nearest.max(axis=1).astype(np.float64), np.nan)
-        return Diversity(*(np.maximum(values, 0).reshape(lists.shape[:-1]) for values in (ild, smallest)))
+        return Diversity(np.maximum(ild, 0), np.maximum(smallest, 0))
 
     def to_history(self, lists: np.ndarray, history: Sparse) -> np.ndarray:
         """Each slot's mean distance to the items in the same row of `history`; NaN where there is none."""
@@ -111,7 +117,8 @@ class Distances:
 
         def work(items: np.ndarray) -> None:
             scratch = np.zeros(len(self._by_feature), np.float32), np.zeros(len(self))
-            marks = np.full(len(self), -1, np.int32), np.empty(len(self) + 1, np.int32)
+            # `met` has a spare place, and a last one whose write keeps `_touch` from being compiled away.
+            marks = np.full(len(self), -1, np.int32), np.empty(len(self) + 2, np.int32)
             _compare(
                 items, starts, slots, lists.shape[1], offsets, partners, self._seniority, once,
                 self._by_item.arrays, self._by_feature.arrays, self._dense, self._scales,
@@ -171,10 +178,14 @@ def _compare(
     for item in items:
         limit = seniority[item] if once else len(seniority)
         count = 0
-        for slot in slots[starts[item] : starts[item + 1]]:
-            for other in partners[offsets[slot // width] : offsets[slot // width + 1]]:
-                if other >= 0:
-                    met[count] = other
+        for first in range(starts[item], starts[item + 1], _AHEAD):
+            last = min(first + _AHEAD, starts[item + 1])
+            met[-1] = _touch(first, last, slots, width, offsets, partners)
+            for place in range(first, last):
+                row = slots[place] // width
+                for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                    other = np.uint32(partners[entry] if partners[entry] >= 0 else item)
+                    met[np.uint64(count)] = other
                     count += (met_by[other] != item) & (seniority[other] < limit)
                     met_by[other] = item
         _sparse_products(item, met[:count], by_item, by_feature, spread, products)
@@ -183,14 +194,30 @@ def _compare(
             for axis in range(dense.shape[1]):
                 product += dense[item, axis] * dense[other, axis]
             products[other] = product * scales[item] * scales[other]
-        for slot in slots[starts[item] : starts[item + 1]]:
-            total, greatest = 0.0, -1.0
-            for other in partners[offsets[slot // width] : offsets[slot // width + 1]]:
-                if other >= 0:
-                    counted, similarity = seniority[other] < limit, products[other]
-                    total += similarity if counted else 0.0
-                    greatest = max(greatest, similarity if counted else -1.0)
-            sums[slot], nearest[slot] = total, greatest
+        for first in range(starts[item], starts[item + 1], _AHEAD):
+            last = min(first + _AHEAD, starts[item + 1])
+            met[-1] = _touch(first, last, slots, width, offsets, partners)
+            for place in range(first, last):
+                row, total, greatest = slots[place] // width, 0.0, -1.0
+                for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                    other = np.uint32(partners[entry] if partners[entry] >= 0 else item)
+                    counted = np.float64(seniority[other] < limit)
+                    total += counted * products[other]
+                    greatest = max(greatest, counted * (products[other] + 1) - 1)
+                sums[slots[place]], nearest[slots[place]] = total, greatest
+
+
+@kernel
+def _touch(
+    first: int, last: int, slots: np.ndarray, width: int, offsets: np.ndarray, partners: np.ndarray
+) -> int:
+    """Read the ends of these slots' rows in one tight loop, so that their cache misses overlap."""
+    total = 0
+    for place in range(first, last):
+        row = slots[place] // width
+        if offsets[row + 1] > offsets[row]:
+            total += partners[offsets[row]] + partners[offsets[row + 1] - 1]
+    return total
 
 
 @kernel
