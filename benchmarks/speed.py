@@ -107,7 +107,7 @@ class Bench:
 
 
 def svd_fit(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.fit, name="svd", rated=True)
+    ours = bench.run(with_broaden.fit, setup="svd")
     return speed_row(
         "SVD fit, 100 factors, 20 epochs", ours, bench.peers(with_cornac.svd_fit, with_surprise.svd_fit), 3
     )
@@ -119,12 +119,12 @@ def svd_from_file(bench: Bench) -> list[str]:
 
 
 def similarity_fit(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.fit, name="item-knn", rated=False)
+    ours = bench.run(with_broaden.fit, setup="item-links")
     return speed_row("item similarity fit, 40 nearest", ours, bench.peers(with_implicit.similarity_fit), 2)
 
 
 def rating_similarity_fit(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.fit, name="item-knn", rated=True)
+    ours = bench.run(with_broaden.fit, setup="item-knn")
     return speed_row(
         "item similarity fit, all pairs of ratings", ours, bench.peers(with_lenskit.similarity_fit), 2
     )
@@ -145,24 +145,24 @@ def user_knn_lists(bench: Bench) -> list[str]:
 
 
 def ease_fit(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.fit, name="ease", rated=False)
+    ours = bench.run(with_broaden.fit, setup="ease")
     return speed_row("EASE fit", ours, bench.peers(with_cornac.ease_fit, with_rectools.ease_fit), 4)
 
 
 def ease_lists(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.lists, name="ease")
+    ours = bench.run(with_broaden.lists, setup="ease")
     return speed_row("EASE lists, all users", ours, bench.peers(with_rectools.ease_lists), 5)
 
 
 def als_fit(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.fit, name="als", rated=False)
+    ours = bench.run(with_broaden.fit, setup="als")
     return speed_row(
         "ALS fit, 64 factors, 15 rounds", ours, bench.peers(with_implicit.als_fit, with_lenskit.als_fit), 2
     )
 
 
 def als_lists(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.lists, name="als")
+    ours = bench.run(with_broaden.lists, setup="als")
     return speed_row("factor-model lists, all users", ours, bench.peers(with_implicit.als_lists), 4)
 
 

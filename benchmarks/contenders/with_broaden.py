@@ -9,12 +9,15 @@ import numpy as np
 from benchmarks.contenders import ALS, EASE_REGULARISATION, KNN_USERS, SVD, K, N, held_out_pairs, ratings
 from benchmarks.harness import Figures, timed
 
-PARAMETERS = {
-    "svd": SVD,
-    "als": ALS,
-    "ease": {"regularisation": EASE_REGULARISATION},
-    "item-knn": {"k": K},
-    "user-knn": {"k": K},
+_KNN = {"k": K, "measure": "centred-cosine"}  # LensKit's measure
+# A job's name: the predictor, whether it sees the ratings, and its parameters.
+SETUPS = {
+    "svd": ("svd", True, SVD),
+    "als": ("als", False, ALS),
+    "ease": ("ease", False, {"regularisation": EASE_REGULARISATION}),
+    "item-links": ("item-knn", False, {"k": K}),
+    "item-knn": ("item-knn", True, _KNN),
+    "user-knn": ("user-knn", True, _KNN),
 }
 
 
@@ -28,23 +31,26 @@ def _pairs(lists) -> np.ndarray:
     return np.column_stack([lists["user"].to_numpy(), lists["item"].to_numpy()])
 
 
-def _model(folder: str, name: str, rated: bool, **parameters):
+def _model(folder: str, setup: str):
     import broaden
 
-    return broaden.fit(_table(folder, rated), name, **PARAMETERS[name], **parameters)
+    name, rated, parameters = SETUPS[setup]
+    return broaden.fit(_table(folder, rated), name, **parameters)
 
 
-def fit(folder: str, name: str, rated: bool) -> Figures:
+def fit(folder: str, setup: str) -> Figures:
     """The predictor alone, from loaded data, as the peers are timed."""
     from broaden.data.interactions import read_dataset
     from broaden.predictors import fit_predictor
 
+    name, rated, parameters = SETUPS[setup]
     data = read_dataset(_table(folder, rated))
-    seconds = timed(lambda: fit_predictor(data, name, **PARAMETERS[name]))[0]
-    model = _model(folder, name, rated)
-    if rated:
-        return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder))}
-    return {"seconds": seconds, "lists": _pairs(model.recommend(n=N))}
+    seconds = timed(lambda: fit_predictor(data, name, **parameters))[0]
+    model = _model(folder, setup)
+    if not rated:
+        return {"seconds": seconds, "lists": _pairs(model.recommend(n=N))}
+    pairs = held_out_pairs(folder, KNN_USERS if name == "item-knn" else None)
+    return {"seconds": seconds, "predictions": model.predict(*pairs)}
 
 
 def svd_from_file(folder: str) -> Figures:
@@ -55,13 +61,13 @@ def svd_from_file(folder: str) -> Figures:
 
 
 def knn_lists(folder: str, kind: str) -> Figures:
-    model = _model(folder, kind, True, measure="centred-cosine")  # the one that LensKit uses
+    model = _model(folder, kind)
     seconds = timed(lambda: model.recommend(np.arange(KNN_USERS), n=N))[0]
     return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder, KNN_USERS))}
 
 
-def lists(folder: str, name: str) -> Figures:
-    model = _model(folder, name, rated=False)
+def lists(folder: str, setup: str) -> Figures:
+    model = _model(folder, setup)
     seconds, table = timed(lambda: model.recommend(n=N), runs=10)
     return {"seconds": seconds, "lists": _pairs(table)}
 
@@ -94,7 +100,7 @@ def _measurer(folder: str, model):
 
 def metrics(folder: str) -> Figures:
     """Also leaves the lists in the folder, for the peer to measure."""
-    model = _model(folder, "ease", rated=False)
+    model = _model(folder, "ease")
     np.save(Path(folder, "lists.npy"), _pairs(model.recommend(n=N)))
     codes, measure = model.lists(model.data.histories, model.settings(n=N)).items, _measurer(folder, model)
     seconds, values = timed(lambda: measure(codes[None]))
@@ -102,7 +108,7 @@ def metrics(folder: str) -> Figures:
 
 
 def sweep(folder: str) -> Figures:
-    model = _model(folder, "ease", rated=False)
+    model = _model(folder, "ease")
     settings = [model.settings(n=N, variety=step / 10) for step in range(10)]
     measure = _measurer(folder, model)
     seconds, values = timed(

@@ -15,20 +15,44 @@ def _dataset(folder: str, rated: bool):
     return from_interactions_df(frame if rated else frame.drop(columns="rating"))
 
 
-def knn_lists(folder: str, kind: str) -> Figures:
-    from lenskit import batch, predict, topn_pipeline
-    from lenskit.data import ItemList
+def _knn(kind: str):
     from lenskit.knn import ItemKNNScorer, UserKNNScorer
 
-    scorer = {"item-knn": ItemKNNScorer, "user-knn": UserKNNScorer}[kind](max_nbrs=K)
-    pipeline = topn_pipeline(scorer, predicts_ratings=True)
-    pipeline.train(_dataset(folder, rated=True))
-    recommend = partial(batch.recommend, pipeline, list(range(KNN_USERS)), N)
-    seconds = min(timed(partial(recommend, n_jobs=jobs), runs=2)[0] for jobs in {1, os.cpu_count()})
+    return {"item-knn": ItemKNNScorer, "user-knn": UserKNNScorer}[kind](max_nbrs=K)
+
+
+def _pipeline(scorer, data):
+    from lenskit import topn_pipeline
+
+    pipeline = topn_pipeline(scorer)
+    pipeline.train(data)
+    return pipeline
+
+
+def _predictions(folder: str, scorer, data) -> np.ndarray:
+    from lenskit import predict, predict_pipeline
+    from lenskit.data import ItemList
+
+    pipeline = predict_pipeline(scorer)
+    pipeline.train(data)
     users, items = held_out_pairs(folder, KNN_USERS)
     asked = {user: ItemList(item_ids=items[users == user]) for user in np.unique(users).tolist()}
-    predictions = np.concatenate([predict(pipeline, user, its).scores() for user, its in asked.items()])
-    return {"seconds": seconds, "predictions": predictions.clip(1, 5)}
+    return np.concatenate([predict(pipeline, user, its).scores() for user, its in asked.items()]).clip(1, 5)
+
+
+def knn_lists(folder: str, kind: str) -> Figures:
+    from lenskit import batch
+
+    scorer, data = _knn(kind), _dataset(folder, rated=True)
+    recommend = partial(batch.recommend, _pipeline(scorer, data), list(range(KNN_USERS)), N)
+    seconds = min(timed(partial(recommend, n_jobs=jobs), 2, 3)[0] for jobs in {1, os.cpu_count()})
+    return {"seconds": seconds, "predictions": _predictions(folder, scorer, data)}
+
+
+def similarity_fit(folder: str) -> Figures:
+    data = _dataset(folder, rated=True)
+    seconds = timed(lambda: _knn("item-knn").train(data), runs=3)[0]
+    return {"seconds": seconds, "predictions": _predictions(folder, _knn("item-knn"), data)}
 
 
 def als_fit(folder: str) -> Figures:
@@ -42,10 +66,3 @@ def als_fit(folder: str) -> Figures:
         weight=ALS["confidence"],
     )
     return {"seconds": timed(lambda: scorer.train(data), runs=2)[0]}
-
-
-def similarity_fit(folder: str) -> Figures:
-    from lenskit.knn import ItemKNNScorer
-
-    data = _dataset(folder, rated=True)
-    return {"seconds": timed(lambda: ItemKNNScorer(max_nbrs=K).train(data), runs=3)[0]}

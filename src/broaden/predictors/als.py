@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden.compute import parallel, run_spans, serial_blas, spans
+from broaden.compute import aligned_zeros, parallel, run_spans, serial_blas, spans
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.memory import require_memory
 from broaden.predictors.base import Predictor
-from broaden.predictors.factor_table import FactorTable, aligned_zeros
+from broaden.predictors.factor_table import FactorTable
 from broaden.predictors.factors import MOST_FACTORS, Equations, random_factors
 from broaden.predictors.parameters import number, whole
 from broaden.progress import track

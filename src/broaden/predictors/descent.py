@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden.compute import kernel, parallel
-from broaden.predictors.factor_table import aligned_zeros
+from broaden.compute import aligned_zeros, kernel, parallel
 from broaden.predictors.factors import random_factors
 from broaden.progress import track
 from broaden.sparse import offsets_of

@@ -1,21 +1,13 @@
 """Scores from factors. BLAS would round a row differently by its place in a block, and this does not."""
 
 from dataclasses import dataclass
-from math import prod
 from typing import Self
 
 import numpy as np
 
-from broaden.compute import kernel
+from broaden.compute import aligned_zeros, kernel
 
 _TILE = 128  # items
-_CACHE_LINE = 64  # bytes
-
-
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Float32 that starts on a cache line, which makes wide vector loads half again as fast."""
-    room = np.zeros(prod(shape) + _CACHE_LINE // 4, np.float32)
-    return room[-room.ctypes.data % _CACHE_LINE // 4 :][: prod(shape)].reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broaden.compute import kernel
-from broaden.predictors.factor_table import aligned_zeros
+from broaden.compute import aligned_zeros, kernel
 from broaden.sparse import Sparse
 
 MOST_FACTORS = 1024

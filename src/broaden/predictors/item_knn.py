@@ -70,15 +70,8 @@ class ItemKnn(ScalePredictor):
         require_table(rated.width)
         by_item = rated.transposed()
         if options.is_plain_cosine:
-            return cls.from_sums(gram(rated), moments(by_item)[1], scale, options)
-        comparer = Comparer.of(by_item, options)
-        table = np.empty((rated.width, rated.width), np.float32)
-
-        def compare(span: tuple[int, int]) -> None:
-            table[slice(*span)] = comparer.similarities(by_item.take(np.arange(*span)))
-
-        tasks = spans(len(table), _ROWS_A_TASK)
-        list(track(stream(compare, tasks), "Comparing items", len(tasks)))
+            return cls.from_sums(gram(rated), by_item.row_sums(by_item.values), scale, options)
+        table = _similarities(by_item, options)
         return cls._of_table(options, scale, options.baselines(*moments(by_item), scale), table)
 
     @classmethod
@@ -93,15 +86,7 @@ class ItemKnn(ScalePredictor):
         if not options.is_plain_cosine:
             raise InputError("co-occurrence sums give only the cosine measure, without shrinkage")
         squares = products.diagonal().astype(np.float64)
-        inverse_norms = (1 / np.sqrt(np.where(squares > 0, squares, np.inf))).astype(np.float32)
-
-        def normalise(span: tuple[int, int]) -> None:
-            rows = products[slice(*span)]
-            rows *= np.outer(inverse_norms[slice(*span)], inverse_norms)  # in one step, to stay symmetric
-            if scale.lowest < 0 and not options.keep_negative:
-                np.maximum(rows, 0, out=rows)
-
-        parallel(normalise, spans(len(products), _ROWS_A_TASK))
+        _to_cosines(products, options.keep_negative and scale.has_ratings)
         if scale.has_ratings:
             return cls._of_table(
                 options, scale, options.baselines(scale.counts, totals, squares, scale), products
@@ -199,6 +184,34 @@ def require_table(n_items: int) -> None:
     require_memory(6 * n_items**2, job, alternative)
     if n_items > _MOST_ITEMS:
         raise InputError(f"{job} is past its limit of {_MOST_ITEMS:,}; {alternative}")
+
+
+def _similarities(by_item: Sparse, options: Neighbourhood) -> np.ndarray:
+    comparer = Comparer.of(by_item, options)
+    if options.needs_only_products:
+        return _to_cosines(gram(comparer.by_column), options.keep_negative)
+    table = np.empty((len(by_item), len(by_item)), np.float32)
+
+    def compare(span: tuple[int, int]) -> None:
+        table[slice(*span)] = comparer.similarities(by_item.take(np.arange(*span)))
+
+    tasks = spans(len(table), _ROWS_A_TASK)
+    list(track(stream(compare, tasks), "Comparing items", len(tasks)))
+    return table
+
+
+def _to_cosines(products: np.ndarray, keep_negative: bool) -> np.ndarray:
+    """In place."""
+    scales = 1 / np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), np.inf))
+
+    def normalise(span: tuple[int, int]) -> None:
+        rows = products[slice(*span)]
+        rows *= np.outer(scales[slice(*span)], scales)  # in one step, to stay symmetric
+        if not keep_negative:
+            np.maximum(rows, 0, out=rows)
+
+    parallel(normalise, spans(len(products), _ROWS_A_TASK))
+    return products
 
 
 @kernel

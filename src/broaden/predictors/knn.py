@@ -64,6 +64,10 @@ class Neighbourhood:
     def is_plain_cosine(self) -> bool:
         return self.measure == "cosine" and not self.shrinkage
 
+    @property
+    def needs_only_products(self) -> bool:
+        return MEASURES[self.measure] == ZERO_FILLED and not self.shrinkage
+
     def refuse_rating_options(self, name: str) -> None:
         """On data without ratings, where they would change nothing."""
         if not self.is_plain_cosine or not self.weighted:
@@ -116,8 +120,7 @@ class Comparer:
         """Float32, vectors × rows; 0 where a pair are not neighbours."""
         out = np.zeros((len(vectors), self.by_column.width), np.float32)
         vectors = _less_means(vectors, self.column_means, self.options.measure)
-        only_products = MEASURES[self.options.measure] == ZERO_FILLED and not self.options.shrinkage
-        sums = np.zeros((self.by_column.width, 1 if only_products else 6))
+        sums = np.zeros((self.by_column.width, 1 if self.options.needs_only_products else 6))
         options = MEASURES[self.options.measure], float(self.options.shrinkage), self.options.keep_negative
         _compare(*vectors.arrays, *self.by_column.arrays, self.norms, *options, sums, out)
         return out
