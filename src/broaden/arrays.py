@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden.compute import kernel
+from broaden.compute import aligned_zeros, kernel
 from broaden.errors import InputError, choose
 from broaden.pool import Pool
 from broaden.ranking import settle, sort_key
@@ -43,7 +43,7 @@ def diversify(
     count = len(scores)
     if not count:
         return np.empty(0, np.int64)
-    units, order = np.empty((count + 1, vectors.shape[1]), np.float32), np.empty(count, np.int64)
+    units, order = aligned_zeros(count + 1, vectors.shape[1]), np.empty(count, np.int64)
     bad = _enter(scores, vectors, units, order)
     if bad >= 0:
         raise InputError(f"row {bad} of {'vectors' if np.isfinite(scores[bad]) else 'scores'} is not finite")
@@ -102,7 +102,7 @@ def _position_mask(count: int) -> int:
 
 @kernel
 def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.ndarray) -> int:
-    """Write unit vectors, the blank after them, and keys to sort by. Gives a row that is not finite, or -1."""
+    """Write unit vectors, and keys to sort by. Gives a row that is not finite, or -1."""
     mask = _position_mask(len(scores))
     for row in range(len(scores)):
         squares = 0.0
@@ -114,8 +114,6 @@ def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.
         for axis in range(vectors.shape[1]):
             units[row, axis] = vectors[row, axis] * scaling
         keys[row] = sort_key(scores[row], row, mask)
-    for axis in range(vectors.shape[1]):
-        units[len(scores), axis] = 0
     return -1
 
 

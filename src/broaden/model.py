@@ -102,7 +102,7 @@ class Model:
         return tables(plan, feed_of(self.predictor, to.histories), to, self.data.items, self.predictor)
 
     def similar(self, items: Any, n: int | None = None, **settings: Any) -> Any:
-        """Items like each of `items`, scored by similarity. The first column, `like`, is the item asked about."""
+        """Items like each of `items`, scored by similarity. The column `like` is the item asked about."""
         asked = id_list(items)
         codes = self.data.items.positions(asked)
         if (codes < 0).any():
@@ -154,7 +154,7 @@ class Model:
         return Reranker(Road(self.road.knowledge, own_scores=False), frozen=False)
 
     def refreshed(self, shown: Mapping[float, np.ndarray]) -> "Model":
-        """With the exposure bonuses moved by traffic: for each `reach`, how often each item code was shown."""
+        """With exposure moved by traffic: for each `reach`, how often each item code was shown."""
         return replace(self, road=self.road.refreshed(shown))
 
     def settings(self, **options: Any) -> Settings:
@@ -216,7 +216,7 @@ class Model:
 def _codes(ids: Ids, asked: Any) -> np.ndarray:
     is_column = (
         isinstance(asked, pa.Array | pa.ChunkedArray)
-        or getattr(asked, "ndim", 0)
+        or (isinstance(asked, np.ndarray) and asked.ndim > 0)
         or kind_of(asked) != "arrow"
     )
     return ids.encode(asked if is_column else id_list(asked))

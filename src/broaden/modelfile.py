@@ -128,7 +128,7 @@ class _Packer:
             return {"tuple": self.pack(list(value))}
         for name, cls in CLASSES.items():
             if type(value) is cls:
-                parts = [field.name for field in fields(value)] + list(LAZY_PARTS[name])
+                parts = [field.name for field in fields(cls)] + list(LAZY_PARTS[name])
                 return {"class": name, "parts": {part: self.pack(getattr(value, part)) for part in parts}}
         return value.item() if isinstance(value, np.generic) else value
 

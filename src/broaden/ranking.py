@@ -80,7 +80,7 @@ def _lane_peaks(offsets: np.ndarray, values: np.ndarray, peaks: np.ndarray) -> N
 
 
 @kernel
-def sort_key(score: float, position: int, position_mask: int) -> int:
+def sort_key(score: float, position: int, position_mask: int) -> np.int64:
     """An integer that rises as the score falls, with the position in its lowest bits."""
     bits = np.float64(score).view(np.int64)
     size = bits & 0x7FFF_FFFF_FFFF_FFFF

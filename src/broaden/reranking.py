@@ -28,6 +28,7 @@ from broaden.scores import Scores
 from broaden.settings import Settings
 from broaden.similarity.knowledge import DataKnowledge
 from broaden.stored import require, stored
+from broaden.variety import METHODS
 
 _CELLS_A_BLOCK = 2**17
 _KNOWLEDGE_OPTIONS = ("similarity", "clusters")
@@ -54,7 +55,7 @@ def rerank_batches(
     knowledge = {name: settings.pop(name) for name in _KNOWLEDGE_OPTIONS if name in settings}
     asked = Settings.of(settings)
     data = read_dataset(history, items, vectors, reading)
-    learn = partial(_fitted, data, length=asked.n, seed=asked.seed % 2**32, once=True, **knowledge)
+    learn = partial(reranker_of, data, length=asked.n, seed=asked.seed % 2**32, once=True, **knowledge)
     return _through(candidates, data, reading, learn, settings)
 
 
@@ -72,17 +73,15 @@ def fit_reranker(
 ) -> "Reranker":
     """Keep the scales and exposure of a typical batch, so that later one user gets the list a batch would."""
     reading, rest = split_options(options)
-    if rest:
-        raise InputError(f"fit_reranker has no option {next(iter(rest))!r}")
     data = read_dataset(history, items, vectors, reading)
     if is_large(candidates):
         with spooled(candidates, reading) as (candidates, _):
             reading = Reading()
     read = read_candidates(candidates, data.items, reading)
-    return _fitted(data, read, Settings(n=n).n, seed, similarity=similarity, clusters=clusters)
+    return reranker_of(data, read, Settings(n=n).n, seed, similarity=similarity, clusters=clusters, **rest)
 
 
-def _fitted(
+def reranker_of(
     data: Dataset,
     read: Candidates,
     length: int,
@@ -90,13 +89,17 @@ def _fitted(
     once: bool = False,
     similarity: str | None = None,
     clusters: int = 20,
+    **unknown: Any,
 ) -> "Reranker":
+    """`once` says that it will serve only these candidates."""
+    for name in unknown:
+        raise InputError(f"a re-ranker has no option {name!r}")
     knowledge = DataKnowledge.of(data.with_items(read.items), similarity, clusters, seed)
     if once:
         knowledge.pairs = len(read.codes) * length
-    if not knowledge.is_blank and (unknown := len(read.items) - len(data.items)):
+    if not knowledge.is_blank and (added := len(read.items) - len(data.items)):
         notes.warning(
-            "%s candidate item(s) have no history, row or vector, and count as like no other", f"{unknown:,}"
+            "%s candidate item(s) have no history, row or vector, and count as like no other", f"{added:,}"
         )
     return Reranker(Road(knowledge, own_scores=False, length=length).sampling(partial(_sample, read, data)))
 
@@ -123,14 +126,14 @@ class Reranker:
     def batches(self, candidates: Any, **options: Any) -> Iterator[pa.Table]:
         reading, settings = split_options(options)
         length = self.settings(**settings).n
-        return _through(candidates, self.data, reading, lambda read: self._for_batch(read, length), settings)
+        return _through(candidates, self.data, reading, lambda read: self.for_batch(read, length), settings)
 
     def settings(self, **options: Any) -> Settings:
         return self.road.settings(options)
 
     def sweep(self, read: Candidates, settings: list[Settings]) -> list[Lists]:
-        """Lists in codes under each setting, for candidates read with `read_candidates(source, data.items)`."""
-        road = self._for_batch(read, settings[0].n).road
+        """Lists in codes under each setting. `read` is from `read_candidates(source, data.items)`."""
+        road = self.for_batch(read, settings[0].n).road
         plans = [road.plan(each, read.items) for each in settings]
         return all_lists(plans, feed_of(read, self._histories(read, plans)))
 
@@ -150,16 +153,18 @@ class Reranker:
         require(isinstance(self.road, Road) and not self.road.own_scores, "parts")
         self.road.check()
 
-    def _for_batch(self, read: Candidates, length: int) -> "Reranker":
+    def for_batch(self, read: Candidates, length: int) -> "Reranker":
         if self.frozen:
             return self
         return Reranker(replace(self.road, length=length).sampling(partial(_sample, read, self.data)))
 
+    def reads_histories(self, settings: Settings) -> bool:
+        method = METHODS.get(settings.method) if settings.varies else None
+        asked = settings.explain or settings.repeats is not None
+        return bool(self.road.learned or asked or (method and method.reads_histories))
+
     def _histories(self, read: Candidates, plans: list[Plan]) -> Histories:
-        needed = self.road.learned or any(
-            plan.settings.explain or plan.repeats is not None or (plan.method and plan.method.reads_histories)
-            for plan in plans
-        )
+        needed = any(self.reads_histories(plan.settings) for plan in plans)
         return histories_for(read, self.data) if needed else Histories.empty(len(read), len(read.items))
 
 

@@ -33,9 +33,7 @@ def command(user: str, folder: str | None) -> None:
         rows = model.recommend(user, _N, **dials).to_pylist()
         show_table(readable(rows, model.data), f"Viewer {user}: {title}")
     _show_effect(model)
-    print(
-        "Next: `broaden demo --write demo`, then `broaden evaluate demo/ratings.csv` for the cost in accuracy."
-    )
+    print("For the cost in accuracy: `broaden demo --write demo`, `broaden evaluate demo/ratings.csv`.")
 
 
 def _show_effect(model: Any) -> None:

@@ -106,7 +106,7 @@ fit_options = _together(
     click.option(
         "--predictor",
         metavar="NAME",
-        help="ease, als, svd, item-knn, user-knn, content, popular, a hybrid, ...  [default: one that suits the data]",
+        help="ease, als, svd, item-knn, user-knn, content, blend, ...  [default: suits the data]",
     ),
     click.option(
         "--param",
@@ -116,6 +116,7 @@ fit_options = _together(
         callback=_pairs,
         help="A parameter of the predictor.",
     ),
+    click.option("--events", metavar="PATH|URL", help="Add the events that `broaden serve` has stored."),
     item_options,
     similarity_options,
     repeats_option,
@@ -130,7 +131,8 @@ list_options = _together(
     click.option(
         "--method",
         metavar="NAME",
-        help="For variety: max-sum (default), mmr, dpp, calibrated, clusdiv, greedy, topic, quadratic, profile, random.",
+        help="For variety: max-sum (default), mmr, dpp, calibrated, clusdiv, greedy, topic, quadratic, "
+        "profile or random.",
     ),
     click.option("--reach-method", metavar="NAME", help="For reach: exposure (default) or popularity."),
     click.option("--page", type=int, metavar="P", help="A later page, which repeats nothing."),
@@ -184,9 +186,7 @@ def split_settings(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, A
 def refuse_fit_options(fitting: dict[str, Any], source: str) -> None:
     for name in fitting:
         if name not in ("seed", "repeats"):
-            raise InputError(
-                f"{source} is fitted already, so {name.replace('_', '-')} cannot apply; give it to `broaden fit`"
-            )
+            raise InputError(f"{source} is fitted already; {name.replace('_', '-')} belongs to `broaden fit`")
 
 
 def model_from(source: str, fitting: dict[str, Any]) -> Any:

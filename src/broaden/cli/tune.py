@@ -1,6 +1,83 @@
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
 import click
+
+from broaden.cli.options import check_output, fit_options, given, score_option
+from broaden.cli.output import show_table
+from broaden.progress import notes
 
 
 @click.command()
-def command() -> None:
-    """Find the most diversity within a budget of accuracy."""
+@click.argument("source", metavar="MODEL|INTERACTIONS|CANDIDATES")
+@click.option("--max-loss", default="2%", show_default=True, metavar="SHARE", help="The accuracy to give up.")
+@click.option("--favour", metavar="DIAL", help="variety, reach or both.  [default: both]")
+@click.option("--held-out", metavar="INTERACTIONS", help="What users went on to do. Candidates need it.")
+@click.option("--history", metavar="INTERACTIONS", help="For candidates: what users did before.")
+@click.option("--value", metavar="COLUMN", help="Count this item column, such as price, in place of nDCG.")
+@click.option("-n", "n", type=int, metavar="N", help="Items in a list.  [default: 20]")
+@click.option("--method", metavar="NAME", help="For variety.  [default: max-sum]")
+@click.option("--reach-method", metavar="NAME", help="For reach.  [default: exposure]")
+@click.option("--split", metavar="KIND", help="How to hold interactions out: random (default) or time.")
+@click.option("-o", "--output", metavar="FILE", help="The model or re-ranker to write.  [default: MODEL]")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@score_option
+@fit_options
+def command(source: str, output: str | None, as_json: bool, **options: Any) -> None:
+    """Find the most diversity within a budget of accuracy, and store it."""
+    import broaden
+    from broaden.modelfile import is_model_file
+
+    if is_model_file(source):
+        output, inputs = output or source, []
+    else:
+        inputs = [source]
+    check_output(output, *inputs, *(options[name] for name in ("held_out", "history", "items", "vectors")))
+    result = broaden.tune(source, **given(options))
+    if output is not None:
+        result.save(output)
+    if as_json:
+        print(json.dumps(json.loads(json.dumps(_summary(result)), parse_constant=lambda _: None)))
+    else:
+        _show(result)
+    notes.info(f"Stored in {output}." if output else "Nothing was stored; -o FILE keeps the setting.")
+
+
+def _summary(result: Any) -> dict[str, Any]:
+    names = "params", "learned", "max_loss", "measure", "confirmed", "users", "plain", "tuned"
+    change = {name: asdict(estimate) for name, estimate in result.change.items()}
+    figures = {"validation": asdict(result.validation), "change": change}
+    return result.settings | {name: getattr(result, name) for name in names} | figures
+
+
+def _show(result: Any) -> None:
+    settings = result.settings
+    print("variety {variety:g} ({method}), reach {reach:g} ({reach_method})".format(**settings))
+    if not settings["variety"] and not settings["reach"]:
+        print("No setting was clearly within the budget, so the lists stay plain.")
+    for name, value in result.params.items():
+        print(
+            f"The predictor's {name} is now {value:g}."
+            if isinstance(value, float)
+            else f"The predictor's {name} is now {value}."
+        )
+    if result.learned:
+        print("Relevance is learned, since that gained on validation data.")
+    print(f"On validation data, {result.measure} changed by {result.validation.value:+.1%}.\n")
+    rows = []
+    for name, before in result.plain.items():
+        if before and not math.isnan(before):
+            after, change = result.tuned[name], result.change.get(name)
+            interval = f"{change.low:+.1%} to {change.high:+.1%}" if change else ""
+            rows.append(
+                {
+                    "": name,
+                    "plain": before,
+                    "tuned": after,
+                    "change": f"{after / before - 1:+.1%}",
+                    "95% interval": interval,
+                }
+            )
+    show_table(rows, f"On untouched data: {result.users:,} users")

@@ -44,6 +44,10 @@ class Exposure:
     slots: int  # in the sample's lists
     offset: float  # c₀
 
+    def __post_init__(self) -> None:
+        self._sample: tuple[list[Pool], int, int] = [], 0, 0
+        self._solved: dict[int, np.ndarray] = {}
+
     @classmethod
     def of(cls, pools: list[Pool], size: int, n: int) -> "Exposure":
         """For `size` items, the blank included. A dial value is solved when it is first asked for."""
@@ -52,7 +56,7 @@ class Exposure:
             offered[pool.items] = True
         slots = sum(int(np.minimum(pool.sizes, n).sum()) for pool in pools)
         exposure = cls(slots, _OFFSET * max(slots, 1) / max(int(offered[:-1].sum()), 1))
-        exposure._sample, exposure._solved = (pools, size, n), {0: np.zeros(size, np.float32)}
+        exposure._sample, exposure._solved[0] = (pools, size, n), np.zeros(size, np.float32)
         return exposure
 
     def _knot(self, knot: int) -> np.ndarray:
@@ -66,7 +70,7 @@ class Exposure:
     def table(self) -> np.ndarray:
         """The bonuses at each knot, from dial 0."""
         table = np.stack([self._knot(k) for k in track(range(KNOTS + 1), "Balancing exposure", KNOTS + 1)])
-        self._sample, self._solved = ([], 0, 0), {}
+        self.__post_init__()  # the sample is large, and has done its job
         return table
 
     def bonuses(self, reach: float) -> np.ndarray:
@@ -75,7 +79,7 @@ class Exposure:
         return below + beyond * (self._knot(knot + 1) - below) if beyond else below
 
     def refreshed(self, shown: Mapping[float, np.ndarray]) -> "Exposure":
-        """With real traffic averaged into the sample's counts: for each dial value, how often each item was shown."""
+        """With traffic averaged into the sample's counts: for each dial value, each item's showings."""
         table = self.table.copy()
         for knot in range(1, KNOTS + 1):
             real = np.zeros(table.shape[1])

@@ -40,7 +40,7 @@ def tables(
         waiting.append(lists)
         stop += len(lists.items)
         if len(plan.rules.limits.caps):
-            short += np.count_nonzero(lists.sizes < plan.settings.n)
+            short += int((lists.sizes < plan.settings.n).sum())
         if stop == len(to.codes) or (stop - start) * plan.job.n >= _ROWS_A_PIECE:
             part = Addressees(to.ids, to.codes[start:stop], to.histories.span(start, stop))
             yield _table(Lists.stacked(waiting), plan, part, items, predictor)

@@ -19,7 +19,7 @@ class Barred(NamedTuple):
 
     @classmethod
     def seen(cls, histories: Histories, repeats: bool | None) -> "Barred":
-        """With `repeats`, only what was seen and not liked; with None, nothing, as outside rankers decide that."""
+        """With `repeats`, only what was not liked; with None, nothing, as an outside ranker decides."""
         if repeats is None:
             return cls(np.zeros_like(histories.offsets), histories.items[:0])
         if repeats:
@@ -97,7 +97,7 @@ def _mask_sparse(
 def topped_up(
     best: Top, short: np.ndarray, depth: int, popular: Top, barred: Barred, allowed: np.ndarray
 ) -> Top:
-    """Fill the `short` rows to `depth` with popular items, scored below the row's own by their share of users."""
+    """Fill the `short` rows to `depth` with popular items, scored below the row's own."""
     shape, width = (len(best.sizes), max(depth, best.items.shape[1])), best.items.shape[1]
     full = Top(np.full(shape, -1, np.int32), np.full(shape, -np.inf, best.scores.dtype), best.sizes.copy())
     full.items[:, :width], full.scores[:, :width] = best.items, best.scores

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 
 from broaden import reach, variety
@@ -22,7 +24,7 @@ from broaden.ranking import Top, top
 from broaden.reach.exposure import Exposure
 from broaden.relevance import HEAD, add_similarity_moments, relevance_of, score_spreads, similarity_scale
 from broaden.road.filters import Barred, mask
-from broaden.road.learned import Learned
+from broaden.road.learned import Candidacy, Learned
 from broaden.road.lists import Lists
 from broaden.road.plan import Cut, Plan
 from broaden.road.rules import EVERYTHING, Rules
@@ -34,7 +36,7 @@ from broaden.variety.job import Job
 
 POOL = 1000
 SAMPLE = 16_000  # users on whom exposure is solved
-_SCALE_SAMPLE = 400
+SCALE_SAMPLE = 400
 _SAMPLE_SEED = 42  # as in Spark's xxhash64, so that a cluster picks the same sample
 
 
@@ -47,9 +49,9 @@ class Feed(NamedTuple):
 
 def sample_order(users: Ids) -> np.ndarray:
     """A shuffle of the users that does not depend on the order in which they came."""
-    texts = users.texts(np.arange(len(users), dtype=np.int32))
-    hashes = [xxhash.xxh64_intdigest(text.encode(), _SAMPLE_SEED) for text in texts]
-    return np.argsort(np.array(hashes, np.uint64).view(np.int64))
+    texts = users.values.cast(pa.string()).view(pa.binary()).to_pylist()
+    hashes = np.fromiter(map(xxhash.xxh64_intdigest, texts, repeat(_SAMPLE_SEED)), np.uint64, len(texts))
+    return np.argsort(hashes.view(np.int64))
 
 
 @stored("road", lazy=("popularity", "score_spread", "similarity_scale", "exposure"))
@@ -132,23 +134,32 @@ class Road:
 
     def _pool(self, spread: float, learned: Learned | None, best: Top, histories: Histories) -> Pool:
         pool = Pool(self._known(best, histories), relevance_of(best, spread), best.sizes)
-        return learned.reranked(pool, best, histories, self.popularity) if learned else pool
+        return (
+            pool.reranked(learned.worth(Candidacy(pool.items, best, histories, self.popularity)))
+            if learned
+            else pool
+        )
 
-    def sampled(self, count: int, depth: int, then: Callable[[Top, Histories], Any]) -> list[Any]:
-        """`then` of each block of the sample's plain rankings."""
-        feed, repeats = self._sample(count), self._repeats(self.defaults.get("repeats"))
+    def learning(self, learned: Learned | None) -> "Road":
+        """The same road with this learned relevance, which may have been fitted to a part of the data."""
+        learned = learned and learned.adapted(self.popularity, self.score_spread)
+        return replace(self, learned=learned).sampling(self._sample)
 
-        def ranked(span: tuple[int, int]) -> Any:
+    def ranked(self, feed: Feed, depth: int, then: Callable[[Top, Histories], Any]) -> list[Any]:
+        """`then` of each block's plain ranking."""
+        repeats = self._repeats(self.defaults.get("repeats"))
+
+        def rank(span: tuple[int, int]) -> Any:
             scores, histories = feed.block(*span)
             mask(scores, Barred.seen(histories, repeats), EVERYTHING, None, histories.n_items)
             best = top(scores, depth)
             return then(best._replace(items=self._known(best, histories)), histories)
 
-        return parallel(ranked, feed.spans)
+        return parallel(rank, feed.spans)
 
     @cached_property
     def _heads(self) -> list[Top]:
-        return self.sampled(_SCALE_SAMPLE, HEAD, lambda best, _: best)
+        return self.ranked(self._sample(SCALE_SAMPLE), HEAD, lambda best, _: best)
 
     @cached_property
     def score_spread(self) -> float:
@@ -166,12 +177,11 @@ class Road:
     @cached_property
     def popularity(self) -> np.ndarray:
         """How many users have seen each item; with no history, how many plain lists show it."""
-        seen = self.data.histories.items
-        if not len(seen):
-            seen = np.concatenate(
-                [seen, *self.sampled(SAMPLE, self.length, lambda best, _: best.items.ravel())]
-            )
-        counts = np.bincount(seen[seen >= 0], minlength=len(self.items) + 1).astype(np.float32)
+        if self.data.has_interactions:
+            return np.append(self.data.total("seen"), 0).astype(np.float32)
+        lists = self.ranked(self._sample(SAMPLE), self.length, lambda best, _: best.items.ravel())
+        shown = np.concatenate([np.empty(0, np.int32), *lists])
+        counts = np.bincount(shown[shown >= 0], minlength=len(self.items) + 1).astype(np.float32)
         counts[-1] = 0
         return counts
 
@@ -180,7 +190,7 @@ class Road:
         if self.learned:
             _ = self.popularity
         pool_of = partial(self._pool, self.score_spread, self.learned)
-        pools = self.sampled(SAMPLE, self.usual_depth, pool_of)
+        pools = self.ranked(self._sample(SAMPLE), self.usual_depth, pool_of)
         return Exposure.of(pools, len(self.items) + 1, self.length)
 
     @cached_property

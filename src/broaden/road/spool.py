@@ -12,11 +12,10 @@ import pyarrow as pa
 
 from broaden.data.arrow import from_numpy
 from broaden.data.candidates import Candidates, candidate_parts, read_candidates
-from broaden.data.ids import Ids
 from broaden.data.reading import Reading
 from broaden.progress import track
 from broaden.road.road import SAMPLE, sample_order
-from broaden.sparse import row_entries, row_numbers
+from broaden.sparse import row_numbers
 
 LARGE_BYTES = 2**27
 PART_ROWS = 2_000_000
@@ -33,11 +32,8 @@ def is_large(source: Any) -> bool:
 def sample_of(read: Candidates, count: int) -> Candidates:
     """The first `count` users in sample order, or fewer where their pools are deep."""
     rows = sample_order(read.users)[:count]
-    rows = rows[: max(1, np.searchsorted(np.diff(read.offsets)[rows].cumsum(), SAMPLE_ROWS, "right"))]
-    offsets, entries = row_entries(read.offsets, rows)
-    return Candidates(
-        Ids(read.users.take(rows)), read.items, offsets, read.codes[entries], read.scores[entries]
-    )
+    fitting = np.searchsorted(np.diff(read.offsets)[rows].cumsum(), SAMPLE_ROWS, "right")
+    return read.take(rows[: max(fitting, 1)])
 
 
 def _sample_table(table: pa.Table) -> pa.Table:

@@ -62,7 +62,7 @@ class Clusters:
         known = np.flatnonzero(evidence) if order is None else order[evidence[order] > 0]
         count = min(count, len(known))
         if count < 2:
-            return cls(np.zeros(len(evidence), np.int32), np.ones((1, 1), np.float32))
+            return cls.single(len(evidence))
         labels, rng = np.full(len(evidence), -1, np.int32), np.random.default_rng(seed)
         labels[_first_centres(likeness, known, evidence[known], count, rng)] = np.arange(count)
         summed = likeness.to_clusters(labels, count)
@@ -80,6 +80,10 @@ class Clusters:
         return cls(
             np.maximum(labels, 0), ((between + between.T) / np.outer(2 * sizes, sizes)).astype(np.float32)
         )
+
+    @classmethod
+    def single(cls, size: int) -> "Clusters":
+        return cls(np.zeros(size, np.int32), np.ones((1, 1), np.float32))
 
     def __len__(self) -> int:
         return len(self.similarity)

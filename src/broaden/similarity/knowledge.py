@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from broaden.data.arrow import to_numpy
+from broaden.compute import aligned_zeros
 from broaden.data.dataset import Dataset
 from broaden.errors import choose
 from broaden.settings import check_number
@@ -93,9 +94,7 @@ class DataKnowledge(Knowledge):
         return self.source == "behaviour" and not self.data.has_interactions
 
     def vectors(self) -> ItemVectors:
-        vectors = item_vectors(self.data, self.source)
-        dense = np.pad(vectors.dense, ((0, 1), (0, 0)))
-        return ItemVectors(dense, vectors.sparse.lengthened(len(dense)), vectors.user_columns)
+        return item_vectors(self.data, self.source).with_blank()
 
     def item_order(self) -> np.ndarray:
         by_id = to_numpy(pc.array_sort_indices(self.data.items.as_text().values))

@@ -42,7 +42,7 @@ class Space:
         if count <= TABLE_LIMIT and (
             vectors.user_columns or (pairs > 2 * count**2 and vectors.known().any())
         ):
-            return cls(table_of(vectors), _NO_MATRIX, _NO_ROWS, _NO_ROWS)
+            return cls.of_table(table_of(vectors))
         neighbours = features = _NO_ROWS
         if vectors.user_columns:
             behaviour = sparse.where(sparse.columns < vectors.user_columns)
@@ -53,6 +53,10 @@ class Space:
                 offsets, columns - vectors.user_columns, values, sparse.width - vectors.user_columns
             )
         return cls(_NO_MATRIX, vectors.dense, features, neighbours)
+
+    @classmethod
+    def of_table(cls, table: np.ndarray) -> "Space":
+        return cls(table, _NO_MATRIX, _NO_ROWS, _NO_ROWS)
 
     @classmethod
     def of_units(cls, units: np.ndarray) -> "Space":

@@ -32,6 +32,11 @@ class ItemVectors:
     def __len__(self) -> int:
         return len(self.dense)
 
+    def with_blank(self) -> "ItemVectors":
+        """With one more item, of which nothing is known."""
+        dense = np.pad(self.dense, ((0, 1), (0, 0)))
+        return ItemVectors(dense, self.sparse.lengthened(len(dense)), self.user_columns)
+
     def known(self) -> np.ndarray:
         """Which items have a vector that is not zero."""
         return self.dense.any(axis=1) | (self.sparse.row_sums(np.abs(self.sparse.values)) > 0)

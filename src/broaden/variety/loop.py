@@ -75,9 +75,9 @@ def _best_open(gains: np.ndarray, closed: np.ndarray, pins: int) -> int:
     for position in range(pins):
         if closed[position] > 0:
             return position
-    best = lowest = -(2**63)
+    best = lowest = np.int64(-(2**63))
     for position in range(len(gains)):  # as integers, since a search over floats does not vectorise
         bits = np.int64(np.float32(gains[position]).view(np.int32))
         key = ((-(bits & 0x7FFF_FFFF) if bits < 0 else bits) << 32) - position
         best = max(best, key if closed[position] > 0 else lowest)
-    return -1 if best == lowest else -best & 0xFFFF_FFFF
+    return -1 if best == lowest else int(-best & 0xFFFF_FFFF)

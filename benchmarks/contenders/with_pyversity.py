@@ -1,0 +1,73 @@
+"""pyversity, which re-ranks one list at a time on one thread."""
+
+import numpy as np
+
+from benchmarks.harness import timed
+
+N = 20
+
+# Its dial's meaning moves with the scores' scale, so each strategy gets odds that bracket a 2% loss.
+# MMR and max-sum take scores as they come: in units of their usual spread, which suits them best.
+ODDS = {
+    "msd": 0.3 * 1.5 ** np.arange(6),
+    "mmr": 1.5 * 1.8 ** np.arange(6),
+    "dpp": 0.7 * 2.2 ** np.arange(6),
+    "ssd": 1.0 * 2.2 ** np.arange(6),
+    "cover": 0.01 * 3.0 ** np.arange(6),
+}
+POOLS = {100: ("msd", "mmr", "dpp", "ssd", "cover"), 1000: ("msd", "mmr", "dpp")}
+
+
+def frontier(source: str, output: str, half: int) -> dict:
+    """Lists for every second user, for each strategy, pool and dial."""
+    from pyversity import diversify
+
+    with np.load(source) as arrays:
+        items, scores, table = arrays["items"][half::2], arrays["scores"][half::2], arrays["similarity"]
+        scores = scores / np.median(arrays["scores"][:, :100].std(axis=1))
+    lists: dict[str, list] = {}
+    for own, relevance in zip(items, scores, strict=True):
+        # Vectors whose cosines are the similarities, and far shorter than a rating for each user.
+        similar = table[np.ix_(own, own)].astype(np.float64)
+        np.fill_diagonal(similar, 1 + 1e-4)
+        vectors = np.linalg.cholesky(similar).astype(np.float32)
+        for pool, strategies in POOLS.items():
+            given = np.ascontiguousarray(vectors[:pool, :pool]), relevance[:pool]
+            for strategy in strategies:
+                picks = [diversify(*given, N, strategy, odds / (1 + odds)).indices for odds in ODDS[strategy]]
+                lists.setdefault(f"{strategy}, {pool:,}", []).append(own[np.array(picks)])
+    np.savez(output, **{name: np.stack(each, axis=1) for name, each in lists.items()})
+    return {}
+
+
+def batch(source: str, pool: int, strategy: str, users: int) -> dict:
+    """Seconds a list, from the candidates' ids and scores and the table of vectors."""
+    from pyversity import diversify
+
+    with np.load(source) as arrays:
+        items, scores, vectors = (
+            arrays["items"][:users, :pool],
+            arrays["scores"][:users, :pool],
+            arrays["vectors"],
+        )
+
+    def work() -> list:
+        pairs = zip(items, scores, strict=True)
+        return [own[diversify(vectors[own], relevance, N, strategy, 0.5).indices] for own, relevance in pairs]
+
+    return {"seconds": timed(work, 3)[0] / len(items)}
+
+
+def single(source: str, users: int) -> dict:
+    """Seconds a call, on arrays that are ready."""
+    from pyversity import diversify
+
+    with np.load(source) as arrays:
+        given = list(
+            zip(
+                arrays["vectors"][arrays["items"][:users, :100]],
+                arrays["scores"][:users, :100].copy(),
+                strict=True,
+            )
+        )
+    return {"seconds": timed(lambda: [diversify(*pair, N, "mmr", 0.5) for pair in given])[0] / len(given)}

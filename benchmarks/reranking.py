@@ -1,0 +1,80 @@
+"""Re-ranking speed beside pyversity: MovieLens 1M's users, 64-dimensional vectors, lists of 20."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import broaden
+from benchmarks import real_data
+from benchmarks.contenders import with_pyversity
+from benchmarks.harness import SPEED_HEADER, contend, print_table, speed_row, timed
+from broaden.pool import Pool
+from broaden.similarity.clusters import Clusters
+from broaden.variety import clusdiv
+
+PEER_USERS = 1000
+
+
+def prepare(data: Path, path: Path) -> None:
+    model = broaden.fit(real_data.read("ml-1m", data), "als", factors=64)
+    items, scores, _ = model.lists(model.data.histories, model.settings(n=1000))
+    np.savez(path, items=items, scores=scores, vectors=model.predictor.item_factors[:, :64])
+
+
+def batch(source: str, pool: int, method: str) -> dict:
+    """Seconds a list through `broaden.rerank`, from a pandas table to a pandas table."""
+    with np.load(source) as arrays:
+        items, scores, vectors = arrays["items"][:, :pool], arrays["scores"][:, :pool], arrays["vectors"]
+    users = np.repeat(np.arange(len(items)), pool)
+    table = pd.DataFrame({"user": users, "item": items.ravel().astype(np.int64), "score": scores.ravel()})
+    seconds, _ = timed(lambda: broaden.rerank(table, vectors=vectors, method=method, variety=0.5), 9)
+    return {"seconds": seconds / len(items)}
+
+
+def single(source: str) -> dict:
+    with np.load(source) as arrays:
+        items, scores = arrays["items"][:PEER_USERS, :100], arrays["scores"][:PEER_USERS, :100].copy()
+        given = list(zip(scores, arrays["vectors"][items], strict=True))
+    seconds, _ = timed(lambda: [broaden.diversify(*pair, 20, "mmr", 0.5) for pair in given], 9)
+    return {"seconds": seconds / len(given)}
+
+
+def online_step(catalogue: int) -> dict:
+    """ClusDiv's allotment at a cap of 3, given each cluster's best; on one thread, with generated rankings."""
+    rng, users = np.random.default_rng(0), 200
+    labels = rng.integers(0, 20, catalogue).astype(np.int32)
+    clusters = Clusters(labels, rng.uniform(0, 0.3, (20, 20)).astype(np.float32))
+    favoured = rng.integers(0, 20, (users, 1)) == labels  # so that nearly all of a plain list must move
+    items = np.argsort(rng.random(favoured.shape) - favoured, axis=1).astype(np.int32)
+    found = clusdiv.shortlists(Pool(items, items, np.full(users, catalogue, np.int32)), clusters, 20)
+    found = clusdiv.Shortlists(*(np.concatenate([part] * 30) for part in found))
+    return {"seconds": timed(lambda: clusdiv.allotted(found, clusters, 3), 9)[0] / len(found.plain)}
+
+
+def rows(source: Path):
+    def peer(pool: int, strategy: str) -> dict:
+        return contend(
+            with_pyversity.batch, "classic", source=source, pool=pool, strategy=strategy, users=PEER_USERS
+        )
+
+    for pool, target in (100, 20), (1000, 5):
+        ours = contend(batch, source=source, pool=pool, method="mmr")
+        yield speed_row(
+            f"MMR in batch, {pool:,} candidates, a list", ours, {"pyversity": peer(pool, "mmr")}, target
+        )
+    theirs = contend(with_pyversity.single, "classic", source=source, users=PEER_USERS)
+    yield speed_row(
+        "One MMR list through `diversify`", contend(single, source=source), {"pyversity": theirs}, 8
+    )
+    fastest = {f"pyversity {strategy}": peer(100, strategy) for strategy in ("mmr", "msd")}
+    for catalogue in 3_700, 100_000:
+        ours = contend(online_step, catalogue=catalogue)
+        yield speed_row(f"ClusDiv's online step, {catalogue:,} items, a list", ours, fastest, 100)
+
+
+def run(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        prepare(data, Path(folder, "candidates.npz"))
+        print_table(SPEED_HEADER, rows(Path(folder, "candidates.npz")))

@@ -1,0 +1,105 @@
+"""The most diverse setting whose loss on validation data is within budget, allowing for sampling error."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from broaden import metrics
+from broaden.errors import InputError
+from broaden.evaluation.tuning.trials import Trial, Trials, by_user
+from broaden.progress import track
+from broaden.road.learned import Learned
+from broaden.settings import Settings
+
+# The dials turn together along a ray: (variety, reach) at its far end. The first ray compares rankers.
+RAYS = {
+    "both": [(0.4, 1.0), (1.0, 0.8)],
+    "variety": [(1.0, 0.0)],
+    "reach": [(0.0, 1.0)],
+}
+CONFIDENCE = 0.9  # that the loss is within the budget
+_HALVINGS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    variant: dict
+    learned: Learned | None
+    settings: Settings
+    accuracy: metrics.Estimate  # its change from the plain lists of the ranker as given
+    gains: np.ndarray  # in ild and in evenness
+
+
+class Search:
+    def __init__(self, trials: Trials, plain: Settings, budget: float, favour: str) -> None:
+        self._trials, self._plain, self._budget, self._rays = trials, plain, budget, RAYS[favour]
+        self._cares = np.array([favour != "reach", favour != "variety"])
+        self._given = [trials.to_choose({}, fold) for fold in range(trials.folds)]
+        lists = [trial.lists(plain) for trial in self._given]
+        self._accuracies = [trial.accuracy(own) for trial, own in zip(self._given, lists, strict=True)]
+        self._diversity = _diversity(self._given[0], lists[0])
+        if not self._accuracies[0].any():
+            raise InputError("no plain list holds a held-out item, so no loss can be measured; do ids match?")
+
+    def best(self) -> Choice:
+        """Rankers are compared on the first fold; the dials are then set on all of them."""
+        plain = Choice({}, None, self._plain, metrics.Estimate(0, 0, 0), np.zeros(2))
+        leader, first = plain, self._given[0]
+        for variant in track(self._trials.variants, "Trying rankers", len(self._trials.variants)):
+            raw = self._trials.to_choose(variant, 0) if variant else self._given[0]
+            learned = self._learned(variant)
+            for trial in [raw, raw.learning(learned)] if learned else [raw]:
+                found = self._farthest([trial], variant, self._rays[0])
+                if self._most_diverse([leader, *found]) is not leader:
+                    leader, first = found[0], trial
+        others = self._given[1:]
+        if leader.variant:
+            others = [self._trials.to_choose(leader.variant, fold) for fold in range(1, self._trials.folds)]
+        trials = [first, *(trial.learning(leader.learned) for trial in others)]
+        rays = track(self._rays, "Turning the dials", len(self._rays))
+        return self._most_diverse(
+            [plain, *(c for ray in rays for c in self._farthest(trials, leader.variant, ray))]
+        )
+
+    def _most_diverse(self, choices: list[Choice]) -> Choice:
+        """By each gain's share of the best one, since ild moves by percents and evenness by multiples."""
+        gains = np.nan_to_num([choice.gains for choice in choices])
+        shares = gains / np.maximum(np.abs(gains).max(axis=0), 1e-12)
+        return choices[int(shares[:, self._cares].sum(axis=1).argmax())]
+
+    def _learned(self, variant: dict) -> Learned | None:
+        trials = self._trials.to_learn(variant)
+        road = trials[0].road
+        examples = [example for trial in trials for example in trial.examples(self._plain.n)]
+        if not road.score_spread or not any(worth.any() for _, worth in examples):
+            return None
+        return Learned.fit(examples, road.score_spread)
+
+    def _farthest(self, trials: list[Trial], variant: dict, ray: tuple[float, float]) -> list[Choice]:
+        """Bisect for the last point of the ray that is within the budget; there may be none."""
+        plain = by_user(trials, self._accuracies[: len(trials)])
+        found, low, high = None, 0.0, 1.0
+        for _ in range(_HALVINGS):
+            turn = (low + high) / 2
+            settings = replace(self._plain, variety=round(turn * ray[0], 3), reach=round(turn * ray[1], 3))
+            lists = [trial.lists(settings) for trial in trials]
+            accuracy = by_user(
+                trials, [trial.accuracy(own) for trial, own in zip(trials, lists, strict=True)]
+            )
+            before, after = metrics.resampled_means(np.stack([plain, accuracy]))
+            changes = after / np.maximum(before, 1e-12) - 1
+            if np.quantile(changes[1:], 1 - CONFIDENCE) >= -self._budget:
+                found, low = (settings, metrics.Estimate.of(changes), lists[0]), turn
+            else:
+                high = turn
+        if found is None:
+            return []
+        gains = _diversity(trials[0], found[2]) / self._diversity - 1
+        return [Choice(variant, trials[0].road.learned, found[0], found[1], gains)]
+
+
+def _diversity(trial: Trial, lists: np.ndarray) -> np.ndarray:
+    """Both are steady enough to take from one fold."""
+    return np.array(
+        [metrics.bootstrap(trial.ild(lists)).value or np.nan, metrics.evenness(trial.counts(lists))]
+    )
