@@ -13,6 +13,7 @@ SECTIONS = [
     "quality",
     "scale",
     "spark",
+    "service",
 ]
 
 

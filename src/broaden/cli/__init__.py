@@ -6,11 +6,11 @@ import sys
 import click
 
 from broaden import __version__
-from broaden.cli import audit, demo, evaluate, fit, recommend, reproduce, rerank, similar, tune
+from broaden.cli import audit, demo, evaluate, fit, recommend, reproduce, rerank, serve, similar, tune
 from broaden.cli.output import printable, reporting
 from broaden.errors import BroadenError
 
-_COMMANDS = [demo, fit, recommend, similar, rerank, audit, evaluate, tune, reproduce]
+_COMMANDS = [demo, fit, recommend, similar, rerank, audit, evaluate, tune, serve, reproduce]
 
 
 class _InOrder(click.Group):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from broaden.cli.arms import report_arms
 from broaden.cli.options import check_output, given, item_options, reading_options, score_option
 from broaden.cli.output import emit, show_table
 
@@ -59,6 +60,10 @@ _SECTIONS = {
 @click.option("--new-items", is_flag=True, help="Accept listed items that are in no other table.")
 @click.option("--json", "as_json", is_flag=True, help="Print one flat JSON object.")
 @click.option("--per-user", metavar="FILE", help="Write each user's metrics to a table.")
+@click.option("--control", metavar="ARM", help="For an event store: the arm that others are compared with.")
+@click.option(
+    "--conversion", metavar="EVENT,...", help="For an event store.  [default: purchase and the like]"
+)
 @item_options
 @score_option
 @reading_options
@@ -66,7 +71,8 @@ def command(lists: str, as_json: bool, per_user: str | None, **options: Any) -> 
     """Measure lists from any system.
 
     Tells how samey they are, how much of the catalogue they show, what dominates them and, with --held-out,
-    how accurate they are. LISTS has the columns user, item and rank (or score).
+    how accurate they are. LISTS has the columns user, item and rank (or score), or is the event store
+    of `broaden serve`, whose arms are then compared; there --history may be the model.
     """
     audit_lists(lists, as_json, per_user, given(options))
 
@@ -79,6 +85,9 @@ def audit_lists(lists: str, as_json: bool, per_user: str | None, options: dict[s
         raise click.UsageError("--history is needed: the interactions that the lists were made from")
     check_output(per_user, lists, *map(options.get, ("history", "held_out", "items")))
     result = audit(lists, **options)
+    if "arms" in result:
+        report_arms(result, as_json, per_user)
+        return
     if per_user:
         emit(result.per_user, per_user)
     if as_json:

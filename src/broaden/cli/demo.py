@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from broaden.cli.output import readable, show_table
+from broaden.cli.serve import port_option, serve_demo
 from broaden.errors import InputError
 from broaden.progress import notes
 
@@ -16,7 +17,9 @@ _N = 10
 @click.option(
     "--write", "folder", metavar="FOLDER", help="Only write the data there, to try other commands on."
 )
-def command(user: str, folder: str | None) -> None:
+@click.option("--serve", is_flag=True, help="Open the page with the two sliders.")
+@port_option
+def command(user: str, folder: str | None, serve: bool, port: int) -> None:
     """See the dials work, on a small generated catalogue."""
     import broaden
     from broaden.data.demo import demo_tables
@@ -28,6 +31,9 @@ def command(user: str, folder: str | None) -> None:
     notes.info(
         "The films and viewers are generated. A first run also compiles the kernels, which takes a while."
     )
+    if serve:
+        serve_demo(ratings, items, port)
+        return
     model = broaden.fit(ratings, items=items)
     for title, dials in (("plain", {}), (", ".join(f"{k} {v}" for k, v in _DIALS.items()), _DIALS)):
         rows = model.recommend(user, _N, **dials).to_pylist()

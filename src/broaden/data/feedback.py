@@ -29,6 +29,7 @@ _USUAL_EVENTS = {
     -8: "return returned refund refunded cancel cancelled canceled",  # undoes view, cart and purchase
 }
 EVENT_WEIGHTS = {name: float(weight) for weight, names in _USUAL_EVENTS.items() for name in names.split()}
+PURCHASES = frozenset(_USUAL_EVENTS[4].split())
 _LIKES = {"like", "liked", "love", "thumbsup", "upvote"}
 _SETBACKS = {"skip", "skipped", "removefromcart", *_USUAL_EVENTS[-8].split()}
 

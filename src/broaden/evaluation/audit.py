@@ -11,9 +11,11 @@ from broaden.data.dataset import Dataset
 from broaden.data.frames import kind_of
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
-from broaden.data.interactions import read_against, read_dataset, split_options
+from broaden.data.interactions import Reading, read_against, read_dataset, split_options
 from broaden.data.lists import UserLists, read_lists
+from broaden.data.store import is_store
 from broaden.errors import InputError
+from broaden.evaluation.arms import audit_store
 from broaden.evaluation.tables import Row, table_of_users, with_interval, without_nan
 from broaden.evaluation.tally import Tally, group_sums, groups_of
 from broaden.evaluation.yardstick import ItemValues, Yardstick, catalogue_metrics
@@ -56,13 +58,14 @@ def audit(
 
     `n` cuts the lists; `value` is an item column or a mapping, and adds held-out value; `full` adds the
     slower and rarer metrics; `new_items` accepts listed items that neither `history` nor `items` knows.
-    `options` say how to read the interactions, as for `fit`.
+    `options` say how to read the interactions, as for `fit`. Given an event store in place of `lists`,
+    it compares the service's arms; see `arms.audit_store`.
     """
-    reading, unknown = split_options(options)
-    if unknown:
-        raise InputError(f"audit has no option {next(iter(unknown))!r}")
-    if value is not None and held_out is None:
-        raise InputError("value counts what the hits are worth, so it needs held-out interactions")
+    if is_store(lists):
+        if held_out is not None or n or value is not None or full:
+            raise InputError("an event store is judged by its own events: drop held-out, n, value and full")
+        return Audit(audit_store(lists, history, items, vectors, **options), [], [])
+    reading = reading_of(options, value, held_out)
     data = read_dataset(history, items, vectors, reading)
     listed = read_lists(lists, data.items, n, reading, new_items)
     auditor = Auditor(data.with_items(listed.items), value, full)
@@ -71,6 +74,15 @@ def audit(
     result, kind = auditor.summary(tally, listed.codes.shape[1], truth is not None), kind_of(lists)
     result._per_user = lambda: table_of_users(listed.users.values, values, kind)
     return result
+
+
+def reading_of(options: dict[str, Any], value: ItemValues | None, held_out: Any) -> Reading:
+    reading, unknown = split_options(options)
+    if unknown:
+        raise InputError(f"audit has no option {next(iter(unknown))!r}")
+    if value is not None and held_out is None:
+        raise InputError("value counts what the hits are worth, so it needs held-out interactions")
+    return reading
 
 
 class Auditor:

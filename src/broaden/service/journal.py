@@ -1,0 +1,80 @@
+"""The log of what was shown. Lists wait in memory for a moment, and are written together."""
+
+import threading
+from collections import Counter, deque
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from broaden.data.store.store import Store
+from broaden.service.shelf import Shelf
+from broaden.service.telemetry import Telemetry
+
+INTERVAL = 0.1  # seconds between writes
+_MAX_WAITING = 100_000
+_ROWS_A_WRITE = 1000
+_MEASURED_A_WRITE = 4
+
+
+class Impression(NamedTuple):
+    row: dict[str, Any]
+    showing: dict[str, Any] | None
+    codes: np.ndarray
+    fell_back: bool
+    shelf: Shelf
+
+
+class Journal:
+    def __init__(self, store: Store, telemetry: Telemetry) -> None:
+        self._store, self._telemetry = store, telemetry
+        self._waiting: deque[Impression] = deque()
+        self._turn = threading.Lock()
+
+    def add(
+        self, shelf: Shelf, answer: Any, user: str | None, route: str, now: float, period: float | None
+    ) -> None:
+        """With a `period`, the list also counts towards fading and exposure."""
+        if len(self._waiting) >= _MAX_WAITING:
+            self._telemetry.lost.inc()
+            return
+        reply, settings = answer.reply, answer.settings
+        items = orjson.dumps([row["item"] for row in reply["items"]]).decode()
+        shared = {"user_id": user, "page": settings.page, "items": items}
+        row = {"request_id": reply["request_id"], "time": now, "route": route, "arm": reply["arm"]}
+        showing = None
+        if period is not None:
+            reach = settings.reach if settings.reach_method == "exposure" else 0.0
+            showing = shared | {"period": period, "reach": reach}
+        fell_back = any(row["fallback"] for row in reply["items"])
+        self._waiting.append(
+            Impression(row | shared | reply["dials"], showing, answer.codes, fell_back, shelf)
+        )
+
+    def flush(self) -> None:
+        """What the store refuses keeps waiting."""
+        with self._turn:
+            for _ in range(0, len(self._waiting), _ROWS_A_WRITE):
+                batch = [self._waiting.popleft() for _ in range(min(len(self._waiting), _ROWS_A_WRITE))]
+                try:
+                    self._store.add_impressions(
+                        [one.row for one in batch], [one.showing for one in batch if one.showing]
+                    )
+                except BaseException:
+                    self._waiting.extendleft(reversed(batch))
+                    raise
+                self._measure(batch)
+
+    def _measure(self, batch: list[Impression]) -> None:
+        telemetry, shelf = self._telemetry, batch[-1].shelf
+        for (arm, fell_back), count in Counter(
+            (one.row["arm"] or "", one.fell_back) for one in batch
+        ).items():
+            telemetry.lists.labels(arm).inc(count)
+            telemetry.fallbacks.labels(arm).inc(count * fell_back)
+        for one in batch[-_MEASURED_A_WRITE:]:
+            if (diversity := one.shelf.labels.diversity(one.codes)) is not None:
+                telemetry.diversity.labels(one.row["arm"] or "").observe(diversity)
+        codes = np.concatenate([one.codes for one in batch if one.shelf is shelf])
+        shelf.shown[codes[codes < len(shelf.shown)]] = True
+        telemetry.coverage.set(np.count_nonzero(shelf.shown) / max(len(shelf.shown), 1))

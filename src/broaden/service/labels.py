@@ -1,0 +1,90 @@
+"""Item codes as callers see them: ids, titles and groups."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from broaden import metrics
+from broaden.data import arrow
+from broaden.data.ids import Ids
+from broaden.similarity.knowledge import DataKnowledge
+
+_MAX_WORDS = 8
+
+
+class Labels:
+    def __init__(self, knowledge: DataKnowledge) -> None:
+        self._knowledge, self._catalogue = knowledge, knowledge.data.catalogue
+        self._items = knowledge.data.items
+        codes = np.arange(len(self._items), dtype=np.int32)
+        self.ids, self._titles = self._items.plain(codes), self._catalogue.titles(codes)
+        data = knowledge.data
+        self._audience = data.total("seen"), data.totals.users if data.totals else len(data.users)
+        self._bits = np.append(metrics.self_information(*self._audience), np.nan)
+
+    def named(self, codes: list[int], items: Ids | None = None) -> list[dict[str, Any]]:
+        """`items` may go on past our own."""
+        if items is None or items is self._items:
+            ids = [self.ids[code] for code in codes]
+        else:
+            ids = items.plain(np.array(codes, np.int32))
+        if (titles := self._titles) is None:
+            return [{"item": item} for item in ids]
+        known = len(titles)
+        return [{"item": i, "title": titles[c] if c < known else ""} for i, c in zip(ids, codes, strict=True)]
+
+    @property
+    def grouped_by(self) -> str:
+        return self._catalogue.category_column or "clusters"
+
+    def groups(self, code: int) -> list[str]:
+        if code >= len(self.ids):
+            return []
+        if not self._catalogue.has_categories:
+            return [f"Cluster {self._knowledge.clusters.labels[code] + 1}"]
+        labels, members = self._catalogue.groups()
+        return [labels[label] for label in members.columns[members.offsets[code] : members.offsets[code + 1]]]
+
+    def diversity(self, codes: np.ndarray) -> float | None:
+        """One minus the mean similarity that the variety dial reads."""
+        codes = codes[codes < len(self.ids)]
+        if len(codes) < 2 or self._knowledge.is_blank:
+            return None
+        table = self._knowledge.space.between(codes, codes)
+        return 1 - float(table.sum() - table.trace()) / (len(codes) * (len(codes) - 1))
+
+    def novelty(self, codes: np.ndarray) -> float | None:
+        codes = codes[codes < len(self.ids)]
+        return float(self._bits[codes].mean()) if len(codes) and self._audience[1] else None
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, pa.Array]:
+        """The codes from the most popular down, and their titles or else their ids."""
+        order = np.argsort(-self._audience[0], kind="stable")
+        titles = self._titles or [""] * len(order)
+        return order, _folded([titles[code] or str(self.ids[code]) for code in order.tolist()])
+
+    def search(self, query: str, n: int) -> list[int]:
+        """Titles with every word: those that start as typed, then with words that do, then the rest."""
+        (order, titles), typed = self._index, _folded([query])[0].as_py().rstrip()
+        words = typed.split()[:_MAX_WORDS]
+        exact = [code for code in self._items.positions([query]).tolist() if code >= 0]
+        if not words:
+            return exact if query.strip() else order[:n].tolist()
+        for word in sorted(words, key=len, reverse=True):
+            holds = pc.match_substring_regex(titles, re.escape(word))
+            order, titles = order[arrow.to_numpy(holds)], titles.filter(holds)
+        begun = np.all([arrow.to_numpy(pc.match_substring(titles, f" {word}")) for word in words], axis=0)
+        tiers = 2 - begun - arrow.to_numpy(pc.starts_with(titles, typed))
+        return list(dict.fromkeys(exact + order[np.argsort(tiers, kind="stable")[:n]].tolist()))[:n]
+
+
+def _folded(texts: list[str]) -> pa.Array:
+    """Without case, accents or punctuation, and with a space before each word."""
+    plain = pc.utf8_normalize(arrow.from_texts([f" {text.casefold()}" for text in texts]), "NFKD")
+    plain = pc.replace_substring_regex(plain, r"[\p{Mn}'’]", "")
+    return pc.replace_substring_regex(plain, r"[^\pL\pN\p{Mc}]+", " ")

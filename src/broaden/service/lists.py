@@ -1,0 +1,127 @@
+"""A request's journey down the road, and its list as JSON."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from broaden import model, reranking
+from broaden.data.candidates import Candidates
+from broaden.data.histories import Histories
+from broaden.data.ids import Ids
+from broaden.errors import InputError
+from broaden.predictors import Predictor
+from broaden.road.exit import reasons
+from broaden.road.lists import FALLBACK, SOURCES, Lists
+from broaden.road.plan import Plan
+from broaden.service.messages import ListRequest, PersonalRequest, RerankRequest, SimilarRequest
+from broaden.service.options import DIALS
+from broaden.service.shelf import Shelf
+from broaden.service.visitors import Visitor
+from broaden.settings import NAMES, Settings
+
+Json = dict[str, Any]
+_SOMEONE = Ids.of(np.zeros(1, np.int64))[0]
+_SETTINGS = frozenset(NAMES) - {"explain"}
+
+
+class Answer(NamedTuple):
+    reply: Json
+    codes: np.ndarray
+    settings: Settings
+
+
+def options_of(asked: ListRequest) -> Json:
+    """The library's keywords, for what the request has set."""
+    given = vars(asked)
+    options = {name: given[name] for name in asked.model_fields_set & _SETTINGS if given[name] is not None}
+    return options | {"caps": dict(map(_cap, asked.cap))} if asked.cap else options
+
+
+def _cap(text: str) -> tuple[str, int]:
+    column, _, count = text.rpartition("=")
+    if not column or not count.strip().isdecimal():
+        raise InputError(f"a cap looks like brand=2, not {text!r}")
+    return column, int(count)
+
+
+def dials_of(settings: Settings) -> Json:
+    return {name: getattr(settings, name) for name in DIALS}
+
+
+def recommend(shelf: Shelf, asked: PersonalRequest, options: Json, visitor: Visitor) -> Answer:
+    if visitor.fades:
+        plan = shelf.plan(options | {"fade": visitor.fades}, None)
+    else:
+        plan = shelf.plan(options, None if asked.cap else frozenset(options.items()))
+    history, predictor = _history(shelf, asked, visitor), shelf.model.predictor
+    lists = plan.run(*model.feed_of(predictor, history).block(0, 1))
+    return _answer(shelf, asked, lists, plan, history, predictor)
+
+
+def similar(shelf: Shelf, asked: SimilarRequest) -> Answer:
+    codes = shelf.data.items.positions([asked.item])
+    if codes[0] < 0:
+        raise NotFound(f"there is no item {asked.item!r}")
+    plan, feed, history = shelf.model.similar_road(codes, shelf.settings(options_of(asked)))
+    return _answer(shelf, asked, plan.run(*feed.block(0, 1)), plan, history)
+
+
+def rerank(shelf: Shelf, asked: RerankRequest, options: Json, visitor: Visitor) -> Answer:
+    read = _candidates(shelf.data.items, asked)
+    if not asked.repeats and (
+        visitor.touched or asked.history
+    ):  # the outside ranker cannot know of these yet
+        options = options | {"exclude": [*(asked.exclude or ()), *visitor.touched, *(asked.history or ())]}
+    settings = shelf.settings(options | {"fade": visitor.fades}, read.items, shelf.reranker)
+    history = replace(_history(shelf, asked, visitor), n_items=len(read.items))
+    plan = shelf.reranker.for_batch(read, settings.n).road.plan(settings, read.items)
+    lists = plan.run(*reranking.feed_of(read, history).block(0, 1))
+    return _answer(shelf, asked, lists, plan, history, items=read.items)
+
+
+class NotFound(InputError):
+    pass
+
+
+def _history(shelf: Shelf, asked: PersonalRequest, visitor: Visitor) -> Histories:
+    return shelf.visitors.extended(visitor.history, [{"item": item} for item in asked.history or ()])
+
+
+def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
+    ids, seen = [candidate.item for candidate in asked.candidates], set()
+    for place, item in enumerate(ids):
+        if item in seen:
+            raise InputError(f"candidates.{place}: item {item!r} is a candidate twice")
+        seen.add(item)
+    wanted = [*ids, *(asked.pin or ())]  # a pin need not be a candidate
+    codes = items.positions(wanted)
+    if (codes < 0).any():
+        items, places = items.joined(Ids.of(wanted)[0].as_integers())
+        codes = places[Ids.of(wanted)[1]]
+    scores = np.array([candidate.score for candidate in asked.candidates], float)
+    return Candidates(_SOMEONE, items, np.array([0, len(ids)]), codes[: len(ids)], scores)
+
+
+def _answer(
+    shelf: Shelf,
+    asked: ListRequest,
+    lists: Lists,
+    plan: Plan,
+    history: Histories,
+    predictor: Predictor | None = None,
+    items: Ids | None = None,
+) -> Answer:
+    labels, codes = shelf.labels, lists.items[0][lists.items[0] >= 0]
+    rows, sources = labels.named(codes.tolist(), items), lists.sources[0].tolist()
+    first = (plan.settings.page - 1) * plan.job.n + 1
+    for slot, (row, score) in enumerate(zip(rows, lists.scores[0].tolist(), strict=False)):
+        row["rank"], row["score"], row["fallback"] = first + slot, score, sources[slot] == FALLBACK
+    reply = {"items": rows, "dials": dials_of(plan.settings)}
+    if asked.explain:
+        causes = reasons(lists, 0, history, plan, predictor)
+        for row, code, source, own in zip(rows, codes.tolist(), sources, causes, strict=False):
+            row["source"], row["groups"] = SOURCES[source], labels.groups(code)
+            row["because"] = labels.named(own[own >= 0].tolist())
+        reply["measures"] = {"diversity": labels.diversity(codes), "novelty": labels.novelty(codes)}
+    return Answer(reply, codes, plan.settings)

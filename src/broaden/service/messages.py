@@ -1,0 +1,140 @@
+"""What requests may hold, and their limits."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, StrictStr, model_validator
+
+from broaden import reach, variety
+from broaden.data.ids import GAPS, key_of
+
+MAX_BODY = 2**20
+MAX_QUERY = 2**15
+MAX_N = 200
+MAX_PAGE = 50
+MAX_POOL = 10_000  # also of candidates
+MAX_BATCH = 1000  # events, or the ids of one rule
+MAX_STOCK = 50_000
+MAX_CONDITIONS = 20
+MAX_TEXT = 200
+
+_NO_IDS = {*GAPS, "undefined"}  # what a client sends when it has lost the id
+
+
+def _text(value: Any) -> str:
+    text = str(value)
+    if len(text) > MAX_TEXT:
+        raise ValueError(f"it is longer than {MAX_TEXT} characters")
+    if "\0" in text or text.encode(errors="replace").decode() != text:
+        raise ValueError("it holds a character that is not text")
+    return text
+
+
+def _id(value: Any) -> str:
+    key = key_of(_text(value))
+    if key in _NO_IDS:
+        raise ValueError(f"{key!r} stands for a missing id")
+    return key
+
+
+Text = Annotated[str, AfterValidator(_text), Field(json_schema_extra={"maxLength": MAX_TEXT})]
+Id = Annotated[StrictStr | StrictInt | float, AfterValidator(_id)]
+TextId = Annotated[str, AfterValidator(_id), Field(json_schema_extra={"minLength": 1, "maxLength": MAX_TEXT})]
+Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_BATCH)]
+Conditions = Annotated[tuple[Text, ...], Field(max_length=MAX_CONDITIONS)]
+Dial = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=MAX_POOL)]
+
+
+def _one_of(names: Any) -> Any:
+    return Annotated[Text, Field(json_schema_extra={"enum": list(names)})]
+
+
+Method = _one_of(variety.METHODS)
+ReachMethod = _one_of(reach.METHODS)
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, extra="allow", frozen=True)
+
+    @model_validator(mode="after")
+    def _refuse_misspellings(self) -> "Message":
+        """Other fields, such as a tracker's own, are ignored."""
+        for name in list(self.__pydantic_extra__ or ())[:20]:
+            for meant in get_close_matches(name[:30].lower(), type(self).model_fields, 1, 0.7):
+                if meant not in self.model_fields_set:
+                    raise ValueError(f"there is no {name[:30]!r}; did you mean {meant!r}?")
+        return self
+
+
+class Dials(Message):
+    variety: Dial | None = Field(None, description="How unlike each other the list's items are.")
+    reach: Dial | None = Field(None, description="How much of the catalogue gets shown.")
+    method: Method | None = Field(None, description="For variety.")  # type: ignore[valid-type]
+    reach_method: ReachMethod | None = Field(None, description="For reach.")  # type: ignore[valid-type]
+
+
+class ListRequest(Dials):
+    n: int | None = Field(None, ge=1, le=MAX_N, description="Items in the list.")
+    page: int | None = Field(None, ge=1, le=MAX_PAGE, description="Later pages repeat nothing.")
+    explain: bool = Field(False, description="Add each item's reason and groups, and the list's measures.")
+    allow: Ids | None = Field(None, description="List only these items.")
+    exclude: Ids | None = Field(None, description="Never list these items.")
+    pin: Ids | None = Field(None, description="Put these items first.")
+    where: Conditions | None = Field(None, description="Filters on item columns, such as price<20.")
+    cap: Conditions | None = Field(None, description="At most so many of a kind, such as brand=2.")
+    min_score: float | None = Field(None, description="A relevance floor.")
+    repeats: bool | None = Field(None, description="Allow items that the user already has.")
+    fallback: bool | None = Field(None, description="Top a short list up with popular items.")
+    pool: Count | None = Field(None, description="Candidates that the dials choose from.")
+    seed: int | None = Field(None, ge=0, lt=2**63, description="For the method `random`.")
+    cluster_cap: Count | None = Field(None, description="clusdiv's own threshold, in place of variety.")
+    bound: Count | None = Field(None, description="Choose among this many best.")
+    weight: float | None = Field(None, ge=0, le=1e6, description="The method's weight, in place of variety.")
+    rank_threshold: float | None = Field(None, description="popularity's T_R, in place of reach.")
+    key: Text | None = Field(None, description="What popularity ranks by.")
+
+
+class PersonalRequest(ListRequest):
+    user: Id | None = Field(None, description="Any id: a fitted user, or a visitor's session.")
+    history: Ids | None = Field(None, description="Items just liked. They count for this request alone.")
+    log: bool = Field(True, description="False for a preview, which is not logged as shown.")
+
+
+class SimilarRequest(ListRequest):
+    item: Id
+
+
+class Candidate(Message):
+    item: Id
+    score: float = Field(ge=-1e30, le=1e30)
+
+
+class RerankRequest(PersonalRequest):
+    candidates: list[Candidate] = Field(max_length=MAX_POOL)
+
+
+class Event(Message):
+    user: Id
+    item: Id
+    event: Id | None = Field(None, description="click, cart, purchase, like, dismiss, ...")
+    rating: float | None = Field(None, ge=-1e6, le=1e6)
+    time: float | Text | None = Field(None, description="ISO 8601, or time since 1970. Now by default.")
+    id: Text | StrictInt | None = Field(None, description="An id that the user has sent before is skipped.")
+    request_id: Text | None = Field(None, description="Of the list that led to the event.")
+
+
+class Availability(Message):
+    available: list[Id] = Field([], max_length=MAX_STOCK)
+    unavailable: list[Id] = Field([], max_length=MAX_STOCK)
+
+
+def first_fault(errors: Sequence[Any]) -> str:
+    """One line from pydantic's errors."""
+    error = errors[0]
+    place = [part for part in error["loc"] if part not in ("body", "query", "path", "str", "int", "float")]
+    if error["type"] == "json_invalid":
+        return f"the body is not JSON: {error['ctx']['error']}"
+    where = ".".join(str(part) for part in place if isinstance(part, int) or part.isidentifier())
+    return f"{where or 'request'}: {error['msg'].removeprefix('Value error, ')}"

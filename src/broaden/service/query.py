@@ -1,0 +1,42 @@
+"""Query strings as messages. FastAPI's own reading of twenty parameters takes longer than making the list."""
+
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Request
+from pydantic import BaseModel
+
+from broaden.errors import InputError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def documented(kind: type[BaseModel]) -> dict[str, Any]:
+    """For a route's `openapi_extra`."""
+    schema, parameters = kind.model_json_schema(), []
+    for name, field in schema["properties"].items():
+        form = field.get("anyOf", [field])[0]  # a query has neither null nor numbers as ids
+        if form["type"] == "array":
+            form = form | {"items": {"type": "string"}}
+        about = {"required": name in schema.get("required", ()), "description": field.get("description", "")}
+        parameters.append({"name": name, "in": "query", "schema": form} | about)
+    return {"parameters": sorted(parameters, key=lambda one: one["name"] not in ("user", "item", "n"))}
+
+
+@cache
+def _repeatable(kind: type[BaseModel]) -> frozenset[str]:
+    return frozenset(
+        one["name"] for one in documented(kind)["parameters"] if one["schema"]["type"] == "array"
+    )
+
+
+def read_query(request: Request, kind: type[M]) -> M:
+    """A parameter with no value counts as not given."""
+    values: dict[str, Any] = {}
+    for name, value in parse_qsl(request.scope["query_string"].decode(errors="replace")):
+        if name in _repeatable(kind):
+            values.setdefault(name, []).append(value)
+        elif values.setdefault(name, value) != value:
+            raise InputError(f"{name[:30]!r} is given twice")
+    return kind.model_validate(values)

@@ -1,0 +1,88 @@
+"""The shapes of replies, for the OpenAPI document. Routes write their JSON directly."""
+
+from pydantic import BaseModel, Field
+
+Id = int | str
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Named(BaseModel):
+    item: Id
+    title: str = Field("", description="Where the item table has titles.")
+
+
+class Listed(Named):
+    rank: int
+    score: float
+    fallback: bool
+    source: str = Field("", description="With `explain`: ranking, dial, pin or fallback.")
+    because: list[Named] = Field([], description="With `explain`: the user's items that led to it.")
+    groups: list[str] = Field([], description="With `explain`: its categories, or else its cluster.")
+
+
+class Measures(BaseModel):
+    diversity: float | None = Field(description="The mean distance between the items, from 0 to 1.")
+    novelty: float | None = Field(description="Mean log₂(users / the item's users), in bits.")
+
+
+class Dials(BaseModel):
+    variety: float
+    reach: float
+    method: str
+    reach_method: str
+
+
+class ItemList(BaseModel):
+    items: list[Listed]
+    dials: Dials = Field(description="The setting that made the list.")
+    request_id: str | None = Field(None, description="Send it with the events that the list leads to.")
+    arm: str | None = None
+    measures: Measures | None = Field(None, description="With `explain`.")
+
+
+class Matches(BaseModel):
+    items: list[Named]
+
+
+class Receipt(BaseModel):
+    accepted: int
+    duplicates: int
+    unknown_items: list[str] = Field(description="Their events are kept for the next fit.")
+
+
+class Stocktake(BaseModel):
+    unavailable: int
+    unknown_items: list[str]
+
+
+class Profile(BaseModel):
+    user: str
+    in_model: bool
+    arm: str | None
+    saved: dict[str, float | str] | None
+    dials: Dials = Field(description="What a request that sets no dial gets.")
+    seen: int
+    liked: list[Named] = Field(description="The latest few.")
+
+
+class Deletion(BaseModel):
+    events: int
+    impressions: int
+    in_model: bool = Field(description="If so, the model file has their history until the next fit.")
+
+
+class About(BaseModel):
+    predictor: str | None = Field(description="None for a re-ranker.")
+    users: int
+    items: int
+    loaded: float = Field(description="When, in seconds since 1970.")
+    methods: list[str]
+    grouped_by: str
+    some_users: list[str]
+
+
+class Status(BaseModel):
+    status: str

@@ -1,0 +1,79 @@
+"""Binding a port and running the workers."""
+
+import gc
+import logging
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from broaden.errors import InputError
+from broaden.progress import display, notes
+from broaden.service.app import create_app
+from broaden.service.guard import is_loopback
+from broaden.service.options import Options
+from broaden.service.service import Service
+from broaden.service.telemetry import SHARED_FOLDER
+
+_UVICORN: dict[str, Any] = {
+    "access_log": False,
+    "log_level": "warning",
+    "proxy_headers": False,
+    "server_header": False,
+    "timeout_graceful_shutdown": 10,
+    "ws": "none",
+}
+
+
+def serve(options: Options, host: str, port: int, on_listening: Callable[[str], Any] | None = None) -> None:
+    """Run until interrupted. Whatever can be refused is refused before the first request."""
+    if not is_loopback(host) and not options.api_key:
+        raise InputError(
+            f"others could reach {host or 'every address'}; set BROADEN_API_KEY or --api-key first"
+        )
+    display.set(None)
+    gc.freeze()  # full collections then skip the imported modules, which would stall a request for long
+    with _listener(host, port) as listener:
+        service = Service(options)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        notes.info(
+            "Serving %s at %s, with events in %s. Warming up...", options.model, url, service.store.name
+        )
+        if on_listening:
+            on_listening(url)
+        if options.workers == 1:
+            with suppress(KeyboardInterrupt):  # the usual way to stop
+                uvicorn.Server(uvicorn.Config(create_app(service), **_UVICORN)).run([listener])
+            return
+        service.close()
+        del service
+        with TemporaryDirectory(prefix="broaden-metrics-") as folder:
+            os.environ[SHARED_FOLDER] = folder
+            config = uvicorn.Config(
+                partial(_worker, options), factory=True, workers=options.workers, **_UVICORN
+            )
+            Multiprocess(config, sockets=[listener]).run()
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _worker(options: Options) -> FastAPI:
+    notes.addHandler(logging.StreamHandler())
+    notes.setLevel(logging.INFO)
+    gc.freeze()
+    return create_app(Service(options))

@@ -1,0 +1,246 @@
+"""What each route does, with nothing of HTTP. Any thread may call any method."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from broaden import variety
+from broaden.data.store import open_store
+from broaden.data.store.store import State
+from broaden.data.visitors import seconds_of
+from broaden.errors import BroadenError, InputError, ModelFileError
+from broaden.progress import notes
+from broaden.service import lists
+from broaden.service.journal import INTERVAL, Journal
+from broaden.service.lists import Json
+from broaden.service.messages import (
+    Availability,
+    Dials,
+    Event,
+    PersonalRequest,
+    RerankRequest,
+    SimilarRequest,
+)
+from broaden.service.options import DIALS, Options, arm_of
+from broaden.service.shelf import Shelf, stamp_of
+from broaden.service.telemetry import Telemetry
+from broaden.service.visitors import MEMORY, Visitor
+from broaden.service.warming import warm
+
+_MOVES_A_DIAL = frozenset({*DIALS, "cluster_cap", "bound", "weight", "rank_threshold", "key"})
+_SOME = 12
+_LAST_TIME = 1e10  # later than this, seconds could be taken for milliseconds when the store is read
+
+
+class Service:
+    def __init__(self, options: Options, clock: Callable[[], float] = time.time) -> None:
+        self.options, self._clock, self.telemetry = options, clock, Telemetry()
+        self.store = open_store(options.events, create=True)
+        self.journal = Journal(self.store, self.telemetry)
+        self._swap_turn, self._tidied = threading.Lock(), 0.0
+        self._tried: dict[str, Any] = {}
+        try:
+            # The first is for recommendations and the last for re-ranking; they may be one.
+            self.shelves = [self._load(path) for path in (options.model, options.reranker) if path]
+        except BaseException:
+            self.store.close()
+            raise
+
+    def _load(self, path: str) -> Shelf:
+        self._tried[path] = stamp_of(path)
+        shelf = Shelf(path, self.store, self.options.fade_after)
+        for arm in self.options.arms:
+            try:
+                shelf.source.road.plan(shelf.settings(arm.dials))
+            except InputError as error:
+                raise InputError(f"arm {arm.name!r}: {error}") from None
+        return shelf
+
+    def warm(self) -> None:
+        for shelf in self.shelves:
+            warm(shelf)
+        self.tidy()
+
+    def close(self) -> None:
+        try:
+            self.journal.flush()
+        finally:
+            self.store.close()
+
+    def _period(self, now: float) -> float:
+        return now // self.options.period * self.options.period
+
+    def _state(self, shelf: Shelf, user: str | None) -> State:
+        state = self.store.state(user)
+        shelf.restock(state.stock_revision)
+        return state
+
+    def _dialled(self, user: str | None, saved: Json | None, options: Json) -> tuple[Json, str | None]:
+        """The request's dials over the saved ones or else the arm's, and the arm if the list is its own."""
+        if saved:
+            return saved | options, None
+        if (arm := arm_of(user, self.options.arms)) is None:
+            return options, None
+        return arm.dials | options, arm.name if _MOVES_A_DIAL.isdisjoint(options) else None
+
+    def recommend(self, asked: PersonalRequest) -> Json:
+        return self._personal(self.shelves[0], lists.recommend, asked)
+
+    def rerank(self, asked: RerankRequest) -> Json:
+        return self._personal(self.shelves[-1], lists.rerank, asked)
+
+    def _personal(self, shelf: Shelf, make: Callable[..., lists.Answer], asked: Any) -> Json:
+        now, state = self._clock(), self._state(shelf, asked.user)
+        visitor = shelf.visitors.get(asked.user, state.revision, self._period(now))
+        options, arm = self._dialled(asked.user, state.dials, lists.options_of(asked))
+        answer = make(shelf, asked, options, visitor)
+        answer.reply["arm"] = arm
+        answer.reply["request_id"] = f"{random.getrandbits(96):024x}" if asked.log else None
+        if asked.log:
+            counts = answer.settings.page not in visitor.pages_shown
+            visitor.pages_shown.add(answer.settings.page)
+            self.journal.add(
+                shelf, answer, asked.user, make.__name__, now, visitor.period if counts else None
+            )
+        return answer.reply
+
+    def similar(self, asked: SimilarRequest) -> Json:
+        shelf = self.shelves[0]
+        self._state(shelf, None)
+        return lists.similar(shelf, asked).reply
+
+    def search(self, query: str, n: int) -> Json:
+        labels = self.shelves[0].labels
+        return {"items": labels.named(labels.search(query, n))}
+
+    def add_events(self, events: list[Event]) -> Json:
+        """All are stored, or none."""
+        data, now = self.shelves[0].data, self._clock()
+        rows = [self._event_row(data.feedback, event, place, now) for place, event in enumerate(events)]
+        accepted = self.store.add_events(rows)
+        self.telemetry.events.inc(accepted)
+        unknown = self._unknown([event.item for event in events])
+        return {"accepted": accepted, "duplicates": len(rows) - accepted, "unknown_items": unknown}
+
+    def _event_row(self, feedback: Any, event: Event, place: int, now: float) -> Json:
+        """Refuses whatever would make a later fit fail or go astray."""
+        if event.event is not None and not feedback.knows(event.event):
+            raise InputError(
+                f"{place}.event: {event.event!r} has no weight; use a name such as click, cart, purchase, "
+                "like or dismiss, or fit with --event-weights"
+            )
+        if event.rating is not None and feedback.scale:
+            top = max(*map(abs, feedback.scale), feedback.like_from * 1.25)
+            if abs(event.rating) > top:
+                raise InputError(
+                    f"{place}.rating: {event.rating:g} is beyond the model's scale, which ends at {top:g}"
+                )
+        when = now if event.time is None else seconds_of(event.time, f"{place}.time")
+        if not 0 <= when < _LAST_TIME:
+            raise InputError(f"{place}.time: {event.time!r} is not a date from 1970 to 2286")
+        given = {"user_id": event.user, "item_id": event.item, "event": event.event, "rating": event.rating}
+        identity = None if event.id in (None, "") else str(event.id)
+        return given | {"time": when, "event_id": identity, "request_id": event.request_id}
+
+    def _unknown(self, items: list[Any]) -> list[str]:
+        codes = self.shelves[0].data.items.positions(items)
+        return list(dict.fromkeys(items[place] for place in np.flatnonzero(codes < 0)))
+
+    def set_availability(self, change: Availability) -> Json:
+        for item in set(change.available) & set(change.unavailable):
+            raise InputError(f"item {item!r} cannot be both available and unavailable")
+        stock: Any = dict.fromkeys(change.available, True) | dict.fromkeys(change.unavailable, False)
+        self.store.set_stock(stock)
+        for shelf in self.shelves:
+            self._state(shelf, None)
+        return {"unavailable": len(self.shelves[0].unavailable), "unknown_items": self._unknown(list(stock))}
+
+    def profile(self, user: str) -> Json:
+        shelf = self.shelves[0]
+        state = self._state(shelf, user)
+        visitor = shelf.visitors.get(user, state.revision, self._period(self._clock()))
+        options, arm = self._dialled(user, state.dials, {})
+        return {
+            "user": user,
+            "in_model": self._in_model(user),
+            "arm": arm,
+            "saved": state.dials,
+            "dials": lists.dials_of(shelf.source.road.settings(options)),
+            "seen": len(visitor.history.items),
+            "liked": shelf.labels.named(_latest_likings(visitor)),
+        }
+
+    def _in_model(self, user: str) -> bool:
+        return any(shelf.data.users.positions([user])[0] >= 0 for shelf in self.shelves)
+
+    def save_dials(self, user: str, dials: Dials) -> Json:
+        saved = dials.model_dump(include=set(DIALS), exclude_none=True)
+        road = self.shelves[0].source.road
+        road.plan(road.settings(saved))
+        self.store.save_dials(user, saved or None)
+        return self.profile(user)
+
+    def delete_user(self, user: str) -> Json:
+        if self.options.workers > 1 or not self.store.is_file:
+            time.sleep(3 * INTERVAL)  # other workers may hold impressions of theirs
+        self.journal.flush()
+        gone = self.store.delete_user(user)
+        for shelf in self.shelves:
+            shelf.visitors.forget(user)
+        return gone | {"in_model": self._in_model(user)}
+
+    def about(self) -> Json:
+        shelf = self.shelves[0]
+        users = shelf.data.users
+        some = np.unique(np.linspace(0, len(users) - 1, min(len(users), 100)).astype(np.int32))
+        return {
+            "predictor": shelf.model.predictor.name if shelf.is_model else None,
+            "users": len(users),
+            "items": len(shelf.data.items),
+            "loaded": shelf.loaded,
+            "methods": list(variety.METHODS),
+            "grouped_by": shelf.labels.grouped_by,
+            "some_users": users.texts(some),
+        }
+
+    def swap(self, again: bool = False) -> None:
+        """Take up files that have changed. One that was refused is tried only `again` or once it changes."""
+        with self._swap_turn:
+            for place, old in enumerate(self.shelves):
+                if stamp_of(old.path) == (old.stamp if again else self._tried[old.path]):
+                    continue
+                try:
+                    new = self._load(old.path)
+                    if old.is_model and not new.is_model:
+                        raise ModelFileError(
+                            f"{old.path} is now a re-ranker, which cannot stand in for a model"
+                        )
+                except BroadenError as error:
+                    self.telemetry.swaps.labels("refused").inc()
+                    raise ModelFileError(f"{error}; the old one keeps serving") from None
+                warm(new)
+                new.refresh_exposure(self._tidied)
+                self.shelves[place] = new
+                self.telemetry.swaps.labels("done").inc()
+                notes.info("Now serving the new %s.", old.path)
+
+    def tidy(self) -> None:
+        """Once a period: learn from what was shown in the last one, and forget old showings."""
+        period = self._period(self._clock() - 3 * INTERVAL)  # by when every worker has written
+        if period > self._tidied:
+            with self._swap_turn:
+                self.store.drop_showings(period - MEMORY)
+                for shelf in self.shelves:
+                    shelf.refresh_exposure(period)
+                self._tidied = period
+
+
+def _latest_likings(visitor: Visitor) -> list[int]:
+    history = visitor.history
+    times = np.zeros(len(history.items)) if history.times is None else np.nan_to_num(history.times)
+    order = np.lexsort((-history.weights, -times))
+    return history.items[order[history.weights[order] > 0][:_SOME]].tolist()

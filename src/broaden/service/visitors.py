@@ -1,0 +1,80 @@
+"""What is known of each user now: their fitted history, their events since, and what they pass over."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import orjson
+
+from broaden.data.dataset import Dataset
+from broaden.data.histories import Histories
+from broaden.data.interactions import histories_of, merged
+from broaden.data.store.store import Store
+
+MEMORY = 14 * 86400  # seconds after which a showing is forgotten, and a faded item may return
+_FADE_STEP = 0.5  # of relevance; a top-20 list spans about 3
+_MAX_KEPT = 20_000
+
+
+@dataclass(eq=False, slots=True)
+class Visitor:
+    history: Histories
+    touched: frozenset[str] = frozenset()  # items with an event since the fit
+    fades: dict[str, float] | None = None
+    revision: str | None = None
+    period: float = 0
+    pages_shown: set[int] = field(default_factory=set)  # in this period
+
+
+class Visitors:
+    """Each is kept until the user's events change or the period ends."""
+
+    def __init__(self, data: Dataset, store: Store, fade_after: int) -> None:
+        self._data, self._store, self._fade_after = data, store, fade_after
+        self._absorbed = data.absorbed.get(store.identity, 0)
+        self._nobody = Histories.empty(1, len(data.items))
+        self._kept: dict[str, Visitor] = {}
+
+    def get(self, user: str | None, revision: str | None, period: float) -> Visitor:
+        if user is None:
+            return Visitor(self._nobody, period=period)
+        kept = self._kept.get(user)
+        if kept is not None and kept.revision == revision and kept.period == period:
+            return kept
+        events = self._store.events_of(user, self._absorbed) if revision else []
+        code, touched = self._data.users.positions([user])[0], frozenset(event[0] for event in events)
+        history = self._data.histories.span(code, code + 1) if code >= 0 else self._nobody
+        rows = [
+            {"item": item, "event": event, "rating": rating, "time": time}
+            for item, event, rating, time in events
+            if event is None or self._data.feedback.knows(event)  # an earlier model may have known more
+        ]
+        if len(self._kept) >= _MAX_KEPT:
+            self._kept.clear()
+        fades = self._fades(user, touched, period)
+        visitor = self._kept[user] = Visitor(self.extended(history, rows), touched, fades, revision, period)
+        return visitor
+
+    def extended(self, history: Histories, rows: list[dict[str, Any]]) -> Histories:
+        """With further events, but for those on items that the model lacks."""
+        if not rows:
+            return history
+        known = np.flatnonzero(self._data.items.positions([row["item"] for row in rows]) >= 0)
+        return merged(history, histories_of([rows[place] for place in known], self._data))
+
+    def _fades(self, user: str, touched: frozenset[str], period: float) -> dict[str, float] | None:
+        """From finished periods alone, so that a list and its pages hold still within one."""
+        showings = self._store.showings_to(user, period - MEMORY, period) if self._fade_after else []
+        if len(showings) < self._fade_after:
+            return None
+        shown = {(when, item) for when, items in showings for item in orjson.loads(items)}
+        fades = {
+            item: _FADE_STEP * (count - self._fade_after + 1)
+            for item, count in Counter(str(item) for _, item in shown).items()
+            if count >= self._fade_after and item not in touched
+        }
+        return fades or None
+
+    def forget(self, user: str) -> None:
+        self._kept.pop(user, None)
