@@ -23,8 +23,8 @@ GAPS += ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
 GAP_TEXTS = arrow.from_texts(GAPS)
 
 # A whole number as it prints, also after a column with gaps has turned it into a float.
-_WHOLE = r"^(0|-?[1-9][0-9]*)(?:[.,]00?)?$"
-_whole = re.compile(_WHOLE).match
+WHOLE = r"^(0|-?[1-9][0-9]*)(?:[.,]00?)?$"
+_whole = re.compile(WHOLE).match
 _EXACT_FLOATS = 2**53
 
 
@@ -118,7 +118,7 @@ class Ids:
 
     def as_integers(self) -> "Ids":
         """As integers if they all print as such, or else unchanged."""
-        if self.are_integers or not pc.all(pc.match_substring_regex(self._text_keys, _WHOLE)).as_py():
+        if self.are_integers or not pc.all(pc.match_substring_regex(self._text_keys, WHOLE)).as_py():
             return self
         try:
             return Ids(self._text_keys.cast(pa.int64()))
@@ -161,7 +161,7 @@ def _keys(texts: pa.Array) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts)
     if not len(texts) or not np.isin(np.frombuffer(texts.buffers()[2], np.uint8), list(b".,")).any():
         return texts
-    return pc.replace_substring_regex(texts, _WHOLE, r"\1")
+    return pc.replace_substring_regex(texts, WHOLE, r"\1")
 
 
 def _comparable(column: Column) -> Column:

@@ -66,7 +66,7 @@ class ItemKnn(ScalePredictor):
             liked = data.histories.liked()
             if liked.width**2 <= _TABLE_CELLS_A_LIKING * len(liked.values):
                 return cls.from_sums(gram(liked), np.zeros(liked.width), scale, options)
-            return cls._of_links(options, scale, top_products(liked.transposed().unit_rows(), options.k))
+            return cls.of_links(options, scale, top_products(liked.transposed().unit_rows(), options.k))
         require_table(rated.width)
         by_item = rated.transposed()
         if options.is_plain_cosine:
@@ -94,10 +94,10 @@ class ItemKnn(ScalePredictor):
         np.fill_diagonal(products, 0)
         blocks = [Scores.dense(products[slice(*span)]) for span in spans(len(products), _ROWS_A_TASK)]
         links = parallel(lambda block: nearest(block, options.k, len(products)), blocks)
-        return cls._of_links(options, scale, stacked(links, len(products)))
+        return cls.of_links(options, scale, stacked(links, len(products)))
 
     @classmethod
-    def _of_links(cls, options: Neighbourhood, scale: RatingScale, links: Sparse) -> Self:
+    def of_links(cls, options: Neighbourhood, scale: RatingScale, links: Sparse) -> Self:
         unused = np.empty(0, np.float32)
         return cls(options, scale, unused, unused, _NO_TABLE, _NO_TABLE.astype(np.uint16), links)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from broaden.data.arrow import to_numpy
-from broaden.compute import aligned_zeros
 from broaden.data.dataset import Dataset
 from broaden.errors import choose
 from broaden.settings import check_number

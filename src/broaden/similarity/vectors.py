@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from broaden.compute import aligned_zeros
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError, choose
 from broaden.sparse import Sparse, offsets_of
@@ -34,7 +35,8 @@ class ItemVectors:
 
     def with_blank(self) -> "ItemVectors":
         """With one more item, of which nothing is known."""
-        dense = np.pad(self.dense, ((0, 1), (0, 0)))
+        dense = aligned_zeros(len(self) + 1, self.dense.shape[1])
+        dense[:-1] = self.dense
         return ItemVectors(dense, self.sparse.lengthened(len(dense)), self.user_columns)
 
     def known(self) -> np.ndarray:

@@ -1,0 +1,12 @@
+"""broaden on Spark DataFrames. Executors run the same road as one machine does, on parts of whole users."""
+
+from importlib.util import find_spec
+
+if not find_spec("pyspark"):
+    raise ModuleNotFoundError("broaden.spark needs PySpark: pip install 'broaden[spark]'", name="pyspark")
+
+from broaden.spark.auditing import audit
+from broaden.spark.fitting import fit
+from broaden.spark.lists import recommend, rerank
+
+__all__ = ["audit", "fit", "recommend", "rerank"]

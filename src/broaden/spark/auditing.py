@@ -1,0 +1,134 @@
+"""`audit`: each part of the users is tallied on an executor, and the tallies add up."""
+
+import math
+from collections import Counter
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import replace
+from numbers import Integral
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from pyspark import RDD
+from pyspark.sql import DataFrame
+
+from broaden.data.ids import Ids
+from broaden.data.interactions import read_dataset
+from broaden.data.lists import read_lists
+from broaden.errors import InputError
+from broaden.evaluation.audit import Audit, Auditor, reading_of
+from broaden.evaluation.tally import Tally
+from broaden.evaluation.yardstick import ItemValues
+from broaden.settings import check_number
+from broaden.spark.distances import with_distances
+from broaden.spark.frames import interactions_in, local, ordered_in
+from broaden.spark.logs import Reader, cluster_log, in_id_order
+from broaden.spark.parts import Part, kept, objects, plain_errors
+from broaden.spark.products import Products
+
+
+class _Outline(NamedTuple):
+    """What every part must agree on."""
+
+    listed: Ids
+    held_out: Ids
+    n: int
+
+    def merged(self, other: "_Outline") -> "_Outline":
+        listed, held_out = self.listed.joined(other.listed)[0], self.held_out.joined(other.held_out)[0]
+        return _Outline(listed, held_out, max(self.n, other.n))
+
+
+@plain_errors()
+def audit(
+    lists: DataFrame,
+    history: Any,
+    held_out: DataFrame | None = None,
+    items: Any = None,
+    *,
+    vectors: Any = None,
+    n: int | None = None,
+    value: ItemValues | None = None,
+    full: bool = False,
+    new_items: bool = False,
+    **options: Any,
+) -> Audit:
+    """As `broaden.audit`, without `per_user`. `history` is a Spark DataFrame, or a table on the driver."""
+    reading = reading_of(options, value, held_out)
+    check_number("n", n, Integral, 1, math.inf)
+    frames, log = {"lists": ordered_in(lists, "lists", reading, "rank", "score")}, None
+    if held_out is not None:
+        frames["held_out"] = interactions_in(held_out, "held_out", reading)
+    with ExitStack() as stack:
+        if not isinstance(history, DataFrame):
+            data = read_dataset(history, local(items), local(vectors), reading)
+        elif full:
+            raise InputError("full=True needs a history that the driver holds: a path or a local table")
+        else:
+            frames["history"] = interactions_in(history, "history", reading)
+            log = stack.enter_context(cluster_log(frames["history"], items, vectors, reading))
+            data = log.data
+        parts = stack.enter_context(kept(objects(frames, dict)))
+        outline = _outline(parts, data.items, n, new_items)
+        known, listed = data.items.joined(in_id_order(outline.listed))
+        auditor = Auditor(data.with_items(known), value, full)
+        later = Reader.of(frames["held_out"], auditor.data, reading) if held_out is not None else None
+        job = _Job(auditor, log and log.reader, later, outline.n, len(known.joined(outline.held_out)[0]))
+        shared = parts.context.broadcast(job)
+        if log is None:
+            tallies = parts.map(lambda part: shared.value.tally(part))
+        else:
+            size = len(known)
+            products = Products(log.behaviour().map(lambda rows: replace(rows, width=size)), size)
+            measured, auditor.yardstick.distances = with_distances(
+                parts, lambda part: shared.value.codes(part), products, np.sort(listed)
+            )
+            tallies = measured.map(lambda pair: shared.value.tally(*pair))
+        return auditor.summary(tallies.treeReduce(add), outline.n, held_out is not None)
+
+
+def _outline(parts: RDD, items: Ids, n: int | None, new_items: bool) -> _Outline:
+    shared, nothing = parts.context.broadcast(items), _Outline(Ids.empty(), Ids.empty(), 0)
+
+    def outline(part: Part) -> _Outline:
+        held_out = Ids.of(part["held_out"]["item"])[0] if "held_out" in part else Ids.empty()
+        if "lists" not in part:
+            return nothing._replace(held_out=held_out)
+        lists = read_lists(part["lists"], shared.value, n, new_items=new_items)
+        return _Outline(lists.items.used(lists.codes[lists.codes >= 0])[0], held_out, lists.codes.shape[1])
+
+    found = parts.map(outline).treeAggregate(nothing, _Outline.merged, _Outline.merged)
+    if not found.n:
+        raise InputError("there are no lists to audit")
+    return found
+
+
+class _Job(NamedTuple):
+    auditor: Auditor
+    history: Reader | None  # None where the auditor holds the history
+    held_out: Reader | None
+    n: int
+    held_out_items: int  # the catalogue, and those that only the held-out data knows
+
+    def codes(self, part: Part) -> np.ndarray:
+        if "lists" not in part:
+            return np.empty((0, self.n), np.int32)
+        return read_lists(part["lists"], self.auditor.data.items, self.n).codes
+
+    def tally(self, part: Part, distances: Any = None) -> Tally:
+        auditor, data, truth = self.auditor, self.auditor.data, None
+        if self.held_out:
+            users, histories = self.held_out.whole(part.get("held_out"))
+            truth = users, replace(histories, n_items=self.held_out_items)
+        if "lists" not in part:
+            return Tally(
+                {}, np.zeros(len(data.items), np.int64), Counter(unlisted=len(truth[0]) if truth else 0)
+            )
+        if self.history:
+            users, histories = self.history.known(part.get("history"))
+            auditor = copy(auditor)
+            auditor.data = replace(data, users=users, histories=replace(histories, n_items=len(data.items)))
+            auditor.yardstick = copy(auditor.yardstick)
+            auditor.yardstick.distances = distances
+        return auditor.tally(read_lists(part["lists"], data.items, self.n), truth)

@@ -1,0 +1,157 @@
+"""Interactions that stay on the cluster. The driver learns their items, their scale and their totals."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from operator import add
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import RDD
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from broaden.data import arrow
+from broaden.data.catalogue import Catalogue
+from broaden.data.dataset import Dataset
+from broaden.data.feedback import Feedback
+from broaden.data.histories import Histories
+from broaden.data.ids import Ids
+from broaden.data.interactions import read_against, read_dataset
+from broaden.data.log import Log, read_log
+from broaden.data.reading import Reading
+from broaden.data.tables import open_sheet
+from broaden.data.totals import Totals
+from broaden.errors import InputError
+from broaden.spark.frames import KEY, local, without_columns
+from broaden.spark.parts import kept, objects
+
+_TELLING_ROWS = 40_000
+_DRAW = "draw"
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Reads any part of one log as it would count within the whole, whatever that part alone suggests."""
+
+    data: Dataset  # only its items and its feedback
+    reading: Reading
+    counts: bool  # whether what is called a rating is a quantity
+
+    @classmethod
+    def of(cls, frame: DataFrame, data: Dataset, reading: Reading) -> "Reader":
+        """For a log in the terms of `data`. Only a sample can tell ratings from counts, if `data` cannot."""
+        reading, counts = _by_role(frame, reading), False
+        if "rating" in frame.columns and not data.feedback.scale:
+            sample = _with_draws(frame).orderBy(_DRAW).limit(_TELLING_ROWS).toArrow()
+            counts = len(sample) > 0 and "rating" not in _log(sample, reading).taken
+        return cls(_bare(data.items, data.feedback), reading, counts)
+
+    def whole(self, table: pa.Table | None) -> tuple[Ids, Histories]:
+        """As `read_against`."""
+        if table is None:
+            return self.data.users, self.data.histories
+        reading = self.reading
+        if "rating" in table.column_names:
+            role = "quantity" if self.counts else "rating"
+            reading = replace(reading, **{"rating_column": "none", f"{role}_column": "rating"})  # type: ignore[arg-type]
+        users, histories = read_against(table, self.data, reading)
+        if self.data.feedback.scale and histories.ratings is None:
+            histories = replace(histories, ratings=np.full(len(histories.items), np.nan, np.float32))
+        return users, histories
+
+    def known(self, table: pa.Table | None) -> tuple[Ids, Histories]:
+        """Without the items that are not known."""
+        (users, histories), count = self.whole(table), len(self.data.items)
+        if histories.n_items > count:
+            histories = replace(histories.where(histories.items < count), n_items=count)
+        return users, histories
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterLog:
+    data: Dataset  # with totals, and with no users
+    reader: Reader
+    histories: RDD  # of Histories, a part of the users each
+
+    def behaviour(self) -> RDD:
+        """The rows by which items are compared."""
+        raters = self.data.total("raters").sum()
+        usual = float(self.data.total("absolute_ratings").sum() / raters) if raters else None
+        return self.histories.map(lambda part: part.behaviour(usual))
+
+
+@contextmanager
+def cluster_log(frame: DataFrame, items: Any, vectors: Any, reading: Reading) -> Iterator[ClusterLog]:
+    """`frame` is from `interactions_in`. Items are numbered in the order of their ids."""
+    with kept(objects({"log": _with_draws(frame)}, lambda part: part["log"])) as tables:
+        reader = _survey(tables, _by_role(frame, reading))
+        data = read_dataset(reader.data, local(items), local(vectors), _of_items(reading))
+        reader = replace(reader, data=_bare(data.items, data.feedback))
+        shared = tables.context.broadcast(reader)
+        with kept(tables.map(lambda table: shared.value.known(table)[1])) as histories:
+            totals = histories.map(lambda part: Totals.of(part, shared.value.data.feedback)).treeReduce(add)
+            tables.unpersist()
+            yield ClusterLog(replace(data, totals=totals), reader, histories)
+
+
+def in_id_order(ids: Ids) -> Ids:
+    return Ids(ids.values.take(pc.array_sort_indices(ids.values)))
+
+
+def _of_items(reading: Reading) -> Reading:
+    return replace(reading, event_weights=None, like_from=None, half_life=None)
+
+
+def _by_role(frame: DataFrame, reading: Reading) -> Reading:
+    """Naming the rating column still says that it holds ratings."""
+    named = reading.rating_column is not None and "rating" in frame.columns
+    return replace(without_columns(reading), rating_column="rating" if named else None)
+
+
+def _with_draws(frame: DataFrame) -> DataFrame:
+    """A sample that goes by a hash of each pair is the same however the parts are cut and merged."""
+    return frame.withColumn(_DRAW, F.xxhash64(KEY, "item"))
+
+
+def _bare(items: Ids, feedback: Feedback) -> Dataset:
+    return Dataset(Ids.empty(), items, Histories.empty(0, len(items)), Catalogue.empty(len(items)), feedback)
+
+
+def _survey(tables: RDD, reading: Reading) -> Reader:
+    """The items and the feedback, from each part's items and telling rows."""
+
+    def outline(table: pa.Table) -> tuple[Ids, pa.Table]:
+        return Ids.of(table["item"])[0], _telling(table, reading)
+
+    def merged(first: Any, second: Any) -> Any:
+        if first is None or second is None:
+            return first or second
+        return first[0].joined(second[0])[0], _telling(pa.concat_tables([first[1], second[1]]), reading)
+
+    found = tables.map(outline).treeAggregate(None, merged, merged)
+    if found is None:
+        raise InputError("interactions: no row has both a user and an item")
+    items, log = in_id_order(found[0]), _log(found[1], reading)
+    feedback = Feedback.of(log.ratings, log.times, reading)
+    return Reader(_bare(items, feedback), reading, "rating" not in log.taken)
+
+
+def _log(table: pa.Table, reading: Reading) -> Log:
+    return read_log(open_sheet(table, "interactions"), reading)
+
+
+def _telling(table: pa.Table, reading: Reading) -> pa.Table:
+    """The rows that settle a log's feedback: those at the ends of its ratings and times, and a sample."""
+    if len(table) <= _TELLING_ROWS:
+        return table
+    sheet, keep = open_sheet(table, "interactions"), np.zeros(len(table), bool)
+    columns = [sheet.numbers("rating", "rating", gaps=True)] if "rating" in sheet.names else []
+    columns += [sheet.times("time", None, reading.date_format)] if "time" in sheet.names else []
+    for values in columns:
+        if not np.isnan(values).all():
+            keep[[np.nanargmin(values), np.nanargmax(values)]] = True
+    keep[np.argpartition(arrow.to_numpy(table[_DRAW]), _TELLING_ROWS)[:_TELLING_ROWS]] = True
+    return table.filter(arrow.from_numpy(keep))

@@ -1,0 +1,137 @@
+"""Running the library on a cluster: parts of whole users go in, and tables or objects come out."""
+
+import os
+import pickle
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from py4j.protocol import Py4JJavaError
+from pyspark import RDD, StorageLevel, TaskContext
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import BinaryType, StructField, StructType
+
+from broaden.errors import InputError
+from broaden.spark.frames import KEY
+
+PART_ROWS = 2**19
+
+Part = dict[str, pa.Table]  # the same users' rows of each table that has any
+
+
+def map_parts(
+    frames: Mapping[str, DataFrame], work: Callable[[Part], Iterable[pa.Table]], schema: StructType
+) -> DataFrame:
+    """One shuffle brings each user's rows of all the `frames` together."""
+    columns = {name: frame.columns[1:] for name, frame in frames.items()}
+    sides = [
+        frame.select(KEY, *(F.col(column).alias(f"{name}_{column}") for column in columns[name]))
+        for name, frame in frames.items()
+    ]
+    rows = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), sides)
+    wanted, size = to_arrow_schema(schema), PART_ROWS
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        _use_own_cores()
+        try:
+            for table in _whole_users(batches, size):
+                for result in work(_separated(table, columns)):
+                    yield from result.cast(wanted).to_batches()
+        except InputError as error:  # a row's number within a part would mislead
+            raise InputError(re.sub(r", row [\d,]+:", ":", str(error), count=1)) from None
+
+    return rows.repartition(KEY).sortWithinPartitions(KEY).mapInArrow(run, schema)
+
+
+def objects(frames: Mapping[str, DataFrame], make: Callable[[Part], Any]) -> RDD:
+    """`make` of each part."""
+    schema = StructType([StructField("pickled", BinaryType())])
+    pickled = map_parts(frames, lambda part: [pa.table({"pickled": [pickle.dumps(make(part), 5)]})], schema)
+    return pickled.rdd.map(lambda row: _unpickled(row[0]))
+
+
+def regrouped(pairs: RDD, then: Callable[[int, Iterator[Any]], Iterable[Any]], partitions: int) -> RDD:
+    """`then` of each key's values, from rows of (key, turn, value). A key's values stream by in turn.
+
+    This is a DataFrame shuffle because that of an RDD buffers by count, and these values are large.
+    """
+    rows = pairs.map(lambda row: (row[0], row[1], pickle.dumps(row[2], 5)))
+    frame = SparkSession.active().createDataFrame(
+        rows, "key long, turn int, value binary", verifySchema=False
+    )
+
+    def run(rows: Iterable[Any]) -> Iterator[Any]:
+        for key, group in groupby(rows, itemgetter(0)):
+            yield from then(key, (_unpickled(row[2]) for row in group))
+
+    return frame.repartition(partitions, "key").sortWithinPartitions("key", "turn").rdd.mapPartitions(run)
+
+
+@contextmanager
+def kept(parts: RDD) -> Iterator[RDD]:
+    """On the executors' disks, for several passes."""
+    try:
+        yield parts.persist(StorageLevel.DISK_ONLY)
+    finally:
+        parts.unpersist()
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Bad input that an executor found is the one-line error that it would be on one machine."""
+    try:
+        yield
+    except (Py4JJavaError, PySparkException) as error:
+        if found := re.search(r"broaden\.errors\.InputError: (.*)", str(error)):
+            raise InputError(found[1]) from None
+        raise
+
+
+def in_order(table: pa.Table) -> pa.Table:
+    """Rows by user and then by their values, since the order in which Spark hands them over is chance."""
+    return table.sort_by([(name, "ascending") for name in table.column_names]).drop_columns(KEY)
+
+
+def _use_own_cores() -> None:
+    task = TaskContext.get()
+    os.environ.setdefault("BROADEN_THREADS", str(max(int(task.cpus()), 1) if task else 1))
+
+
+def _unpickled(content: bytes) -> Any:
+    _use_own_cores()
+    return pickle.loads(content)
+
+
+def _whole_users(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+    """Tables of about `size` rows, from batches that are sorted by key."""
+    waiting: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        keys = batch[KEY].to_numpy()
+        if rows + len(batch) > size and (cut := int(np.searchsorted(keys, keys[-1]))):
+            yield pa.Table.from_batches([*waiting, batch[:cut]])
+            waiting, rows, batch = [], 0, batch[cut:]
+        waiting.append(batch)
+        rows += len(batch)
+    if rows:
+        yield pa.Table.from_batches(waiting)
+
+
+def _separated(table: pa.Table, columns: Mapping[str, list[str]]) -> Part:
+    part = {}
+    for name, own in columns.items():
+        side = table.select([KEY, *(f"{name}_{column}" for column in own)]).rename_columns([KEY, *own])
+        side = side.filter(pc.is_valid(side["user"])) if len(columns) > 1 else side
+        if len(side):
+            part[name] = in_order(side.combine_chunks())
+    return part

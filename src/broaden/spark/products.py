@@ -1,0 +1,142 @@
+"""Co-occurrence XᵀX, summed on the cluster over parts of the users."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from pyspark import RDD
+
+from broaden.compute import spans
+from broaden.predictors.evidence import column_sums, narrowed, places_of
+from broaden.predictors.neighbours import BestPairs
+from broaden.products import gram, stacked, top_products
+from broaden.spark.parts import kept, regrouped
+from broaden.sparse import Sparse, offsets_of
+
+_CELLS_A_STRIPE = 2**21
+_PRODUCTS_A_BLOCK = 2**22
+_ONE_STRIPE_ITEMS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Of the matrix X whose rows, users × `width` items, are the `Sparse` parts in `rows`."""
+
+    rows: RDD
+    width: int
+
+    @cached_property
+    def _sums(self) -> tuple[np.ndarray, np.ndarray, float]:
+        def sums(part: Sparse) -> tuple:
+            return *column_sums(part), np.square(part.sizes, dtype=np.float64).sum()
+
+        return self.rows.map(sums).treeReduce(lambda first, second: tuple(map(add, first, second)))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Each column's number of entries."""
+        return self._sums[0]
+
+    @property
+    def squares(self) -> np.ndarray:
+        return self._sums[1]
+
+    def only(self, items: np.ndarray) -> "Products":
+        """Of these columns alone, which are ascending."""
+        places, width = self.rows.context.broadcast(places_of(items, self.width)), len(items)
+        return Products(self.rows.map(lambda part: narrowed(part, places.value, width)), width)
+
+    def table(self) -> np.ndarray:
+        """All of XᵀX, as float32. A large one is summed and fetched in stripes."""
+
+        def summed(parts: Iterable[Sparse]) -> Iterator[np.ndarray]:
+            tables = map(gram, parts)
+            if (first := next(tables, None)) is not None:
+                yield reduce(np.ndarray.__iadd__, tables, first)
+
+        tables = self.rows.mapPartitions(summed)
+        if self.width <= _ONE_STRIPE_ITEMS:
+            return tables.map(lambda table: table.astype(np.float64)).treeReduce(add).astype(np.float32)
+        cuts = spans(self.width, max(_CELLS_A_STRIPE // self.width, 1))
+        stripes = tables.flatMap(lambda table: ((start, 0, table[start:stop]) for start, stop in cuts))
+
+        def add_up(start: int, parts: Iterator[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+            yield start, sum(parts, next(parts).astype(np.float64)).astype(np.float32)
+
+        table = np.empty((self.width, self.width), np.float32)
+        partitions = max(self.rows.context.defaultParallelism, len(cuts) // 8)
+        for start, stripe in regrouped(stripes, add_up, partitions).toLocalIterator(prefetchPartitions=True):
+            table[start : start + len(stripe)] = stripe
+        return table
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        """XᵀX·matrix, for a matrix of few columns."""
+        shared = self.rows.context.broadcast(matrix)
+
+        def product(part: Sparse) -> np.ndarray:
+            rows = part.to_scipy()
+            return (rows.T @ (rows @ shared.value)).astype(np.float64)
+
+        found = self.rows.map(product).treeReduce(add)
+        shared.destroy()
+        return found
+
+    @cached_property
+    def block_count(self) -> int:
+        """Block b is every `block_count`th row of XᵀX from row b, so that blocks are of a size."""
+        products = min(self._sums[2], self.width**2)
+        return min(max(self.rows.context.defaultParallelism, int(products // _PRODUCTS_A_BLOCK)), self.width)
+
+    @property
+    def partitions(self) -> int:
+        return max(self.rows.context.defaultParallelism, self.block_count // 4)
+
+    def partial_blocks(self) -> RDD:
+        """Each part's share of each block, as SciPy rows, for `regrouped` at turn 0."""
+        count = self.block_count
+
+        def shares(part: Sparse) -> Iterator[tuple[int, int, Any]]:
+            by_user = _compact(part)
+            by_item = by_user.T.tocsr()
+            return ((block, 0, by_item[block::count] @ by_user) for block in range(count))
+
+        return self.rows.flatMap(shares)
+
+    @contextmanager
+    def best_pairs(self) -> Iterator[BestPairs]:
+        """`top_products` of X's columns. Only the products that are kept reach the driver."""
+        count, width = self.block_count, self.width
+
+        def best(keep: np.ndarray, left: np.ndarray, right: np.ndarray) -> Sparse:
+            shared = blocks.context.broadcast((keep, left, right))
+            found = blocks.map(lambda pair: (pair[0], _best_of(pair[0], count, pair[1], *shared.value)))
+            by_block = dict(found.toLocalIterator(prefetchPartitions=True))
+            items = np.concatenate([np.arange(block, width, count) for block in by_block])
+            return stacked(list(by_block.values()), width).take(np.argsort(items))
+
+        def add_up(block: int, shares: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+            yield block, reduce(add, shares)
+
+        with kept(regrouped(self.partial_blocks(), add_up, self.partitions)) as blocks:
+            blocks.count()  # on all executors at once, since fetching takes the partitions in turn
+            yield best
+
+
+def _compact(rows: Sparse) -> Any:
+    """With 32-bit positions, which its products inherit."""
+    return replace(rows, offsets=rows.offsets.astype(np.int32)).to_scipy()
+
+
+def _best_of(
+    block: int, count: int, sums: Any, keep: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> Sparse:
+    """A block's rows stand in for the users: each item holds its own row, with weight 1."""
+    size, width = sums.shape
+    rows = Sparse(sums.indptr.astype(np.int64), sums.indices.astype(np.int32), sums.data, width)
+    offsets = offsets_of(np.arange(width) % count == block)
+    own = Sparse(offsets, np.arange(size, dtype=np.int32), np.ones(size, np.float32), size)
+    return top_products(own, keep, left, right, rows).take(np.arange(block, width, count))

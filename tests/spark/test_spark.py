@@ -1,0 +1,271 @@
+"""Whatever runs on the cluster must give what one machine gives."""
+
+import os
+import signal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import broaden
+from broaden import InputError
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+DIALS = {"n": 8, "variety": 0.5, "reach": 0.4}
+
+
+def lists_of(table):
+    table = table.toArrow() if hasattr(table, "toArrow") else table
+    found = {}
+    for row in table.sort_by("rank").to_pylist():
+        found.setdefault(row.pop("user"), []).append(row)
+    return found
+
+
+def assert_same(ours, expected, share=1.0):
+    """`share` leaves room for near-ties, where sums were added up in another order."""
+    ours, expected = lists_of(ours), lists_of(expected)
+    assert ours.keys() == expected.keys()
+    same = [
+        ours[user] == [row | {"score": pytest.approx(row["score"], rel=2e-3)} for row in rows]
+        for user, rows in expected.items()
+    ]
+    assert np.mean(same) >= share
+
+
+def assert_same_audit(ours, expected):
+    assert ours == pytest.approx(dict(expected), abs=1e-5)
+    assert [row["item"] for row in ours.top_items] == [row["item"] for row in expected.top_items]
+
+
+@pytest.fixture(scope="module")
+def ratings(planted):
+    """In the order in which a cluster numbers the items, which settles exact ties."""
+    return planted.sort_by("item")
+
+
+@pytest.fixture(scope="module")
+def frame(spark):
+    def shuffled(table, partitions=2):
+        rows = table.take(np.random.default_rng(partitions).permutation(len(table)))
+        return spark.createDataFrame(rows).coalesce(partitions)
+
+    return shuffled
+
+
+@pytest.fixture(scope="module")
+def history(frame, ratings):
+    return frame(ratings)
+
+
+@pytest.fixture(scope="module")
+def model(ratings, planted_items):
+    return broaden.fit(ratings, items=planted_items)
+
+
+@pytest.fixture(scope="module")
+def candidates(model):
+    """With many ties."""
+    found = model.recommend(n=30).sort_by("item")
+    return found.select(["user", "item"]).append_column("score", pc.round(found["score"], 2))
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Our 200 items take the paths of a large catalogue."""
+    monkeypatch.setattr("broaden.similarity.space.TABLE_LIMIT", 50)
+    monkeypatch.setattr("broaden.similarity.clusters._ROUNDS", 2)
+    monkeypatch.setattr("broaden.spark.products._PRODUCTS_A_BLOCK", 8000)
+
+
+def test_recommend_for_ids(frame, model):
+    users = [f"u{user}" for user in range(0, 300, 3)] + ["stranger"]
+    asked = frame(pa.table({"id": [*users, "u0", None]}))
+    settings = DIALS | {"explain": True, "caps": {"brand": 2}, "pin": "i205", "where": "price<16"}
+    barred = ["i0", "i1", "i2"]
+    ours = broaden.spark.recommend(model, asked, exclude=frame(pa.table({"item": barred})), **settings)
+    assert_same(ours, model.recommend(users, exclude=barred, **settings))
+
+
+def test_recommend_for_histories_that_the_model_never_saw(frame, model, ratings, tmp_path):
+    model.save(tmp_path / "model.broaden")
+    renamed = ratings.set_column(0, "user", pc.utf8_upper(ratings["user"]))
+    unknown = pa.table({"user": ["U1", "LOST"], "item": ["?", "?"], "rating": [5.0, 5.0], "time": [1, 1]})
+    ours = broaden.spark.recommend(
+        tmp_path / "model.broaden", frame(pa.concat_tables([renamed, unknown])), **DIALS
+    )
+    expected = model.recommend([*pc.unique(ratings["user"]).to_pylist(), "lost"], **DIALS)
+    assert_same(ours, expected.set_column(0, "user", pc.utf8_upper(expected["user"])))
+
+
+def test_rerank_balances_one_sample_whatever_the_partitioning(spark, frame, candidates, ratings, monkeypatch):
+    for module in ("road.road", "spark.lists"):
+        monkeypatch.setattr(f"broaden.{module}.SAMPLE", 120)
+        monkeypatch.setattr(f"broaden.{module}.SCALE_SAMPLE", 40)
+    numbered = candidates.set_column(0, "user", pc.utf8_slice_codeunits(candidates["user"], 1).cast("int32"))
+    expected = broaden.rerank(numbered, ratings, **DIALS)
+    try:
+        for partitions in (1, 5):
+            spark.conf.set("spark.sql.shuffle.partitions", partitions)
+            assert_same(broaden.spark.rerank(frame(numbered, partitions), ratings, **DIALS), expected)
+    finally:
+        spark.conf.set("spark.sql.shuffle.partitions", 2)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "profile", "explain": True, "repeats": False, "key": "mean-rating"},
+        {"method": "calibrated", "pin": "new"},
+    ],
+    ids=["profile", "calibrated"],
+)
+def test_rerank_with_a_history_on_the_cluster(frame, candidates, history, ratings, settings):
+    ours = broaden.spark.rerank(frame(candidates), history, **DIALS, **settings)
+    assert_same(ours, broaden.rerank(candidates, ratings, **DIALS, **settings), 0.97)
+
+
+def test_rerank_with_a_stored_reranker(frame, candidates, planted_items):
+    reranker = broaden.fit_reranker(candidates, items=planted_items, n=8)
+    few, settings = candidates.filter(pc.field("user") < "u12"), DIALS | {"method": "dpp", "page": 2}
+    assert_same(
+        broaden.spark.rerank(frame(few), reranker=reranker, **settings), reranker.rerank(few, **settings)
+    )
+
+
+def assert_same_model(ours, expected, ratings):
+    assert not len(ours.data.users) and not len(ours.data.histories.items)
+    everything = np.arange(len(ours.data.items), dtype=np.int32)
+    spaces = [one.road.knowledge.space.between(everything, everything) for one in (ours, expected)]
+    np.testing.assert_allclose(*spaces, atol=1e-5)
+    np.testing.assert_array_equal(*(one.road.knowledge.clusters.labels for one in (ours, expected)))
+    np.testing.assert_array_equal(ours.road.popularity, expected.road.popularity)
+    histories = expected.data.histories
+    for settings in ({"n": 199}, DIALS, DIALS | {"method": "clusdiv", "reach_method": "popularity"}):
+        lists = [one.lists(histories, one.settings(**settings)) for one in (ours, expected)]
+        assert np.isclose(lists[0].scores, lists[1].scores, rtol=2e-3, atol=1e-5).mean() > 0.97
+
+
+def test_fit_gives_a_model_that_serves_anywhere(history, model, ratings, planted_items, tmp_path):
+    broaden.spark.fit(history, items=history.sparkSession.createDataFrame(planted_items)).save(
+        tmp_path / "model.broaden"
+    )
+    ours = broaden.load(tmp_path / "model.broaden")
+    expected = model
+    assert ours.predictor.name == expected.predictor.name == "content-fill"
+    assert_same_model(ours, expected, ratings)
+    assert_same(broaden.spark.recommend(ours, history, **DIALS), expected.recommend(**DIALS), 0.9)
+    assert_same(ours.recommend("stranger", n=5), expected.recommend("stranger", n=5))
+    with pytest.raises(InputError, match="holds no users"):
+        broaden.spark.recommend(ours, history.select("user"))
+
+
+def test_fit_of_a_large_catalogue(history, ratings, planted_items, large, monkeypatch):
+    monkeypatch.setattr("broaden.spark.products._ONE_STRIPE_ITEMS", 30)
+    monkeypatch.setattr("broaden.spark.products._CELLS_A_STRIPE", 900)
+    monkeypatch.setattr("broaden.spark.logs._TELLING_ROWS", 500)
+    options = {"head": 40, "items": planted_items, "similarity": "both", "clusters": 4, "half_life": 2}
+    ours = broaden.spark.fit(history, "ease-neighbours", **options)
+    assert_same_model(ours, broaden.fit(ratings, "ease-neighbours", **options), ratings)
+
+
+@pytest.mark.parametrize("counts", [False, True], ids=["ratings", "play-counts"])
+def test_fit_item_knn(frame, ratings, planted_items, counts):
+    if counts:
+        ratings = ratings.set_column(2, "rating", pa.array(np.random.default_rng(0).zipf(1.8, len(ratings))))
+    options = {"k": 10, "items": planted_items, "similarity": "categories"}
+    ours = broaden.spark.fit(frame(ratings), "item-knn", **options)
+    assert (ours.data.feedback.scale is None) == counts
+    assert_same_model(ours, broaden.fit(ratings, "item-knn", **options), ratings)
+
+
+def test_spark_als_becomes_a_model_and_gives_candidates(frame, ratings):
+    from pyspark.ml.recommendation import ALS
+
+    clicks = pa.table(
+        {name: pc.utf8_slice_codeunits(ratings[name], 1).cast("int32") for name in ("user", "item")}
+    )
+    log = frame(clicks)
+    learner = ALS(
+        rank=4, maxIter=2, implicitPrefs=True, alpha=5, ratingCol="", numUserBlocks=1, numItemBlocks=1
+    )
+    als = learner.fit(log)
+    ours = broaden.spark.fit(log, als)
+    user_factors, item_factors = (
+        dict(factors.collect()) for factors in (als.userFactors, als.itemFactors)
+    )  # Spark solves for the users last, as folding a history in does
+    for row in ours.recommend(history=clicks.filter(pc.field("user") == 7), n=10).to_pylist():
+        assert row["score"] == pytest.approx(np.dot(user_factors[7], item_factors[row["item"]]), abs=1e-3)
+
+    nested = als.recommendForAllUsers(20).cache()
+    flat = nested.selectExpr("user", "inline(recommendations)").toArrow().sort_by("item")
+    assert_same(broaden.spark.rerank(nested, reranker=ours, **DIALS), ours.reranker.rerank(flat, **DIALS))
+
+
+@pytest.fixture(scope="module")
+def audited(ratings, planted_items):
+    """Lists of several lengths, for most of the held-out users."""
+    later = np.random.default_rng(0).random(len(ratings)) < 0.25
+    train, held_out = ratings.filter(~later), ratings.filter(later)
+    lists = broaden.fit(train, items=planted_items).recommend(
+        [f"u{user}" for user in range(20, 305)], **DIALS
+    )
+    return lists.filter((pc.field("rank") < 3) | (pc.field("user") < "u8")), train, held_out
+
+
+def test_audit_with_a_history_on_the_driver(frame, audited, planted_items):
+    lists, train, held_out = audited
+    options = {"items": planted_items, "full": True, "value": "price", "n": 6}
+    ours = broaden.spark.audit(frame(lists), train, frame(held_out), **options)
+    assert_same_audit(ours, broaden.audit(lists, train, held_out, **options))
+
+
+def test_audit_with_a_history_on_the_cluster(frame, audited, planted_items):
+    ours = broaden.spark.audit(*map(frame, audited), planted_items)
+    assert_same_audit(ours, broaden.audit(*audited, planted_items))
+
+
+def test_audit_of_a_large_catalogue(frame, audited, large):
+    lists, train, _ = audited
+    ours = broaden.spark.audit(frame(lists), frame(train), new_items=True)
+    assert_same_audit(ours, broaden.audit(lists, train, new_items=True))
+
+
+def test_bad_input_gets_one_line(frame, history, model, candidates, ratings):
+    twice = pa.table({"user": ["a", "a"], "item": ["i1", "i1"], "rank": [1, 2]})
+    refusals = {
+        "^lists: item 'i1' is listed twice for user 'a'$": lambda: broaden.spark.audit(frame(twice), ratings),
+        "needs a rank or score": lambda: broaden.spark.audit(frame(twice).drop("rank"), ratings),
+        "expected a Spark DataFrame": lambda: broaden.spark.rerank(candidates),
+        "variety must be": lambda: broaden.spark.recommend(model, history, variety=2),
+        "choose from ease,": lambda: broaden.spark.fit(history, "svd"),
+        "no parameter 'measure'": lambda: broaden.spark.fit(history, "item-knn", measure="pearson"),
+    }
+    for message, call in refusals.items():
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+def test_lists_survive_a_killed_executor(frame, candidates, ratings, tmp_path):
+    ours, marker = broaden.spark.rerank(frame(candidates), ratings, **DIALS), tmp_path / "killed"
+
+    def kill_once(batches):
+        for batch in batches:
+            try:
+                marker.touch(exist_ok=False)
+            except FileExistsError:
+                yield batch
+            else:  # a Python worker's grandparent is its executor
+                with open(f"/proc/{os.getppid()}/stat") as daemon:  # noqa: PTH123
+                    executor = int(daemon.read().rpartition(")")[2].split()[1])
+                with open(f"/proc/{executor}/cmdline") as command:  # noqa: PTH123
+                    assert "CoarseGrainedExecutorBackend" in command.read()
+                marker.write_text(str(executor))
+                os.kill(executor, signal.SIGKILL)
+
+    if not os.path.exists("/proc/self/stat"):  # noqa: PTH110
+        pytest.skip("finds the executor through /proc")
+    assert_same(ours.mapInArrow(kill_once, ours.schema), broaden.rerank(candidates, ratings, **DIALS))
+    assert marker.read_text()
