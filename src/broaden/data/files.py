@@ -30,6 +30,8 @@ MAX_CELLS = 50_000_000  # in a worksheet
 PIECE_BYTES = 2**25
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+# What the libraries raise for a damaged or locked file.
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, pa.ArrowException, zipfile.BadZipFile, zlib.error)
 _PARQUET, _ARROW = b"PAR1", b"ARROW1"
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -55,7 +57,9 @@ def file_sheets(path: Path, hints: Collection[str] = (), batch_rows: int | None 
                 else:
                     with pa.OSFile(name) if file.seekable() else pa.BufferReader(file.read()) as packed:
                         yield from _text_sheets(_unpacked(packed, codec, name), name, hints)
-    except (OSError, EOFError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except _DAMAGE as error:
         raise _unreadable(name, error) from None
 
 
@@ -132,10 +136,7 @@ def _zip_sheets(data: bytes, name: str, hints: Collection[str]) -> Iterator[Shee
         elif len(members) != 1:
             raise InputError(f"{name}: holds {len(members)} files; unpack it and name the one to read")
         else:
-            try:
-                content = archive.read(members[0])
-            except Exception as error:  # damage, a password and an unknown method all differ
-                raise _unreadable(name, error) from None
+            content = archive.read(members[0])
             if content.startswith(_OLD_WORKBOOK):
                 yield _workbook_sheet(content, name, hints)
             else:
@@ -159,7 +160,7 @@ def worksheets(data: bytes, name: str) -> Iterator[tuple[str, list[list[Any]]]]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for about in workbook.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible:
-                worksheet = workbook.get_sheet_by_name(about.name)
+                worksheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
                 if worksheet.height:
                     yield about.name, worksheet.to_python(skip_empty_area=False)
     except CalamineError as error:

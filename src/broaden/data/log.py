@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from broaden.compute import parallel
 from broaden.data import arrow
@@ -18,7 +19,8 @@ from broaden.errors import InputError
 from broaden.progress import notes
 
 ROLES = ("user", "item", "rating", "time", "event", "quantity")
-_THREADED_ROWS = range(100_000, 20_000_000)  # beyond this, two raw columns at once cost too much memory
+_LARGE_ROWS = 5_000_000
+_THREADED_ROWS = range(100_000, _LARGE_ROWS)  # beyond this, two raw columns at once cost too much memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,10 @@ class Pairs:
 
 
 def _each(jobs: list[Callable[[], Any]], rows: int) -> list[Any]:
-    return parallel(lambda job: job(), jobs) if rows in _THREADED_ROWS else [job() for job in jobs]
+    results = parallel(lambda job: job(), jobs) if rows in _THREADED_ROWS else [job() for job in jobs]
+    if rows >= _LARGE_ROWS:  # Arrow would keep the raw columns' memory for later
+        pa.default_memory_pool().release_unused()
+    return results
 
 
 def read_pairs(sheet: Sheet, taken: dict[str, str], may_be_empty: bool = False) -> Pairs:
