@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from broaden.data.arrow import from_numpy
+from broaden.data.arrow import from_numpy, from_texts
 from broaden.data.frames import convert
 from broaden.metrics import Estimate
 
@@ -26,9 +26,17 @@ def without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and np.isnan(value) else value
 
 
+def _column(values: Any) -> pa.Array:
+    """With nulls for what could not be measured."""
+    if isinstance(values[0], str):
+        return from_texts(values)
+    numbers = np.asarray(values, np.int64 if isinstance(values[0], int) else np.float64)
+    return from_numpy(numbers, ~np.isnan(numbers))
+
+
 def table_of_rows(rows: list[Row], kind: str) -> Any:
-    return convert(pa.Table.from_pylist(without_nan(rows)), kind)
+    return convert(pa.table({name: _column([row[name] for row in rows]) for name in rows[0]}), kind)
 
 
 def table_of_users(users: pa.Array, values: dict[str, np.ndarray], kind: str) -> Any:
-    return convert(pa.table({"user": users} | {name: from_numpy(one) for name, one in values.items()}), kind)
+    return convert(pa.table({"user": users} | {name: _column(one) for name, one in values.items()}), kind)

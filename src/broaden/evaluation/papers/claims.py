@@ -54,8 +54,10 @@ def _bound_can_lower_diversity(run: Run) -> Finding | None:
     if run.predictor == "svd":
         return None
     ild = run.random.ild[np.array(run.random.steps) <= 300]
-    falls = any(_sign(step) == FAILED for step in np.diff(ild, axis=0))
-    return (HELD if falls else FAILED), f"{ild[0, 0]:.3f} → {ild[-1, 0]:.3f}"
+    for bound, before, after in zip(run.random.steps[1:], ild, ild[1:], strict=False):
+        if _sign(before - after - _SLACK) == HELD:
+            return HELD, f"{before[0]:.3f} → {after[0]:.3f} at B = {bound}"
+    return FAILED, f"{ild[0, 0]:.3f} → {ild[-1, 0]:.3f}, with no fall"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Claim:
     statement: str
     rule: str
     test: Callable[[Run], Finding | None]
+    one_case_suffices: bool = False
 
 
 _MOVES = f"From th = N to th = 1, with no step surely the wrong way by more than {_SLACK}."
@@ -80,19 +83,20 @@ CLAIMS = [
     Claim("ClusDiv beats random on novelty", _BEATS, partial(_beats_random, "novelty")),
     Claim(
         "Random over the whole catalogue gives Table 4.2's mean",
-        f"Its ild lies within {_NEAR} of the printed mean.",
+        f"Its ild lies within {_NEAR} of the printed mean. The thesis warns that Jester may differ.",
         _random_reaches_the_mean,
     ),
     Claim(
         "Under kNN, a larger bound does not always raise diversity",
-        "Some step up to B = 300 surely lowers ild.",
+        f"Some step up to B = 300 surely lowers ild by more than {_SLACK}. One such case bears the claim out.",
         _bound_can_lower_diversity,
+        one_case_suffices=True,
     ),
 ]
 
 
 def judge(claim: Claim, runs: list[Run]) -> dict[str, Any]:
-    """The thesis makes each claim for all its data sets and predictors, so one failure fails it."""
+    """A claim about all data sets and predictors fails if one of them does."""
     cases = [
         {"data": run.study.title, "predictor": run.predictor, "verdict": finding[0], "figures": finding[1]}
         for run in runs
@@ -100,5 +104,7 @@ def judge(claim: Claim, runs: list[Run]) -> dict[str, Any]:
     ]
     verdicts = [case["verdict"] for case in cases]
     verdict = FAILED if FAILED in verdicts else UNCLEAR if UNCLEAR in verdicts else HELD
+    if claim.one_case_suffices and HELD in verdicts:
+        verdict = HELD
     counts = {kind: verdicts.count(kind) for kind in (HELD, UNCLEAR, FAILED)}
     return {"claim": claim.statement, "rule": claim.rule, "verdict": verdict, **counts, "cases": cases}
