@@ -46,3 +46,13 @@ def planted_items():
             for item in range(210)
         ]
     )
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """ratings.csv and items.csv, as `broaden demo --write` leaves them."""
+    from broaden.cli import main
+
+    folder = tmp_path_factory.mktemp("demo")
+    assert main(["demo", "--write", str(folder)]) == 0
+    return folder

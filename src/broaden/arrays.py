@@ -29,7 +29,8 @@ def diversify(
     """The positions of the `n` candidates to show, best first.
 
     `scores` has one number a candidate, on any scale, and `vectors` one row; similarity is their cosine.
-    A zero vector is like nothing. `options` are `seed`, `cluster_cap`, `bound` and `weight`.
+    A candidate with a zero vector is neither lifted nor dropped for variety.
+    `options` are `seed`, `cluster_cap`, `bound` and `weight`.
     """
     try:
         settings, chosen = _settled(n, method, variety, **options)
@@ -44,7 +45,7 @@ def diversify(
     if not count:
         return np.empty(0, np.int64)
     units, order = aligned_zeros(count + 1, vectors.shape[1]), np.empty(count, np.int64)
-    bad = _enter(scores, vectors, units, order)
+    bad, zeros = _enter(scores, vectors, units, order)
     if bad >= 0:
         raise InputError(f"row {bad} of {'vectors' if np.isfinite(scores[bad]) else 'scores'} is not finite")
     order.sort()
@@ -52,12 +53,13 @@ def diversify(
     knowledge, moments = _Given(units, settings), np.zeros(3)
     _rank(scores, order, knowledge.space.reader(), pool.items, pool.relevance, pool.sizes, moments)
     if chosen is None:
-        return order[:n]
-    picks = chosen.select(
-        pool, Job(min(n, count), settings, knowledge, *similarity_scale(moments), NO_LIMITS, None)
-    )[0]
-    picks.sort()
-    return order.take(picks)
+        return order[: settings.n]
+    job = Job(min(int(settings.n), count), settings, knowledge, *similarity_scale(moments), NO_LIMITS, None)
+    if zeros and chosen.needs in ("space", "topics"):
+        pool = pool.unknown_last(knowledge.space.known, job.n)
+    ranks = pool.ranks_of(chosen.select(pool, job))[0]
+    ranks.sort()
+    return order.take(ranks)
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -101,20 +103,21 @@ def _position_mask(count: int) -> int:
 
 
 @kernel
-def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.ndarray) -> int:
-    """Write unit vectors, and keys to sort by. Gives a row that is not finite, or -1."""
-    mask = _position_mask(len(scores))
+def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.ndarray) -> tuple[int, int]:
+    """Write unit vectors, and keys to sort by. Gives a row that is not finite or -1, and how many are 0."""
+    mask, zeros = _position_mask(len(scores)), 0
     for row in range(len(scores)):
         squares = 0.0
         for axis in range(vectors.shape[1]):
             squares += np.float64(vectors[row, axis]) * np.float64(vectors[row, axis])
-        if not (np.isfinite(squares) and np.isfinite(scores[row])):
-            return row
+        if not (squares < np.inf and abs(scores[row]) < np.inf):  # np.isfinite would be optimised away
+            return row, zeros
+        zeros += squares == 0
         scaling = 1 / np.sqrt(squares) if squares else 0.0
         for axis in range(vectors.shape[1]):
             units[row, axis] = vectors[row, axis] * scaling
         keys[row] = sort_key(scores[row], row, mask)
-    return -1
+    return -1, zeros
 
 
 @kernel

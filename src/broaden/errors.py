@@ -1,7 +1,9 @@
 """The errors a user can cause. Each message is one line that names the cause."""
 
+import math
 from collections.abc import Mapping
-from typing import TypeVar
+from numbers import Integral
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -23,3 +25,13 @@ def choose(kind: str, name: str, choices: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in choices:
         raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")
     return choices[name]
+
+
+def check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
+    """`kind` is `Integral` or `Real`. `None` passes, as a value that was not given."""
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
+        what = "a whole number" if kind is Integral else "a number"
+        limits = "" if low == -math.inf else f" from {low}" + ("" if high == math.inf else f" to {high}")
+        raise InputError(f"{name} must be {what}{limits}, not {value!r}")

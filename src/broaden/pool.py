@@ -7,6 +7,8 @@ import numpy as np
 from broaden.ranking import gathered, top
 from broaden.scores import Scores
 
+_LAST = np.float32(-1e12)
+
 
 class Pool(NamedTuple):
     """One row a user, by falling relevance, padded with item -1 and a relevance of minus infinity.
@@ -30,6 +32,14 @@ class Pool(NamedTuple):
         if shown_as_before:
             places = order if self.places is None else gathered(self.places, order)
         return Pool(gathered(self.items, order), relevance, sizes, self.ranks_of(order), places)
+
+    def unknown_last(self, known: np.ndarray, n: int) -> "Pool":
+        """An item of which nothing is known would pass for the most varied; keep it from entering the n."""
+        unknown = ~known.take(self.items) & (self.items >= 0)
+        unknown[:, :n] = False
+        if not unknown.any():
+            return self
+        return self.reranked(np.where(unknown, _LAST, self.relevance), shown_as_before=True)
 
     def within(self, bound: int) -> "Pool":
         """Only each row's first `bound`."""

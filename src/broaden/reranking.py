@@ -99,7 +99,8 @@ def reranker_of(
         knowledge.pairs = len(read.codes) * length
     if not knowledge.is_blank and (added := len(read.items) - len(data.items)):
         notes.warning(
-            "%s candidate item(s) have no history, row or vector, and count as like no other", f"{added:,}"
+            "%s candidate item(s) have no history, row or vector, so variety neither lifts nor drops them",
+            f"{added:,}",
         )
     return Reranker(Road(knowledge, own_scores=False, length=length).sampling(partial(_sample, read, data)))
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
-from broaden.errors import InputError
+from broaden.errors import InputError, check_number
 
 MAX_PAGE = 1000
 
@@ -91,12 +89,3 @@ class Settings:
 
 
 NAMES = tuple(field.name for field in fields(Settings))
-
-
-def check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
-    if value is None:
-        return
-    if isinstance(value, bool | np.bool_) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
-        what = "a whole number" if kind is Integral else "a number"
-        limits = "" if low == -math.inf else f" from {low}" + ("" if high == math.inf else f" to {high}")
-        raise InputError(f"{name} must be {what}{limits}, not {value!r}")

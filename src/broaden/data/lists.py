@@ -13,7 +13,7 @@ from broaden.data.log import Pairs, read_pairs
 from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.data.sheet import Sheet
 from broaden.data.tables import open_sheet
-from broaden.settings import check_number
+from broaden.errors import check_number
 from broaden.sparse import offsets_of
 
 _SPARE_SLOTS = 20_000_000

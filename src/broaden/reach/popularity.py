@@ -32,7 +32,7 @@ def lift(audience: Audience, settings: Settings) -> Lift:
     def reorder(pool: Pool, best: Top) -> Pool:
         positions = pool.first(pool.items.shape[1])
         if settings.rank_threshold is None:
-            above = positions < math.ceil(settings.n * (1 + 9 * settings.reach**2))
+            above = positions < math.ceil(settings.n * (4 * settings.reach + 6 * settings.reach**3))
         else:
             scores = np.take_along_axis(best.scores, pool.ranks_of(positions), axis=1)
             above = scores >= scores.dtype.type(settings.rank_threshold)

@@ -31,6 +31,7 @@ from broaden.road.rules import EVERYTHING, Rules
 from broaden.scores import Scores
 from broaden.settings import Settings
 from broaden.similarity.knowledge import DataKnowledge
+from broaden.similarity.space import Space
 from broaden.stored import require, require_array, stored
 from broaden.variety.job import Job
 
@@ -95,12 +96,15 @@ class Road:
             whole = (settings.varies and method.whole_catalogue) or settings.rank_threshold is not None
             usual = len(items) if whole else max(self.usual_depth, 5 * n)
             depth = min(max(int(settings.pool or usual), int(settings.bound or 0), n), len(items))
+        known = None
         if settings.varies and method.needs:
             if self.knowledge.is_blank:
                 raise InputError(
                     "variety needs to know which items are alike: give a history, items or vectors"
                 )
-            getattr(self.knowledge, method.needs)  # here, so that the blocks' threads do not each work it out
+            needed = getattr(self.knowledge, method.needs)  # here, and not by each block's thread
+            if isinstance(needed, Space) and (len(items) > len(self.items) or not needed.known[:-1].all()):
+                known = needed.known
         scale = self.similarity_scale if settings.varies and method.needs == "space" else (0.0, 1.0)
         spread = self.score_spread if chooses and not plain_scale else 0.0
         falls_back = self.own_scores and settings.fallback and settings.min_score is None
@@ -118,6 +122,7 @@ class Road:
             partial(self._pool, spread, self.learned if dialled and spread else None),
             lift(self, settings) if settings.reaches else None,
             method if settings.varies else None,
+            known,
         )
 
     def sweep(self, scores: Scores, histories: Histories, settings: list[Settings]) -> list[Lists]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from broaden.data.catalogue import Catalogue
 from broaden.data.ids import Ids
-from broaden.errors import InputError
-from broaden.settings import Settings, check_number
+from broaden.errors import InputError, check_number
+from broaden.settings import Settings
 from broaden.sparse import Sparse
 from broaden.variety.limits import NO_LIMITS, Limits
 

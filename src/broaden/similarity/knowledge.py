@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from broaden.data.arrow import to_numpy
 from broaden.data.dataset import Dataset
-from broaden.errors import choose
-from broaden.settings import check_number
+from broaden.errors import check_number, choose
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.space import Space
 from broaden.similarity.vectors import SOURCES, ItemVectors, item_vectors

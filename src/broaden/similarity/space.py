@@ -71,6 +71,16 @@ class Space:
     def _sparse_arrays(self) -> Reader:
         return *self.features.arrays, *self.neighbours.arrays
 
+    @cached_property
+    def known(self) -> np.ndarray:
+        """Which items are like anything at all."""
+        if self.table.size:
+            return self.table.diagonal() > 0
+        known = self.dense.any(axis=1)
+        for rows in self.features, self.neighbours:
+            known[: len(rows)] |= rows.sizes > 0
+        return known
+
     def between(self, items: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The similarities of `items` (rows) to `others` (columns)."""
         out = np.empty((len(items), len(others)), np.float32)

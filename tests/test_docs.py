@@ -1,0 +1,52 @@
+"""Each page's `python` and `console` blocks run, top to bottom, beside the demo files."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import pytest
+
+from broaden.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def run_line(line):
+    """Our own commands run in this process, which spares each the start-up."""
+    words = shlex.split(line, comments=True)
+    if words[0] != "broaden" or {"|", ">", "&&"} & set(words):
+        subprocess.run(line, shell=True, check=True)
+        return
+    with Path("stdout").open("w") as stdout, redirect_stdout(stdout):
+        assert main(words[1:]) == 0, line
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch):
+    shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            for line in re.findall(r"^\$ (.*)", code.replace("\\\n", " "), re.MULTILINE):
+                run_line(line)
+
+
+@pages
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], anchor
