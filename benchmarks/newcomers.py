@@ -10,6 +10,7 @@ import broaden
 from benchmarks import real_data
 from benchmarks.harness import print_table
 from broaden.data.dataset import Dataset
+from broaden.data.ids import Ids
 from broaden.evaluation.splits import Split, random_split
 from broaden.metrics import Hits
 from broaden.predictors import PREDICTORS
@@ -25,6 +26,25 @@ JOBS = dict.fromkeys(("visitors", "items"))
 
 def ndcg(lists: np.ndarray, relevant: Sparse) -> str:
     return f"{Hits.of(lists, relevant).ndcg().mean():.4f}"
+
+
+def shuffled(data: Dataset) -> Dataset:
+    """With items numbered at random. Ties go to the lower code, and popular items tend to appear first."""
+    order = np.random.default_rng(0).permutation(len(data.items)).astype(np.int32)
+    histories = data.histories
+    codes = np.argsort(order).astype(np.int32)[histories.items]
+    entries = np.lexsort((codes, row_numbers(histories.offsets)))
+    ratings = None if histories.ratings is None else histories.ratings[entries]
+    histories = replace(
+        histories,
+        items=codes[entries],
+        weights=histories.weights[entries],
+        ratings=ratings,
+        times=None,
+        parts=None,
+    )
+    catalogue = replace(data.catalogue, table=data.catalogue.table.take(order))
+    return replace(data, items=Ids.of(data.items.take(order))[0], histories=histories, catalogue=catalogue)
 
 
 def one_click(data: Dataset) -> Iterator[str]:
@@ -69,7 +89,7 @@ def new_items(name: str, data: Dataset) -> Iterator[list[str]]:
 
 
 def run(data: Path, *jobs: str) -> None:
-    sets = {name: real_data.read(name, data) for name in DATA_SETS}
+    sets = {name: shuffled(real_data.read(name, data)) for name in DATA_SETS}
     if "visitors" in (jobs or JOBS):
         columns = [one_click(dataset) for dataset in sets.values()]
         print_table([f"nDCG@{N} from one click", *sets], zip(("default", *PREDICTORS), *columns, strict=True))

@@ -55,7 +55,7 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
 def with_content(base: Predictor, data: Dataset) -> Predictor:
     """`base`, filled in from content for the items with little data, where there are any."""
     try:
-        features = Features.of(data, "content")
+        features = Features.of(data, "content", ContentFill.name)
     except InputError:  # the items have no content
         return base
     lenders = find_lenders(data, features, USUAL_SUPPORT)

@@ -13,11 +13,11 @@ from broaden.predictors.base import Predictor
 from broaden.predictors.evidence import query
 from broaden.predictors.spreading import spread
 from broaden.scores import UNSCORED, Scores
-from broaden.similarity import item_vectors
+from broaden.similarity.vectors import SOURCES, item_vectors
 from broaden.sparse import Sparse
 from broaden.stored import require, require_array, stored
 
-_SOURCES = dict.fromkeys(("content", "categories", "text", "vectors"))
+_CONTENT_SOURCES = dict.fromkeys(("content", "categories", "text", "vectors"))
 
 
 @stored("features")
@@ -29,13 +29,13 @@ class Features:
     sparse: Sparse
 
     @classmethod
-    def of(cls, data: Dataset, source: str) -> Self:
-        """Each item's features, of length 1, or 0 where it has none."""
-        choose("features", source, _SOURCES)
+    def of(cls, data: Dataset, source: str, name: str) -> Self:
+        """Each item's features, of length 1, or 0 where it has none, for the predictor `name`."""
+        choose("features", source, _CONTENT_SOURCES)
         try:
             vectors = item_vectors(data, source)
-        except InputError as error:
-            raise InputError(str(error).replace("similarity", "a predictor with the features", 1)) from None
+        except InputError:
+            raise InputError(f"the predictor {name} needs {SOURCES[source][1]}") from None
         return cls(vectors.dense, vectors.sparse)
 
     def take(self, rows: np.ndarray) -> "Features":
@@ -76,7 +76,7 @@ class Content(Predictor):
 
     @classmethod
     def fit(cls, data: Dataset, seed: int, features: str = "content") -> Self:
-        return cls(Features.of(data, features))
+        return cls(Features.of(data, features, cls.name))
 
     def score(self, histories: Histories) -> Scores:
         profiles = self.features.sums(query(histories))

@@ -26,7 +26,7 @@ _LENDERS_AN_ITEM = 16
 _RELIABLE_FROM = 5.0  # likings at which a lender counts half
 _SHARPNESS = 4
 _DOUBT = 0.02  # keeps an item with only faint likenesses from borrowing much
-_DISCOUNT = 0.2  # the most that left plain lists as accurate as before
+_DISCOUNT = 0.15  # the most that left plain lists as accurate as before
 _LENDING_FROM = 0.05  # of the way from a history's mean score to its best
 
 
@@ -56,7 +56,7 @@ class ContentFill(Predictor):
     ) -> Self:
         from broaden.predictors import fit_part  # the registry imports this file
 
-        lenders = find_lenders(data, Features.of(data, features), whole("support", support, 1))
+        lenders = find_lenders(data, Features.of(data, features, cls.name), whole("support", support, 1))
         return cls(fit_part(data, base, seed, **base_params), lenders)
 
     @cached_property

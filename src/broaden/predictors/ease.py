@@ -21,21 +21,30 @@ from broaden.sparse import Sparse, offsets_of
 from broaden.stored import require, require_array, require_positions, stored
 
 _RARITY_POWER = 0.15
+_SHORT = 1 / 8  # of the usual size of a history
+_GUESSES = 64
+_GUESS_WEIGHT = 4.0
 _TILE = 512  # columns of the weights that a block of histories reads while they are in cache
 
 
 @stored("ease")
 @dataclass(frozen=True, eq=False)
 class Ease(Predictor):
-    """With P = (XᵀX + Λ)⁻¹ and B = I − P / diag(P) by column, a history x scores xB."""
+    """With P = (XᵀX + Λ)⁻¹ and B = I − P / diag(P) by column, a history x scores xB.
+
+    B holds what an item adds to a history of the usual size, which says too little about a much shorter
+    one. That is first lengthened with guesses: items that it scores well and that many like.
+    """
 
     name: ClassVar[str] = "ease"
 
     items: np.ndarray  # int32, ascending: the item of each row and column of `weights`
     weights: np.ndarray  # float32 B
+    prominence: np.ndarray  # float32: the root of each item's data over a typical liked item's
     n_items: int
     regularisation: float | None  # the paper's λ, or None where each item has its own
     strength: float
+    usual_size: float  # of a history; 0 in the plain model
 
     @classmethod
     def fit(
@@ -71,10 +80,10 @@ class Ease(Predictor):
         """
         strength, squares = number("strength", strength, True), products.diagonal().copy()
         if regularisation is None:
-            ridges, factors = penalties(squares), rarity(squares, _RARITY_POWER)
+            ridges, factors, size = penalties(squares), rarity(squares, _RARITY_POWER), usual_size(products)
         else:
             regularisation = number("regularisation", regularisation, True)
-            ridges, factors = np.full_like(squares, regularisation), np.ones_like(squares)
+            ridges, factors, size = np.full_like(squares, regularisation), np.ones_like(squares), 0.0
         diagonal = squares + strength * ridges.astype(np.float64)
         # Outside these bounds, float32 has too few digits for the inverse.
         if not ((diagonal > 1.00001 * squares) & (diagonal < 1e15)).all():
@@ -84,7 +93,8 @@ class Ease(Predictor):
         factors /= -products.diagonal()
         run_spans(lambda low, high: products[low:high].__imul__(factors), len(products), 512)
         np.fill_diagonal(products, 0)
-        return cls(items, products, n_items, regularisation, strength)
+        prominence = np.sqrt(squares / max(np.square(squares).sum() / max(squares.sum(), 1e-9), 1e-9))
+        return cls(items, products, prominence, n_items, regularisation, strength, size)
 
     @cached_property
     def _places(self) -> np.ndarray:
@@ -99,29 +109,57 @@ class Ease(Predictor):
     def score_weights(self, weights: Sparse) -> Scores:
         """Dense where the model covers most of the catalogue."""
         size = len(self.items)
-        rows = narrowed(weights, self._places, size)
-        inputs = *rows.arrays, self.weights, np.empty(_TILE, np.float32)
+        rows = self._lengthened(narrowed(weights, self._places, size))
         if 2 * size > self.n_items:
-            matrix = np.full((len(rows), self.n_items), UNSCORED)
-            scores = Scores.dense(matrix)
-            _add_rows(*inputs, scores.offsets, self.items, scores.values)
-            return scores
-        offsets = offsets_of((rows.sizes > 0) * size)
-        values = np.empty(offsets[-1], np.float32)
-        _add_rows(*inputs, offsets, np.arange(size, dtype=np.int32), values)
-        return Scores(offsets, values, np.tile(self.items, np.count_nonzero(rows.sizes)))
+            return Scores.dense(self._products(rows, self.items, self.n_items))
+        filled = np.flatnonzero(rows.sizes)
+        values = self._products(rows.take(filled), np.arange(size, dtype=np.int32), size)
+        return Scores(offsets_of((rows.sizes > 0) * size), values.ravel(), np.tile(self.items, len(filled)))
+
+    def _products(self, rows: Sparse, places: np.ndarray, width: int) -> np.ndarray:
+        """rows × B, with B's columns put at `places`."""
+        products = np.full((len(rows), width), UNSCORED)
+        _add_rows(*rows.arrays, self.weights, np.empty(_TILE, np.float32), places, products)
+        return products
+
+    def _guesses(self, rows: Sparse) -> tuple[np.ndarray, ...]:
+        """The short rows and, for each, its best columns, their scores and the factor that they count by."""
+        sizes = rows.row_sums(rows.values.clip(0)).clip(1)
+        factors = (_GUESS_WEIGHT * (_SHORT * self.usual_size / sizes - 1)).astype(np.float32)
+        short = np.flatnonzero((factors > 0) & (rows.sizes > 0))
+        count = min(_GUESSES, rows.width)
+        scores = self._products(rows.take(short), np.arange(rows.width, dtype=np.int32), rows.width)
+        scores = scores.clip(0) * self.prominence
+        best = np.sort(np.argpartition(scores, -count)[:, -count:]).astype(np.int32)
+        return short, best, np.take_along_axis(scores, best, 1), factors[short, None]
+
+    def _lengthened(self, rows: Sparse) -> Sparse:
+        """Short rows with their guesses appended, so that a column may come twice and out of order."""
+        if _SHORT * self.usual_size <= 1:
+            return rows
+        short, best, scores, factors = self._guesses(rows)
+        ends = np.repeat(rows.offsets[short + 1], best.shape[1])
+        added = offsets_of(np.bincount(short, minlength=len(rows)) * best.shape[1])
+        values = np.insert(rows.values, ends, (factors * scores).ravel())
+        return Sparse(rows.offsets + added, np.insert(rows.columns, ends, best.ravel()), values, rows.width)
 
     def block_size(self, n_items: int) -> int:
         return super().block_size(len(self.items) // 2 + 1)  # the more rows, the more often a tile is reused
 
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
-        weights = self._query(history)
-        sources, targets = self._places[weights.columns], self._places[items]
-        known, reached = sources >= 0, np.flatnonzero(targets >= 0)
+        rows = narrowed(self._query(history), self._places, len(self.items))
         shares = np.zeros((len(history.items), len(items)), np.float32)
-        links = self.weights[np.ix_(sources[known], targets[reached])]
-        entries = np.searchsorted(history.items, weights.columns[known])
-        shares[np.ix_(entries, reached)] = weights.values[known, None] * links
+        if not len(rows.columns):
+            return shares
+        reached = np.flatnonzero(self._places[items] >= 0)
+        targets = self._places[items[reached]]
+        links = self.weights[np.ix_(rows.columns, targets)]
+        for best, scores, factor in zip(*self._guesses(rows)[1:], strict=True):
+            guessed = best[scores > 0]
+            to_guesses = self.weights[np.ix_(rows.columns, guessed)] * self.prominence[guessed]
+            links += factor * to_guesses @ self.weights[np.ix_(guessed, targets)]
+        entries = np.searchsorted(history.items, self.items[rows.columns])
+        shares[np.ix_(entries, reached)] = rows.values[:, None] * links
         return shares
 
     def alternatives(self) -> list[dict[str, Any]]:
@@ -134,6 +172,13 @@ class Ease(Predictor):
         require_positions(self.items, n_items, "item weights")
         require(self.n_items == n_items and (np.diff(self.items) > 0).all(), "item weights")
         require_array(self.weights, np.float32, (len(self.items),) * 2, "item weights")
+        require_array(self.prominence, np.float32, self.items.shape, "item weights")
+        require(0 <= self.usual_size <= 2 * len(self.items), "item weights")
+
+
+def usual_size(products: np.ndarray) -> float:
+    """The size of the history that a liking is typically part of, from XᵀX."""
+    return float(products.sum(axis=1).sum(dtype=np.float64) / max(products.trace(dtype=np.float64), 1e-30))
 
 
 def require_table(size: int, name: str) -> None:
@@ -149,7 +194,6 @@ def _add_rows(
     values: np.ndarray,
     table: np.ndarray,
     sums: np.ndarray,
-    out_offsets: np.ndarray,
     out_places: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -177,7 +221,7 @@ def _add_rows(
                         + weight_c * row_c[place]
                         + weight_d * row_d[place]
                     )
-            scores = out[out_offsets[row] :]
+            scores = out[row]
             for place in range(len(places)):
                 # A sum is exactly 0 where no chain of users joins the item to the history.
                 scores[np.uint32(places[place])] = sums[place] if sums[place] != 0 else UNSCORED

@@ -7,6 +7,7 @@ from broaden.sparse import Sparse
 
 _PRIOR = 20.0
 _COMMON = 10.0
+_PLENTY = 500.0
 
 
 def evidence(histories: Histories) -> Sparse:
@@ -48,8 +49,8 @@ def column_sums(rows: Sparse) -> tuple[np.ndarray, np.ndarray]:
 
 
 def penalties(squares: np.ndarray) -> np.ndarray:
-    """Each item's λ. It grows with the item's data, as dropout would make it."""
-    return _PRIOR + 2 * squares
+    """Each item's λ. It grows with the item's data, as dropout would make it, and then levels off."""
+    return _PRIOR + 2 * squares / (1 + squares / _PLENTY)
 
 
 def rarity(squares: np.ndarray, power: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """`joint`: one EASE model of behaviour and content."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.predictors.base import Predictor
 from broaden.predictors.content import Features
-from broaden.predictors.ease import Ease, require_table
+from broaden.predictors.ease import Ease, require_table, usual_size
 from broaden.predictors.evidence import column_sums, evidence, narrowed, places_of
 from broaden.predictors.parameters import number
 from broaden.products import gram
@@ -38,7 +38,7 @@ class Joint(Predictor):
         strength: float = 1.0,
     ) -> Self:
         weight = number("content_weight", content_weight, True)
-        content, rows = Features.of(data, features), evidence(data.histories)
+        content, rows = Features.of(data, features, cls.name), evidence(data.histories)
         items = np.flatnonzero((column_sums(rows)[0] > 0) | (content.lengths() > 0)).astype(np.int32)
         require_table(len(items), cls.name)
         products, content = (
@@ -49,9 +49,11 @@ class Joint(Predictor):
         def add_content(start: int, stop: int) -> None:
             products[start:stop] += weight * content.products(content.take(np.arange(start, stop)))
 
+        size = usual_size(products)  # before features count as histories
         with serial_blas():
             run_spans(add_content, len(items), 256)
-        return cls(Ease.from_gram(products, items, rows.width, strength=strength), weight)
+        ease = Ease.from_gram(products, items, rows.width, strength=strength)
+        return cls(replace(ease, usual_size=size), weight)
 
     def score(self, histories: Histories) -> Scores:
         return self.ease.score(histories)

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from broaden import InputError, memory
+from broaden.predictors.inverse import invert_negated
+from broaden.predictors.spreading import links_between, spread
+from broaden.products import gram, top_products
+from broaden.scores import UNSCORED, Scores
+from broaden.sparse import Sparse
+
+
+def whole_numbers(height, width, density, seed=0):
+    """Small signed integers: sums are exact, and they tie and cancel often."""
+    rng = np.random.default_rng(seed)
+    matrix = rng.integers(-2, 4, (height, width)) * (rng.random((height, width)) < density)
+    return matrix.astype(np.float32)
+
+
+def rows_of(matrix):
+    return Sparse.from_scipy(sparse.csr_array(matrix))
+
+
+@pytest.mark.parametrize("shape", [(40, 1), (50, 30), (90, 700), (3, 0)])
+def test_gram_is_the_matrix_product(shape):
+    matrix = whole_numbers(*shape, 0.1)
+    assert np.array_equal(gram(rows_of(matrix)), matrix.T @ matrix)
+
+
+@pytest.mark.parametrize("density", [0.01, 0.3])  # few products a row, and many
+def test_top_products_keeps_the_largest_and_breaks_ties_by_position(density):
+    rng, matrix = np.random.default_rng(1), whole_numbers(600, 80, density)
+    keep, left, right = rng.integers(0, 12, 600), rng.integers(1, 3, 600), rng.integers(0, 3, 600)
+    products = left[:, None] * (matrix @ matrix.T) * right
+    np.fill_diagonal(products, 0)
+    expected = np.zeros_like(products)
+    for row, values in enumerate(products):
+        best = [j for j in np.argsort(-values, kind="stable") if values[j]][: keep[row]]
+        expected[row, best] = values[best]
+    found = top_products(rows_of(matrix), keep, left, right)
+    assert np.array_equal(found.dense(), expected)
+    assert found.to_scipy().has_sorted_indices
+
+
+def test_top_products_of_nothing():
+    assert len(top_products(Sparse.empty(0, 3), 5)) == 0
+    assert top_products(Sparse.empty(4, 3), 5).sizes.tolist() == [0] * 4
+
+
+@pytest.mark.parametrize("size", [0, 1, 50, 500])
+def test_the_inverse_agrees_with_lapack(size):
+    rows = whole_numbers(300, size, 0.2)
+    matrix = rows.T @ rows + 5 * np.eye(size, dtype=np.float32)
+    expected = np.linalg.inv(matrix.astype(float))
+    invert_negated(matrix)
+    np.testing.assert_allclose(-matrix, expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("start", ["nothing", "sparse", "dense"])
+def test_spread_adds_the_product_to_scores(start):
+    amounts, links = whole_numbers(9, 30, 0.1, 1), whole_numbers(30, 40, 0.1, 2)
+    given, floors = whole_numbers(9, 40, 0.3 * (start != "nothing"), 3), np.arange(9, dtype=np.float32)
+    offsets, items, values = rows_of(given).arrays
+    onto = {
+        "nothing": None,
+        "sparse": Scores(offsets, values, items),
+        "dense": Scores.dense(np.where(given != 0, given, UNSCORED)),
+    }[start]
+    found = spread(rows_of(amounts), rows_of(links), onto, floors)
+    scored = (given != 0) | (np.abs(amounts) @ np.abs(links) > 0)
+    expected = np.where(given != 0, given, floors[:, None]) + amounts @ links
+    assert np.array_equal(found.matrix(40), np.where(scored, expected, UNSCORED))
+    assert found.is_dense or len(found.items) == scored.sum()
+
+
+def test_links_between_picks_rows_and_columns():
+    links, sources, items = whole_numbers(30, 40, 0.3), np.array([4, 2, 9]), np.array([7, 1, 7, 39])
+    assert np.array_equal(links_between(rows_of(links), sources, items), links[np.ix_(sources, items)])
+
+
+def test_a_job_that_cannot_fit_is_refused_with_the_alternative(monkeypatch):
+    monkeypatch.setattr(memory, "total_memory", lambda: 8e9)
+    memory.require_memory(5e9, "this", "do that")
+    with pytest.raises(InputError, match=r"this needs about 7\.0 GB of memory, and 6\.0 GB .*; do that"):
+        memory.require_memory(7e9, "this", "do that")
+
+
+def test_a_container_limit_counts(monkeypatch, tmp_path):
+    limit = tmp_path / "memory.max"
+    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [limit])
+    limit.write_text("max\n")
+    assert memory.total_memory() > 10**8
+    limit.write_text("1000000\n")
+    assert memory.total_memory() == 10**6
