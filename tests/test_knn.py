@@ -221,3 +221,15 @@ def test_a_table_too_large_is_refused(planted, monkeypatch):
 def test_rating_options_are_refused_without_ratings(knn, planted):
     with pytest.raises(InputError, match="no ratings"):
         knn.fit(likings_only(planted), 0, measure="pearson")
+
+
+def test_items_known_only_from_the_item_table_take_no_room(planted, planted_items):
+    narrow, wide = read_dataset(planted), read_dataset(planted, planted_items)
+    plain, knn = (ItemKnn.fit(data, 0, k=3) for data in (narrow, wide))
+    knn.check(300, 210)
+    assert knn.similarities.shape == (200, 200)
+    ratings = {"i0": 5, "i1": 2, "i5": 4, "i7": 3, "i10": 5}
+    short, history = histories_of(ratings, narrow), histories_of(ratings | {"i205": 5}, wide)
+    np.testing.assert_array_equal(scores_of(knn, history)[0], [*scores_of(plain, short)[0], *[-np.inf] * 10])
+    expected = np.pad(plain.influence(short, np.arange(200)), ((0, 1), (0, 10)))
+    np.testing.assert_allclose(knn.influence(history, np.arange(210)), expected, atol=1e-6)

@@ -82,10 +82,11 @@ def _measurer(folder: str, model):
     data = read_dataset(_table(folder, rated=True))  # the same rows as the model's, so the same codes
     users, held_out = read_against(pa.table(ratings(folder, "held_out")), data)
     relevant = held_out.where(held_out.ratings >= 4).take(users.encode(model.data.users.values)).preferences()
+    distances = metrics.Distances.of_behaviour(data.histories)  # holds vectors, and no distance yet
 
     def measure(stack: np.ndarray) -> list[dict[str, float]]:
         information = metrics.self_information(*metrics.audience(data.histories))
-        ilds = metrics.Distances.of_behaviour(data.histories).within(stack).ild
+        ilds = distances.within(stack).ild
         return [
             {
                 "nDCG": float(np.nanmean(metrics.Hits.of(codes, relevant).ndcg())),

@@ -30,8 +30,9 @@ def _pipeline(scorer, data):
 
 
 def _predictions(folder: str, scorer, data) -> np.ndarray:
-    from lenskit import predict, predict_pipeline
+    from lenskit import predict
     from lenskit.data import ItemList
+    from lenskit.pipeline import predict_pipeline
 
     pipeline = predict_pipeline(scorer)
     pipeline.train(data)

@@ -1,6 +1,6 @@
 """`item-knn`: an item's rating from the person's ratings of the most similar items (Sarwar et al. 2001)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,7 +41,7 @@ class ItemKnn(ScalePredictor):
     scale: RatingScale
     centres: np.ndarray  # float32
     spreads: np.ndarray  # float32
-    similarities: np.ndarray  # float32, symmetric, 0 on the diagonal
+    similarities: np.ndarray  # float32, symmetric, 0 on the diagonal; up to the last item with a rating
     ranks: np.ndarray  # uint16: [j, i] is j's place among the neighbours of i
     links: Sparse
 
@@ -67,6 +67,7 @@ class ItemKnn(ScalePredictor):
             if liked.width**2 <= _TABLE_CELLS_A_LIKING * len(liked.values):
                 return cls.from_sums(gram(liked), np.zeros(liked.width), scale, options)
             return cls.of_links(options, scale, top_products(liked.transposed().unit_rows(), options.k))
+        rated = replace(rated, width=int(rated.columns.max()) + 1)  # the item table's own items come last
         require_table(rated.width)
         by_item = rated.transposed()
         if options.is_plain_cosine:
@@ -89,7 +90,10 @@ class ItemKnn(ScalePredictor):
         _to_cosines(products, options.keep_negative and scale.has_ratings)
         if scale.has_ratings:
             return cls._of_table(
-                options, scale, options.baselines(scale.counts, totals, squares, scale), products
+                options,
+                scale,
+                options.baselines(scale.counts[: len(totals)], totals, squares, scale),
+                products,
             )
         np.fill_diagonal(products, 0)
         blocks = [Scores.dense(products[slice(*span)]) for span in spans(len(products), _ROWS_A_TASK)]
@@ -118,7 +122,10 @@ class ItemKnn(ScalePredictor):
             ranks[:, slice(*span)] = columns
 
         parallel(rank, spans(len(table), _ROWS_A_TASK))
-        return cls(options, scale, *baselines, table, ranks, Sparse.empty(len(table), len(table)))
+        n_items = len(scale.counts)
+        centres, spreads = np.full((2, n_items), [[scale.mean], [scale.deviation]], np.float32)
+        centres[: len(table)], spreads[: len(table)] = baselines
+        return cls(options, scale, centres, spreads, table, ranks, Sparse.empty(n_items, n_items))
 
     def block_size(self, n_items: int) -> int:
         return min(32, super().block_size(n_items)) if self.scale.has_ratings else 128
@@ -131,6 +138,7 @@ class ItemKnn(ScalePredictor):
     def _sums(self, values: Sparse, k: int, weighted: bool) -> tuple[np.ndarray, np.ndarray]:
         """Σ s·value and Σ |s| over each item's k nearest in each row."""
         sums, masses = np.zeros((2, len(values), values.width), np.float32)
+        values = values.where(values.columns < len(self.ranks))
         scratch = np.empty((3, _TILE), np.uint16)
         _sum_nearest(*values.arrays, self.similarities, self.ranks, k, weighted, *scratch, sums, masses)
         return sums, masses
@@ -150,12 +158,15 @@ class ItemKnn(ScalePredictor):
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
         if not self.scale.has_ratings:
             return links_between(self.links, history.items, items) * history.weights[:, None]
-        similarities = self.similarities[np.ix_(history.items, items)]
+        last = len(self.ranks) - 1
+        cells = np.ix_(history.items.clip(max=last), items.clip(max=last))
+        similarities = self.similarities[cells] * np.outer(history.items <= last, items <= last)
         if self._by_affinity(history)[0]:
             return similarities * history.weights[:, None]
         deviations = self._normalised(self.scale.ratings_of(history))
         used = np.searchsorted(history.items, deviations.columns)
-        among_nearest = self.ranks[np.ix_(deviations.columns, items)].argsort(0).argsort(0) < self.options.k
+        ranks = np.where(similarities != 0, self.ranks[cells], _MOST_ITEMS)[used]
+        among_nearest = ranks.argsort(axis=0).argsort(axis=0) < self.options.k
         weights = similarities[used] if self.options.weighted else np.sign(similarities[used])
         influence = np.zeros_like(similarities)
         weights *= among_nearest
@@ -170,12 +181,15 @@ class ItemKnn(ScalePredictor):
         self.options.check()
         self.scale.check(n_items)
         self.links.check(n_items, n_items, "item neighbours")
-        size = n_items if self.scale.has_ratings else 0
-        require(size <= _MOST_ITEMS, "item similarities")
-        require_array(self.similarities, np.float32, (size, size), "item similarities")
+        require_array(self.similarities, np.float32, (None, None), "item similarities")
+        size, rated = len(self.similarities), n_items if self.scale.has_ratings else 0
+        require(
+            min(rated, 1) <= size == self.similarities.shape[1] <= min(rated, _MOST_ITEMS),
+            "item similarities",
+        )
         require_array(self.ranks, np.uint16, (size, size), "item similarities")
-        require_array(self.centres, np.float32, (size,), "item means")
-        require_array(self.spreads, np.float32, (size,), "item means")
+        require_array(self.centres, np.float32, (rated,), "item means")
+        require_array(self.spreads, np.float32, (rated,), "item means")
 
 
 def require_table(n_items: int) -> None:
