@@ -1,14 +1,18 @@
 """Products of sparse matrices: all of them as a dense table, or only the largest of each row."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from broaden.compute import kernel, parallel, run_spans, spans, stream
 from broaden.progress import track
-from broaden.sparse import Sparse, offsets_of, row_numbers
+from broaden.sparse import Sparse, offsets_of
 
 _GRAM_PARTS = 24  # each part passes over every row once
 _MIRROR_TILE = 128
 _ROWS_A_TASK = 512
+_BINS = 256
+_LOW = 0xFFFF_FFFF
 
 
 def gram(rows: Sparse) -> np.ndarray:
@@ -69,13 +73,15 @@ def top_products(
 
     def best_of(span: tuple[int, int]) -> Sparse:
         start, stop = span
-        offsets, space = np.zeros(stop - start + 1, np.int64), int(room[start:stop].sum())
-        columns, values = np.empty(space, np.int32), np.empty(space, np.float32)
-        scratch = np.zeros(count, np.float32), np.empty(count, np.int32)
-        inputs = *vectors.arrays, *holders.arrays, work, room, factors
-        _best_products(start, stop, *inputs, *scratch, offsets, columns, values)
-        order = np.argsort(row_numbers(offsets) * np.int64(count) + columns[: offsets[-1]])
-        best = Sparse(offsets, columns[order], values[order], count)
+        offsets, kept = np.zeros(stop - start + 1, np.int64), np.empty(room[start:stop].sum() + 1, np.int64)
+        scratch = np.zeros(count, np.float32), np.empty(count + 1, np.int64), np.empty(_BINS, np.int32)
+        _best_products(
+            start, stop, *vectors.arrays, *holders.arrays, work, room, factors, *scratch, offsets, kept
+        )
+        for low, high in pairwise(offsets.tolist()):
+            kept[low:high].sort()
+        kept = kept[: offsets[-1]]
+        best = Sparse(offsets, (kept >> 32).astype(np.int32), kept.astype(np.int32).view(np.float32), count)
         return best if left is None else best.scaled(left[start:stop])
 
     tasks = spans(count, _ROWS_A_TASK)
@@ -104,67 +110,78 @@ def _best_products(
     room: np.ndarray,
     factors: np.ndarray,
     sums: np.ndarray,
-    touched: np.ndarray,
+    keys: np.ndarray,
+    bins: np.ndarray,
     out_offsets: np.ndarray,
-    out_columns: np.ndarray,
-    out_values: np.ndarray,
+    out: np.ndarray,
 ) -> None:
+    """`out` holds each kept product's column above the bits of its value."""
     for row in range(start, stop):
+        base = out_offsets[row - start + 1] = out_offsets[row - start]
         if not room[row]:
-            out_offsets[row - start + 1] = out_offsets[row - start]
             continue
-        crowded = work[row] >= len(sums)  # then scanning every sum is cheaper than noting the touched ones
+        crowded = 2 * work[row] >= len(
+            sums
+        )  # then scanning every sum is cheaper than noting the touched ones
         found = len(sums) if crowded else 0
         for entry in range(offsets[row], offsets[row + 1]):
             column, value = columns[entry], values[entry]
             for place in range(np.uint64(holder_offsets[column]), np.uint64(holder_offsets[column + 1])):
                 holder = np.uint32(holders[place])
                 if not crowded:
-                    touched[found] = holder
+                    keys[np.uint32(found)] = holder
                     found += sums[holder] == 0
                 sums[holder] += value * holder_values[place]
-        sums[row] = 0
-        base, size = out_offsets[row - start], 0
-        for place_found in range(found):
-            other = np.int32(place_found if crowded else touched[place_found])
-            product = sums[other] * factors[other]
+        sums[row], size = 0, 0
+        for touched in range(found):  # write first and count after: the test cannot be predicted
+            other = np.uint32(touched if crowded else keys[touched])
+            product = np.float32(sums[other] * factors[other])
             sums[other] = 0
-            if product == 0:
-                continue
-            # The kept products are a heap with the worst on top.
-            if size < room[row]:
-                hole = size
-                size += 1
-                while hole:
-                    parent = base + (hole - 1) // 2
-                    if _beats(product, other, out_values[parent], out_columns[parent]):
-                        break
-                    out_values[base + hole], out_columns[base + hole] = (
-                        out_values[parent],
-                        out_columns[parent],
-                    )
-                    hole = parent - base
-            elif size and _beats(product, other, out_values[base], out_columns[base]):
-                hole = 0
-                while 2 * hole + 1 < size:
-                    child = base + 2 * hole + 1
-                    if child + 1 < base + size:
-                        child += _beats(
-                            out_values[child],
-                            out_columns[child],
-                            out_values[child + 1],
-                            out_columns[child + 1],
-                        )
-                    if not _beats(product, other, out_values[child], out_columns[child]):
-                        break
-                    out_values[base + hole], out_columns[base + hole] = out_values[child], out_columns[child]
-                    hole = child - base
-            else:
-                continue
-            out_values[base + hole], out_columns[base + hole] = product, other
-        out_offsets[row - start + 1] = base + size
+            keys[np.uint32(size)] = (_rising(np.int64(product.view(np.int32))) << 32) | (_LOW - other)
+            size += product != 0
+        end = _keep_largest(keys, size, room[row], bins, out, base)
+        for kept in range(base, end):
+            out[kept] = ((~out[kept] & _LOW) << 32) | (_rising(out[kept] >> 32) & _LOW)
+        out_offsets[row - start + 1] = end
 
 
 @kernel
-def _beats(value: float, column: int, rival_value: float, rival_column: int) -> bool:
-    return (value > rival_value) | ((value == rival_value) & (column < rival_column))
+def _rising(bits: int) -> int:
+    """A float32's bits as an integer that rises with it, and back."""
+    return bits ^ ((bits >> 31) & 0x7FFF_FFFF)
+
+
+@kernel
+def _keep_largest(
+    keys: np.ndarray, size: int, wanted: int, bins: np.ndarray, out: np.ndarray, end: int
+) -> int:
+    """Append the `wanted` largest of `size` distinct keys to `out`, and return its new end.
+
+    The keys are dealt into bins. Those above the bin that holds the cut are in, and that bin is dealt again.
+    """
+    while size > wanted:
+        lowest = highest = keys[0]
+        for k in range(size):
+            lowest, highest = min(lowest, keys[k]), max(highest, keys[k])
+        shift = 56
+        while shift and (highest >> (shift - 1)) - (lowest >> (shift - 1)) < len(bins):
+            shift -= 1
+        floor = lowest >> shift
+        for place in range(len(bins)):
+            bins[place] = 0
+        for k in range(size):
+            bins[np.uint32((keys[k] >> shift) - floor)] += 1
+        cut = len(bins) - 1
+        while bins[cut] < wanted:
+            wanted -= bins[cut]
+            cut -= 1
+        left = 0
+        for k in range(size):
+            key = keys[k]
+            out[np.uint64(end)] = keys[np.uint32(left)] = key
+            end += (key >> shift) - floor > cut
+            left += (key >> shift) - floor == cut
+        size = left
+    for k in range(size):
+        out[end + k] = keys[k]
+    return end + size

@@ -22,7 +22,8 @@ from broaden.stored import require, stored
 
 USUAL_SUPPORT = 3
 _MOST_LENDERS = 4096
-_LENDERS_AN_ITEM = 16
+_LENDERS_AN_ITEM = (3, 16)  # the fewest and the most
+_LINKS = 2**20  # items get fewer lenders past this many in all, to keep a request quick
 _RELIABLE_FROM = 5.0  # likings at which a lender counts half
 _SHARPNESS = 4
 _DOUBT = 0.02  # keeps an item with only faint likenesses from borrowing much
@@ -73,11 +74,11 @@ class ContentFill(Predictor):
 
     def _with_stand_ins(self, histories: Histories) -> Histories:
         """Add the lenders of liked items, where those that borrow make up a third or more of the likings."""
-        liked = histories.weights > 0
-        borrowing = liked & self._borrows[histories.items]
-        if not borrowing.any():
+        borrowing = self._borrows.take(histories.items)
+        if not np.count_nonzero(borrowing):
             return histories
-        weights = histories.preferences()
+        weights, liked = histories.preferences(), histories.weights > 0
+        borrowing &= liked
         changed = 3 * weights.row_sums(borrowing) >= weights.row_sums(liked).clip(1)
         if not changed.any():
             return histories
@@ -100,15 +101,17 @@ class ContentFill(Predictor):
         histories = self._with_stand_ins(histories)
         scores = self.base.score(histories)
         room = len(scores.values) + len(histories.items)
-        offsets, means = np.zeros_like(scores.offsets), np.zeros(len(scores), np.float32)
+        offsets, means = np.zeros(len(scores) + 1, np.int64), np.zeros(len(scores), np.float32)
         items, amounts = np.empty(room + 1, np.int32), np.empty(room + 1, np.float32)
-        inputs = scores.offsets, scores.items, scores.values, *histories.preferences().arrays, self._lends
+        seen = histories.offsets, histories.items, histories.weights
+        inputs = scores.offsets, scores.items, scores.values, *seen, self._lends
         _find_loans(*inputs, means, offsets, items, amounts)
         loans = Sparse(offsets, items[: offsets[-1]], amounts[: offsets[-1]], histories.n_items)
         return spread(loans, self._borrowers, scores, means)
 
     def block_size(self, n_items: int) -> int:
-        return self.base.block_size(n_items)
+        borrowers = int(np.count_nonzero(self._borrows))
+        return min(self.base.block_size(n_items), super().block_size(borrowers // 2 + 1))
 
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray | None:
         """An item is explained by what explains its lenders, and a stand-in's part goes to its borrowers."""
@@ -140,7 +143,7 @@ def find_lenders(data: Dataset, features: Features, support: int) -> Sparse:
     described = features.lengths() > 0
     needy = np.flatnonzero(described & (likers < support))
     lenders = most_liked(likers * described, _MOST_LENDERS)
-    count = min(_LENDERS_AN_ITEM, len(lenders))
+    count = min(int(np.clip(_LINKS // (len(needy) or 1), *_LENDERS_AN_ITEM)), len(lenders))
     if not count or not len(needy):
         return Sparse.empty(len(likers), len(likers))
     offered = features.take(lenders)

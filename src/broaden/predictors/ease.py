@@ -100,6 +100,10 @@ class Ease(Predictor):
     def _places(self) -> np.ndarray:
         return places_of(self.items, self.n_items)
 
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.arange(len(self.items), dtype=np.int32)
+
     def _query(self, histories: Histories) -> Sparse:
         return query(histories) if self.regularisation is None else histories.liked()
 
@@ -113,7 +117,7 @@ class Ease(Predictor):
         if 2 * size > self.n_items:
             return Scores.dense(self._products(rows, self.items, self.n_items))
         filled = np.flatnonzero(rows.sizes)
-        values = self._products(rows.take(filled), np.arange(size, dtype=np.int32), size)
+        values = self._products(rows if len(filled) == len(rows) else rows.take(filled), self._columns, size)
         return Scores(offsets_of((rows.sizes > 0) * size), values.ravel(), np.tile(self.items, len(filled)))
 
     def _products(self, rows: Sparse, places: np.ndarray, width: int) -> np.ndarray:
@@ -122,26 +126,31 @@ class Ease(Predictor):
         _add_rows(*rows.arrays, self.weights, np.empty(_TILE, np.float32), places, products)
         return products
 
-    def _guesses(self, rows: Sparse) -> tuple[np.ndarray, ...]:
-        """The short rows and, for each, its best columns, their scores and the factor that they count by."""
-        sizes = rows.row_sums(rows.values.clip(0)).clip(1)
-        factors = (_GUESS_WEIGHT * (_SHORT * self.usual_size / sizes - 1)).astype(np.float32)
-        short = np.flatnonzero((factors > 0) & (rows.sizes > 0))
+    def _short(self, rows: Sparse) -> np.ndarray:
+        sizes = rows.sizes
+        return ((sizes < _SHORT * self.usual_size) & (sizes > 0)).nonzero()[0]
+
+    def _guesses(self, rows: Sparse) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each of these short rows, the columns guessed, their scores and the factor that they count by."""
+        scores = self._products(rows, self._columns, rows.width)
+        np.maximum(scores, 0, out=scores)
+        scores *= self.prominence
         count = min(_GUESSES, rows.width)
-        scores = self._products(rows.take(short), np.arange(rows.width, dtype=np.int32), rows.width)
-        scores = scores.clip(0) * self.prominence
-        best = np.sort(np.argpartition(scores, -count)[:, -count:]).astype(np.int32)
-        return short, best, np.take_along_axis(scores, best, 1), factors[short, None]
+        best = np.sort(scores.argpartition(-count)[:, -count:].astype(np.int32))
+        factors = (_GUESS_WEIGHT * (_SHORT * self.usual_size / rows.sizes - 1)).astype(np.float32)
+        return best, scores[np.arange(len(rows))[:, None], best], factors[:, None]
 
     def _lengthened(self, rows: Sparse) -> Sparse:
         """Short rows with their guesses appended, so that a column may come twice and out of order."""
-        if _SHORT * self.usual_size <= 1:
+        short = self._short(rows)
+        if not len(short):
             return rows
-        short, best, scores, factors = self._guesses(rows)
+        best, scores, factors = self._guesses(rows if len(short) == len(rows) else rows.take(short))
         ends = np.repeat(rows.offsets[short + 1], best.shape[1])
-        added = offsets_of(np.bincount(short, minlength=len(rows)) * best.shape[1])
-        values = np.insert(rows.values, ends, (factors * scores).ravel())
-        return Sparse(rows.offsets + added, np.insert(rows.columns, ends, best.ravel()), values, rows.width)
+        order = np.concatenate([np.arange(1, len(rows.columns) + 1), ends]).argsort(kind="stable")
+        columns = np.concatenate([rows.columns, best.ravel()])[order]
+        values = np.concatenate([rows.values, (factors * scores).ravel()])[order]
+        return Sparse(rows.offsets + ends.searchsorted(rows.offsets, "right"), columns, values, rows.width)
 
     def block_size(self, n_items: int) -> int:
         return super().block_size(len(self.items) // 2 + 1)  # the more rows, the more often a tile is reused
@@ -154,7 +163,7 @@ class Ease(Predictor):
         reached = np.flatnonzero(self._places[items] >= 0)
         targets = self._places[items[reached]]
         links = self.weights[np.ix_(rows.columns, targets)]
-        for best, scores, factor in zip(*self._guesses(rows)[1:], strict=True):
+        for best, scores, factor in zip(*self._guesses(rows.take(self._short(rows))), strict=True):
             guessed = best[scores > 0]
             to_guesses = self.weights[np.ix_(rows.columns, guessed)] * self.prominence[guessed]
             links += factor * to_guesses @ self.weights[np.ix_(guessed, targets)]

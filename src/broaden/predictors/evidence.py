@@ -28,13 +28,12 @@ def query(histories: Histories) -> Sparse:
     to try: counting it cost up to a fifth of the nDCG. Weights beyond ±1 count by their square root.
     """
     weights, counted = histories.preferences(), histories.weights > 0
-    if not counted.all():
-        against = histories.weights < 0
-        if histories.ratings is not None:
-            against &= np.isnan(histories.ratings)
-        if against.any():
-            counted |= against & np.repeat(weights.row_sums(counted) > 0, histories.sizes)
-        weights = weights.where(counted)
+    against = histories.weights < 0
+    if histories.ratings is not None:
+        against &= np.isnan(histories.ratings)
+    if np.count_nonzero(against):
+        counted |= against & np.repeat(weights.row_sums(counted) > 0, histories.sizes)
+    weights = weights.where(counted)
     return weights.with_values(weights.values / np.sqrt(np.maximum(np.abs(weights.values), 1)))
 
 
@@ -73,5 +72,7 @@ def places_of(items: np.ndarray, n_items: int) -> np.ndarray:
 
 def narrowed(rows: Sparse, places: np.ndarray, width: int) -> Sparse:
     """Only the columns that have a place, numbered by it."""
-    columns = places[rows.columns]
+    if width == rows.width:
+        return rows
+    columns = places.take(rows.columns)
     return Sparse(rows.offsets, columns, rows.values, width).where(columns >= 0)
