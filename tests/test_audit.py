@@ -112,6 +112,8 @@ def test_held_out_data_that_cannot_judge_is_refused():
         broaden.audit(LISTS, HISTORY, HELD_OUT.assign(item=["1", "2", "3"]))
     with pytest.raises(InputError, match="liked a held-out item"):
         broaden.audit(LISTS, HISTORY.assign(rating=5), HELD_OUT.assign(rating=1))
+    with pytest.raises(InputError, match="nothing is held out"):
+        broaden.audit(LISTS, HISTORY, HISTORY)
     with pytest.raises(InputError, match="needs held-out"):
         broaden.audit(LISTS, HISTORY, value={"x": 1})
 

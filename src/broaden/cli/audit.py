@@ -31,20 +31,20 @@ _SECTIONS = {
     ],
     "Novelty": [
         ("novelty", ".2f", "bits; higher is less well known"),
-        ("unseen_novelty", ".1%", "of users have not met a listed item"),
+        ("unseen_novelty", ".1%", "of users have not met the item"),
         ("catalogue_distance", ".3f", "from all other items"),
         ("history_distance", ".3f", "from the user's own likings"),
-        ("seen", ".1%", "of slots repeat the user's history"),
+        ("seen", ".1%", "of slots repeat the history"),
     ],
     "Accuracy": [
         ("ndcg", ".4f", "hits, weighted by rank, 0 to 1"),
         ("precision", ".2%", "of slots are hits"),
-        ("recall", ".2%", "of liked held-out items are listed"),
+        ("recall", ".2%", "of held-out likings are listed"),
         ("f1", ".2%", "precision and recall together"),
         ("hit_rate", ".1%", "of users get a hit"),
-        ("serendipity", ".2%", "of slots beyond the most popular are hits"),
+        ("serendipity", ".2%", "of unexpected items are hits"),
         ("value", ",.2f", "of a user's hits, summed"),
-        ("auc", ".3f", "unlisted items tie below the list"),
+        ("auc", ".3f", "unlisted items tie for last"),
         ("half_life_utility", ".3f", "of the best possible"),
     ],
 }
@@ -122,7 +122,7 @@ def show_audit(result: "Audit") -> None:
             {name: cell if name == "category" else f"{cell:.1%}" for name, cell in top.items()}
             for top in result.top_categories
         ]
-        show_table(shares, "Categories, by their share of")
+        show_table(shares, "Each category's share")
 
 
 def _interval(result: "Audit", name: str, spec: str) -> str:

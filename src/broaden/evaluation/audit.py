@@ -158,6 +158,8 @@ class Auditor:
             raise InputError(
                 "no user with a list liked a held-out item; like_from sets the rating that counts"
             )
+        if held_out and counts["held_out_seen"] == counts["held_out"] and not tally.sums["seen"][0].any():
+            raise InputError("nothing is held out: the history holds all of those interactions too")
         counts = counts + Counter(
             unjudged=counts["lists"] - counts["judged"] if held_out else 0,
             vectorless=int(tally.shown[~self.yardstick.distances.known].astype(bool).sum()),

@@ -20,7 +20,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["shown"] = lambda value, spec: (
-        "–" if value is None or math.isnan(value) else format(value, spec)
+        "–" if value is None or math.isnan(value) else format(value, spec).replace("-", "−")
     )
     return environment
 

@@ -88,7 +88,7 @@ CLAIMS = [
     ),
     Claim(
         "Under kNN, a larger bound does not always raise diversity",
-        f"Some step up to B = 300 surely lowers ild by more than {_SLACK}. One such case bears the claim out.",
+        f"Some step up to B = 300 surely lowers ild by more than {_SLACK}. One case bears the claim out.",
         _bound_can_lower_diversity,
         one_case_suffices=True,
     ),
