@@ -131,7 +131,7 @@ class Ease(Predictor):
         return ((sizes < _SHORT * self.usual_size) & (sizes > 0)).nonzero()[0]
 
     def _guesses(self, rows: Sparse) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each of these short rows, the columns guessed, their scores and the factor that they count by."""
+        """For each short row, the columns guessed, their scores and the factor that they count by."""
         scores = self._products(rows, self._columns, rows.width)
         np.maximum(scores, 0, out=scores)
         scores *= self.prominence
