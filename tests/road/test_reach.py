@@ -28,6 +28,7 @@ def test_popularity_thresholds_by_hand():
     assert reranked(rank_threshold=4.4, min_score=3.5) == [1, 2, 0, 3, 4]
     assert reranked(rank_threshold=3.5, min_score=3.5) == [3, 1, 4, 2, 0]
     assert reranked(rank_threshold=5) == [0, 1, 2, 3, 4, 5]
+    assert reranked(reach=0.5, reach_method="popularity", n=2) == [0, 3]
     assert reranked(reach=1, reach_method="popularity", n=2) == [3, 1]
 
 
@@ -47,7 +48,7 @@ def test_any_key_stands_in_for_popularity(key, expected):
 
 @pytest.mark.parametrize("reach_method", METHODS)
 def test_the_dial_evens_exposure_out(films, reach_method):
-    settings = [films.settings(n=10, reach=dial, reach_method=reach_method) for dial in (0, 0.25, 0.35, 0.5)]
+    settings = [films.settings(n=10, reach=dial, reach_method=reach_method) for dial in (0, 0.1, 0.3, 0.5)]
     swept = films.sweep(films.data.histories, settings)
     evenness = [metrics.evenness(metrics.exposure_counts(lists.items, 600)) for lists in swept]
     assert (np.diff(evenness) > 0).all()

@@ -1,8 +1,10 @@
 """`popularity`: the ranking threshold T_R (Adomavicius & Kwon 2012).
 
 Candidates that score `rank_threshold` or more come first, lowest `key` first; the rest follow by score.
-The dial sets the threshold by rank, so that it suits scores on any scale. The user's relevances are then
-handed out again in the new order.
+The user's relevances are then handed out again in the new order.
+
+The dial sets the threshold by rank, so that it suits scores on any scale. It also spares the head of the
+list, less and less: reversing a whole list costs much accuracy and shows nothing new.
 """
 
 import math
@@ -32,11 +34,14 @@ def lift(audience: Audience, settings: Settings) -> Lift:
     def reorder(pool: Pool, best: Top) -> Pool:
         positions = pool.first(pool.items.shape[1])
         if settings.rank_threshold is None:
-            above = positions < math.ceil(settings.n * (4 * settings.reach + 6 * settings.reach**3))
+            spared = int(settings.n * (1 - settings.reach))
+            above = positions < math.ceil(settings.n * (1 + 9 * settings.reach**2))
         else:
             scores = np.take_along_axis(best.scores, pool.ranks_of(positions), axis=1)
-            above = scores >= scores.dtype.type(settings.rank_threshold)
-        order = np.where(positions < 0, UNSCORED, -np.where(above, turns[pool.items], last_turn))
+            spared, above = 0, scores >= scores.dtype.type(settings.rank_threshold)
+        order = -np.where(above, turns[pool.items], last_turn)
+        order[:, :spared] = 1
+        order[positions < 0] = UNSCORED
         return pool.reranked(order)._replace(relevance=pool.relevance)
 
     return reorder
