@@ -55,7 +55,8 @@ def test_one_gradient_step_by_hand():
 
 
 def test_svd_rounds_hold_each_rating_once_and_share_no_row(monkeypatch):
-    monkeypatch.setattr(descent, "_RATINGS_A_BLOCK", 50)
+    monkeypatch.setattr(descent, "_RATINGS_A_BLOCK", 20)
+    monkeypatch.setenv("BROADEN_THREADS", "4")
     rng = np.random.default_rng(0)
     users, items = rng.integers(60, size=(2, 1000), dtype=np.int32)
     ratings = descent.Ratings(users, items, np.arange(1000, dtype=np.float32))
@@ -69,14 +70,15 @@ def test_svd_rounds_hold_each_rating_once_and_share_no_row(monkeypatch):
 
 
 @pytest.mark.parametrize("model", [Svd, Als])
-def test_the_same_model_on_one_thread_or_two(model, planted, monkeypatch):
-    monkeypatch.setattr(descent, "_RATINGS_A_BLOCK", 400)
+def test_the_same_model_on_any_number_of_threads(model, planted, monkeypatch):
+    monkeypatch.setattr(descent, "_RATINGS_A_BLOCK", 100)
     data, fits = read_dataset(planted), []
-    for threads, seed in ("1", 3), ("2", 3), ("2", 4):
+    for threads, seed in ("1", 3), ("2", 3), ("5", 3), ("2", 4):
         monkeypatch.setenv("BROADEN_THREADS", threads)
         fits.append(model.fit(data, seed).item_factors)
     np.testing.assert_array_equal(fits[0], fits[1])
-    assert not np.array_equal(fits[0], fits[2])
+    np.testing.assert_array_equal(fits[0], fits[2])
+    assert not np.array_equal(fits[0], fits[3])
 
 
 def test_svd_uses_trained_factors_for_users_and_least_squares_for_visitors():

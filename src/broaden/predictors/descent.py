@@ -1,7 +1,9 @@
 """Stochastic gradient descent on ratings, on several threads and the same on any number of them.
 
-Users and items are cut into stripes. The blocks of a round share no stripe (Gemulla et al. 2011), so
-threads never touch the same factors.
+Users and items are cut into stripes. In turn t, user stripe s meets item stripe s XOR t, so the blocks of a
+turn share no factors (Gemulla et al. 2011). Under that schedule an aligned group of w stripes keeps to
+itself for w turns, and a thread runs them without waiting. Each row meets its ratings in the same order
+however the stripes are grouped.
 """
 
 from itertools import pairwise
@@ -9,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden.compute import aligned_zeros, kernel, parallel
+from broaden.compute import aligned_zeros, kernel, parallel, thread_count
 from broaden.predictors.factors import random_factors
 from broaden.progress import track
 from broaden.sparse import offsets_of
 
 _FIRST_SIZE = 0.02  # of the random factors
-_RATINGS_A_BLOCK = 50_000
+_RATINGS_A_BLOCK = 15_000
 _MOST_STRIPES = 16
 _LANES = 16  # floats in a cache line
 
@@ -44,26 +46,30 @@ def descend(
     arguments = p, q, *biases, np.float32(rate), np.float32(penalty), lines
     rounds = rounds_of(ratings, counts, rng)
     for _ in track(range(epochs), "Learning factors", epochs):
-        for blocks in rounds:
-            parallel(lambda block: _update(*block, *arguments), blocks)
+        for tasks in rounds:
+            parallel(lambda task: _update(*task, *arguments), tasks)
     return p[:, :factors], q[:, :factors], *biases
 
 
 def rounds_of(
     ratings: Ratings, counts: tuple[np.ndarray, np.ndarray], rng: np.random.Generator
 ) -> list[list[Ratings]]:
-    """The ratings in shuffled blocks. Stripes are runs of codes with about equal numbers of ratings."""
+    """The ratings as rounds of one task a thread. Stripes are runs of codes with about equal counts."""
     total = len(ratings.values)
-    stripes = int(np.clip(2 * round(np.sqrt(total / _RATINGS_A_BLOCK) / 2), 1, _MOST_STRIPES))
+    stripes = min(2 ** round(np.log2(max(total / _RATINGS_A_BLOCK, 1)) / 2), _MOST_STRIPES)
+    groups = min(2 ** int(np.log2(thread_count())), stripes)
+    width = stripes // groups
+    row, column = np.indices((stripes, stripes))
+    turn = row ^ column
+    order = turn // width, row // width, turn % width, row % width
+    places = np.ravel_multi_index(order, (groups, groups, width, width)).astype(np.uint8)
     rows, columns = (((side.cumsum() - side) * stripes // max(total, 1)).astype(np.uint8) for side in counts)
-    blocks = rows.take(ratings.users) * stripes + columns.take(ratings.items)
+    blocks = places.take(rows.take(ratings.users) * stripes + columns.take(ratings.items))
     bounds = offsets_of(np.bincount(blocks, minlength=stripes**2))
     dealt = Ratings(*map(np.empty_like, ratings))
     _deal(*ratings, blocks, rng.integers(2**32, size=total, dtype=np.uint32), bounds, bounds.copy(), *dealt)
-    grid = [Ratings(*(part[start:stop] for part in dealt)) for start, stop in pairwise(bounds)]
-    return [
-        [grid[row * stripes + (row + turn) % stripes] for row in range(stripes)] for turn in range(stripes)
-    ]
+    tasks = [Ratings(*(part[start:stop] for part in dealt)) for start, stop in pairwise(bounds[:: width**2])]
+    return [tasks[start : start + groups] for start in range(0, len(tasks), groups)]
 
 
 @kernel
