@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from broaden.data.store.connection import StoreError
 from broaden.errors import BroadenError
 from broaden.progress import notes
 from broaden.service import messages, replies
+from broaden.service.gathering import Gathering
 from broaden.service.guard import GUARDED, Guard
 from broaden.service.lists import NotFound
 from broaden.service.messages import TextId
@@ -31,7 +33,7 @@ _PAGE = Path(__file__).parent / "page"
 _PAGE_POLICY = {"content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}
 _THREADS = 8  # each may hold a connection to the database
 _PROBLEMS = {
-    400: "The body cannot be read.",
+    400: "The request cannot be read.",
     401: "The API key is missing or wrong.",
     403: "The request came from another site's page.",
     404: "There is no such thing.",
@@ -60,26 +62,35 @@ def create_app(service: Service) -> FastAPI:
         threads.shutdown()
         service.close()
 
+    responses: Any = {
+        code: {"model": replies.Problem, "description": text} for code, text in _PROBLEMS.items()
+    }
+    responses[400]["content"] = responses[413]["content"] = {"text/plain": {}}  # the server's own refusals
     app = FastAPIOffline(
         title="broaden",
         version=__version__,
         description="Lists with two live dials: `variety` within a list and `reach` across the catalogue.",
         redoc_url=None,
+        max_body_size=messages.MAX_BODY,
         lifespan=lifespan,
-        responses={code: {"model": replies.Problem, "description": text} for code, text in _PROBLEMS.items()},
+        responses=responses,
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(Guard, api_key=service.options.api_key, telemetry=service.telemetry)
     for kind in (BroadenError, RequestValidationError, ValidationError):
         app.add_exception_handler(kind, _refuse)
 
-    async def run(work: Callable[..., Any], *arguments: Any, quick: bool = False) -> Json:
+    async def call(work: Callable[..., Any], *arguments: Any, quick: bool = False) -> Any:
         """Handing quick work to a thread would take longer than doing it."""
-        if not upkeep.ready.is_set():
-            await upkeep.ready.wait()
+        await upkeep.ready.wait()
         if quick and service.store.is_file:
-            return Json(work(*arguments))
-        return Json(await asyncio.get_running_loop().run_in_executor(threads, work, *arguments))
+            return work(*arguments)
+        return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
+
+    async def run(work: Callable[..., Any], *arguments: Any, quick: bool = False) -> Json:
+        return Json(await call(work, *arguments, quick=quick))
+
+    gatherings = {quick: Gathering(partial(call, service.recommend, quick=quick)) for quick in (True, False)}
 
     @app.get(
         "/v1/recommendations",
@@ -88,8 +99,8 @@ def create_app(service: Service) -> FastAPI:
     )
     async def recommendations(request: Request) -> Json:
         """A list for a user or a visitor. Someone with no history gets popular items, marked `fallback`."""
-        asked = read_query(request, messages.PersonalRequest)
-        return await run(service.recommend, asked, quick=_is_quick(asked))
+        asked = read_query(request, messages.PersonalRequest, service.is_item)
+        return Json(await gatherings[_is_quick(asked)].answer(asked))
 
     @app.post("/v1/events", response_model=replies.Receipt)
     async def events(
@@ -108,7 +119,7 @@ def create_app(service: Service) -> FastAPI:
     )
     async def similar(request: Request) -> Json:
         """Items like this one, with the same dials."""
-        asked = read_query(request, messages.SimilarRequest)
+        asked = read_query(request, messages.SimilarRequest, service.is_item)
         return await run(service.similar, asked, quick=_is_quick(asked))
 
     @app.get("/v1/search", response_model=replies.Matches)

@@ -6,7 +6,6 @@ import time
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -14,7 +13,6 @@ from broaden.service.messages import MAX_BODY, MAX_QUERY
 from broaden.service.telemetry import Telemetry
 
 GUARDED = ("/v1/", "/metrics")
-_TOO_LARGE = f"the body is larger than {MAX_BODY:,} bytes"
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"x-frame-options", b"DENY"),
@@ -45,15 +43,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        start, received = time.perf_counter(), 0
-
-        async def limited() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_BODY:
-                raise HTTPException(413, _TOO_LARGE)
-            return message
+        start = time.perf_counter()
 
         async def timed(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -65,7 +55,7 @@ class Guard:
         if refusal := self._refusal(scope, dict(scope["headers"])):
             headers = {"www-authenticate": "Bearer"} if refusal[0] == 401 else None
             return await JSONResponse({"detail": refusal[1]}, refusal[0], headers)(scope, receive, timed)
-        await self._app(scope, limited, timed)
+        await self._app(scope, receive, timed)
 
     def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
         host = headers.get(b"host", b"localhost")
@@ -83,8 +73,8 @@ class Guard:
         if len(scope["query_string"]) > MAX_QUERY:
             return 414, f"the query is longer than {MAX_QUERY:,} bytes"
         length = int(headers.get(b"content-length", 0))
-        if length > MAX_BODY:
-            return 413, _TOO_LARGE
+        if length > MAX_BODY:  # FastAPI holds a body of unstated length to the same limit
+            return 413, f"the body is larger than {MAX_BODY:,} bytes"
         kind = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
         if (length or b"transfer-encoding" in headers) and kind != b"application/json":
             return 415, "send the body with `Content-Type: application/json`"

@@ -50,9 +50,9 @@ class Labels:
         return [labels[label] for label in members.columns[members.offsets[code] : members.offsets[code + 1]]]
 
     def diversity(self, codes: np.ndarray) -> float | None:
-        """One minus the mean similarity that the variety dial reads."""
-        codes = codes[codes < len(self.ids)]
-        if len(codes) < 2 or self._knowledge.is_blank:
+        """One minus the mean similarity that the variety dial reads, among the items of which it knows."""
+        codes = codes[self._knowledge.space.known.take(codes, mode="clip")]  # the last is the blank
+        if len(codes) < 2:
             return None
         table = self._knowledge.space.between(codes, codes)
         return 1 - float(table.sum() - table.trace()) / (len(codes) * (len(codes) - 1))

@@ -1,5 +1,6 @@
 """A request's journey down the road, and its list as JSON."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,6 +24,10 @@ from broaden.settings import NAMES, Settings
 Json = dict[str, Any]
 _SOMEONE = Ids.of(np.zeros(1, np.int64))[0]
 _SETTINGS = frozenset(NAMES) - {"explain"}
+
+
+class NotFound(InputError):
+    pass
 
 
 class Answer(NamedTuple):
@@ -49,14 +54,49 @@ def dials_of(settings: Settings) -> Json:
     return {name: getattr(settings, name) for name in DIALS}
 
 
-def recommend(shelf: Shelf, asked: PersonalRequest, options: Json, visitor: Visitor) -> Answer:
-    if visitor.fades:
-        plan = shelf.plan(options | {"fade": visitor.fades}, None)
-    else:
-        plan = shelf.plan(options, None if asked.cap else frozenset(options.items()))
-    history, predictor = _history(shelf, asked, visitor), shelf.model.predictor
-    lists = plan.run(*model.feed_of(predictor, history).block(0, 1))
-    return _answer(shelf, asked, lists, plan, history, predictor)
+class Order(NamedTuple):
+    """A request for a recommendation, made ready for the road."""
+
+    asked: PersonalRequest
+    plan: Plan
+    history: Histories
+
+    @classmethod
+    def of(cls, shelf: Shelf, asked: PersonalRequest, options: Json, visitor: Visitor) -> "Order":
+        if visitor.fades:
+            plan = shelf.plan(options | {"fade": visitor.fades}, None)
+        else:
+            plan = shelf.plan(options, None if asked.cap else frozenset(options.items()))
+        return cls(asked, plan, _history(shelf, asked, visitor))
+
+
+def recommend(shelf: Shelf, orders: list[Order]) -> list[Answer]:
+    """Those that share a plan travel as one block."""
+    groups = defaultdict(list)
+    for place, (_, plan, history) in enumerate(orders):
+        groups[plan, history.ratings is None, history.times is None].append(place)
+    answers = {}
+    for (plan, _, _), places in groups.items():
+        predictor = shelf.model.predictor
+        feed = model.feed_of(predictor, _stacked([orders[place].history for place in places]))
+        for start, stop in feed.spans:
+            lists = plan.run(*feed.block(start, stop))
+            for row, place in enumerate(places[start:stop]):
+                own, (asked, _, history) = Lists(*(part[row : row + 1] for part in lists)), orders[place]
+                answers[place] = _answer(shelf, asked, own, plan, history, predictor)
+    return [answers[place] for place in range(len(orders))]
+
+
+def _stacked(rows: list[Histories]) -> Histories:
+    first = rows[0]
+    if len(rows) == 1:
+        return first
+    columns: Json = {
+        name: np.concatenate([getattr(row, name) for row in rows])
+        for name in ("items", "weights", "ratings", "times", "users")
+        if getattr(first, name) is not None
+    }
+    return replace(first, offsets=np.cumsum([0, *(len(row.items) for row in rows)]), parts=None, **columns)
 
 
 def similar(shelf: Shelf, asked: SimilarRequest) -> Answer:
@@ -78,10 +118,6 @@ def rerank(shelf: Shelf, asked: RerankRequest, options: Json, visitor: Visitor) 
     plan = shelf.reranker.for_batch(read, settings.n).road.plan(settings, read.items)
     lists = plan.run(*reranking.feed_of(read, history).block(0, 1))
     return _answer(shelf, asked, lists, plan, history, items=read.items)
-
-
-class NotFound(InputError):
-    pass
 
 
 def _history(shelf: Shelf, asked: PersonalRequest, visitor: Visitor) -> Histories:

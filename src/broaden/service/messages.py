@@ -44,6 +44,7 @@ TextId = Annotated[str, AfterValidator(_id), Field(json_schema_extra={"minLength
 Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_BATCH)]
 Conditions = Annotated[tuple[Text, ...], Field(max_length=MAX_CONDITIONS)]
 Dial = Annotated[float, Field(ge=0, le=1)]
+Score = Annotated[float, Field(ge=-1e30, le=1e30)]
 Count = Annotated[int, Field(ge=1, le=MAX_POOL)]
 
 
@@ -84,7 +85,7 @@ class ListRequest(Dials):
     pin: Ids | None = Field(None, description="Put these items first.")
     where: Conditions | None = Field(None, description="Filters on item columns, such as price<20.")
     cap: Conditions | None = Field(None, description="At most so many of a kind, such as brand=2.")
-    min_score: float | None = Field(None, description="A relevance floor.")
+    min_score: Score | None = Field(None, description="A relevance floor.")
     repeats: bool | None = Field(None, description="Allow items that the user already has.")
     fallback: bool | None = Field(None, description="Top a short list up with popular items.")
     pool: Count | None = Field(None, description="Candidates that the dials choose from.")
@@ -92,7 +93,7 @@ class ListRequest(Dials):
     cluster_cap: Count | None = Field(None, description="clusdiv's own threshold, in place of variety.")
     bound: Count | None = Field(None, description="Choose among this many best.")
     weight: float | None = Field(None, ge=0, le=1e6, description="The method's weight, in place of variety.")
-    rank_threshold: float | None = Field(None, description="popularity's T_R, in place of reach.")
+    rank_threshold: Score | None = Field(None, description="popularity's T_R, in place of reach.")
     key: Text | None = Field(None, description="What popularity ranks by.")
 
 
@@ -108,7 +109,7 @@ class SimilarRequest(ListRequest):
 
 class Candidate(Message):
     item: Id
-    score: float = Field(ge=-1e30, le=1e30)
+    score: Score
 
 
 class RerankRequest(PersonalRequest):

@@ -1,5 +1,6 @@
 """Query strings as messages. FastAPI's own reading of twenty parameters takes longer than making the list."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -31,12 +32,15 @@ def _repeatable(kind: type[BaseModel]) -> frozenset[str]:
     )
 
 
-def read_query(request: Request, kind: type[M]) -> M:
-    """A parameter with no value counts as not given."""
+def read_query(request: Request, kind: type[M], is_item: Callable[[str], bool]) -> M:
+    """A parameter with no value counts as not given, but an empty `allow` must not allow everything."""
     values: dict[str, Any] = {}
-    for name, value in parse_qsl(request.scope["query_string"].decode(errors="replace")):
+    for name, value in parse_qsl(request.scope["query_string"].decode(errors="replace"), True):
+        if not value and name != "allow":
+            continue
         if name in _repeatable(kind):
-            values.setdefault(name, []).append(value)
+            several = "," in value and name not in ("where", "cap") and not is_item(value)
+            values.setdefault(name, []).extend(value.split(",") if several else [value])
         elif values.setdefault(name, value) != value:
             raise InputError(f"{name[:30]!r} is given twice")
     return kind.model_validate(values)

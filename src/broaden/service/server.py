@@ -3,9 +3,10 @@
 import gc
 import logging
 import os
+import signal
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,6 +29,7 @@ _UVICORN: dict[str, Any] = {
     "proxy_headers": False,
     "server_header": False,
     "timeout_graceful_shutdown": 10,
+    "timeout_worker_healthcheck": 120,  # a worker that is compiling answers late
     "ws": "none",
 }
 
@@ -40,8 +42,8 @@ def serve(options: Options, host: str, port: int, on_listening: Callable[[str], 
         )
     display.set(None)
     gc.freeze()  # full collections then skip the imported modules, which would stall a request for long
-    with _listener(host, port) as listener:
-        service = Service(options)
+    service = Service(options)
+    with closing(service), _listener(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         notes.info(
             "Serving %s at %s, with events in %s. Warming up...", options.model, url, service.store.name
@@ -49,11 +51,11 @@ def serve(options: Options, host: str, port: int, on_listening: Callable[[str], 
         if on_listening:
             on_listening(url)
         if options.workers == 1:
-            with suppress(KeyboardInterrupt):  # the usual way to stop
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that callers clean up after either
+            with suppress(KeyboardInterrupt):
                 uvicorn.Server(uvicorn.Config(create_app(service), **_UVICORN)).run([listener])
             return
-        service.close()
-        del service
+        service.shelves.clear()  # each worker loads its own
         with TemporaryDirectory(prefix="broaden-metrics-") as folder:
             os.environ[SHARED_FOLDER] = folder
             config = uvicorn.Config(

@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +36,20 @@ _SOME = 12
 _LAST_TIME = 1e10  # later than this, seconds could be taken for milliseconds when the store is read
 
 
+class Caller(NamedTuple):
+    asked: Any
+    visitor: Visitor
+    options: Json
+    arm: str | None
+
+
 class Service:
     def __init__(self, options: Options, clock: Callable[[], float] = time.time) -> None:
         self.options, self._clock, self.telemetry = options, clock, Telemetry()
         self.store = open_store(options.events, create=True)
         self.journal = Journal(self.store, self.telemetry)
         self._swap_turn, self._tidied = threading.Lock(), 0.0
+        self._closed = threading.Event()
         self._tried: dict[str, Any] = {}
         try:
             # The first is for recommendations and the last for re-ranking; they may be one.
@@ -62,10 +70,11 @@ class Service:
 
     def warm(self) -> None:
         for shelf in self.shelves:
-            warm(shelf)
+            warm(shelf, self._closed)
         self.tidy()
 
     def close(self) -> None:
+        self._closed.set()
         try:
             self.journal.flush()
         finally:
@@ -87,26 +96,41 @@ class Service:
             return options, None
         return arm.dials | options, arm.name if _MOVES_A_DIAL.isdisjoint(options) else None
 
-    def recommend(self, asked: PersonalRequest) -> Json:
-        return self._personal(self.shelves[0], lists.recommend, asked)
+    def recommend(self, requests: list[PersonalRequest]) -> list[Json | InputError]:
+        """A reply to each, or why it is refused."""
+        shelf, orders = self.shelves[0], {}
+        callers = [self._meet(shelf, asked) for asked in requests]
+        replies: list[Any] = [None] * len(requests)
+        for place, caller in enumerate(callers):
+            try:
+                orders[place] = lists.Order.of(shelf, caller.asked, caller.options, caller.visitor)
+            except InputError as error:
+                replies[place] = error
+        for place, answer in zip(orders, lists.recommend(shelf, list(orders.values())), strict=True):
+            replies[place] = self._show(shelf, answer, callers[place], "recommendations")
+        return replies
 
     def rerank(self, asked: RerankRequest) -> Json:
-        return self._personal(self.shelves[-1], lists.rerank, asked)
+        shelf = self.shelves[-1]
+        caller = self._meet(shelf, asked)
+        return self._show(shelf, lists.rerank(shelf, asked, caller.options, caller.visitor), caller, "rerank")
 
-    def _personal(self, shelf: Shelf, make: Callable[..., lists.Answer], asked: Any) -> Json:
-        now, state = self._clock(), self._state(shelf, asked.user)
-        visitor = shelf.visitors.get(asked.user, state.revision, self._period(now))
-        options, arm = self._dialled(asked.user, state.dials, lists.options_of(asked))
-        answer = make(shelf, asked, options, visitor)
-        answer.reply["arm"] = arm
+    def _meet(self, shelf: Shelf, asked: Any) -> Caller:
+        state = self._state(shelf, asked.user)
+        visitor = shelf.visitors.get(asked.user, state.revision, self._period(self._clock()))
+        return Caller(asked, visitor, *self._dialled(asked.user, state.dials, lists.options_of(asked)))
+
+    def _show(self, shelf: Shelf, answer: lists.Answer, caller: Caller, route: str) -> Json:
+        asked, visitor, _, answer.reply["arm"] = caller
         answer.reply["request_id"] = f"{random.getrandbits(96):024x}" if asked.log else None
         if asked.log:
-            counts = answer.settings.page not in visitor.pages_shown
+            period = None if answer.settings.page in visitor.pages_shown else visitor.period
             visitor.pages_shown.add(answer.settings.page)
-            self.journal.add(
-                shelf, answer, asked.user, make.__name__, now, visitor.period if counts else None
-            )
+            self.journal.add(shelf, answer, asked.user, route, self._clock(), period)
         return answer.reply
+
+    def is_item(self, item: str) -> bool:
+        return not self._unknown([item])
 
     def similar(self, asked: SimilarRequest) -> Json:
         shelf = self.shelves[0]
@@ -222,7 +246,7 @@ class Service:
                 except BroadenError as error:
                     self.telemetry.swaps.labels("refused").inc()
                     raise ModelFileError(f"{error}; the old one keeps serving") from None
-                warm(new)
+                warm(new, self._closed)
                 new.refresh_exposure(self._tidied)
                 self.shelves[place] = new
                 self.telemetry.swaps.labels("done").inc()
@@ -231,7 +255,7 @@ class Service:
     def tidy(self) -> None:
         """Once a period: learn from what was shown in the last one, and forget old showings."""
         period = self._period(self._clock() - 3 * INTERVAL)  # by when every worker has written
-        if period > self._tidied:
+        if period > self._tidied and not self._closed.is_set():
             with self._swap_turn:
                 self.store.drop_showings(period - MEMORY)
                 for shelf in self.shelves:

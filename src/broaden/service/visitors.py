@@ -9,6 +9,7 @@ import orjson
 
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
+from broaden.data.ids import key_of
 from broaden.data.interactions import histories_of, merged
 from broaden.data.store.store import Store
 
@@ -71,7 +72,7 @@ class Visitors:
         shown = {(when, item) for when, items in showings for item in orjson.loads(items)}
         fades = {
             item: _FADE_STEP * (count - self._fade_after + 1)
-            for item, count in Counter(str(item) for _, item in shown).items()
+            for item, count in Counter(key_of(item) for _, item in shown).items()
             if count >= self._fade_after and item not in touched
         }
         return fades or None

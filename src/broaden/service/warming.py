@@ -1,6 +1,7 @@
 """Compiles or loads each kernel that a request may need, by making such requests."""
 
 from contextlib import suppress
+from threading import Event
 from typing import Any
 
 from broaden import reach, variety
@@ -12,7 +13,7 @@ from broaden.service.shelf import Shelf
 _FEW = 40
 
 
-def warm(shelf: Shelf) -> None:
+def warm(shelf: Shelf, abandoned: Event) -> None:
     ids = [shelf.labels.ids[code] for code in shelf.labels.search("", _FEW)]
     shelf.labels.search("a", 1)
     candidates = [{"item": item, "score": -place} for place, item in enumerate(ids)]
@@ -27,10 +28,14 @@ def warm(shelf: Shelf) -> None:
         *(dials | {"reach_method": name} for name in reach.METHODS),
     ]
     for case in cases:
+        if abandoned.is_set():
+            return
         with suppress(InputError):  # what a request cannot ask of this file needs no warming
             asked = RerankRequest(n=5, candidates=candidates, **case)  # type: ignore[arg-type]
             if shelf.is_model:
-                lists.recommend(shelf, asked, lists.options_of(asked), visitor)
+                order = lists.Order.of(shelf, asked, lists.options_of(asked), visitor)
+                for count in (1, 5):
+                    lists.recommend(shelf, [order] * count)
                 lists.similar(shelf, SimilarRequest(n=5, item=ids[0], **case))
             lists.rerank(shelf, asked, lists.options_of(asked), visitor)
     if shelf.is_model and len(shelf.data.users):  # some predictors have a shorter way for a fitted user

@@ -1,0 +1,182 @@
+"""HTTP gives the library's lists."""
+
+import asyncio
+
+import httpx
+import pyarrow as pa
+import pytest
+from support.serving import ask, in_process, listed, ok, post, refusal
+
+import broaden
+from broaden import metrics
+from broaden.variety import METHODS
+
+BOTH = {"variety": 0.6, "reach": 0.4}
+CASES = [
+    {},
+    *(BOTH | {"method": method} for method in METHODS),
+    BOTH | {"reach_method": "popularity"},
+    BOTH | {"n": 7, "page": 3},
+    BOTH | {"n": 150},
+    BOTH | {"pin": ["i201", "i3"], "exclude": ["i1", "i6"], "where": ["price<15", "genres!=Horror"]},
+    {"allow": ["i5", "i205", "nothing"], "fallback": False},
+    {"cluster_cap": 2, "repeats": True},
+    {"min_score": 0.05, "pool": 30, "weight": 2.0},
+]
+CANDIDATES = [{"item": f"i{k}", "score": 100 - k + 3.0 * (k % 5 == 0)} for k in range(80)]
+
+
+def same(rows, table, *more):
+    names = ["item", "rank", "score", *more]
+    assert [{name: row[name] for name in names} for row in rows] == table.select(names).to_pylist()
+
+
+def table_of(candidates, user):
+    return pa.Table.from_pylist([{"user": user} | row for row in candidates])
+
+
+@pytest.mark.parametrize("settings", CASES, ids=str)
+def test_each_setting(shared, model, settings):
+    for user in ("u1", "u42", "stranger"):
+        same(ask(shared, user, **settings)["items"], model.recommend(user, **settings), "fallback")
+
+
+@pytest.mark.parametrize("predictor", [None, "svd", "item-knn", "als"])
+def test_requests_that_arrive_together_get_their_own_lists(planted, planted_items, tmp_path, predictor):
+    broaden.fit(planted, predictor, items=planted_items).save(tmp_path / "model")
+    queries = [
+        BOTH | {"user": user, "log": False} | more
+        for user in ("u1", "u2", "u3", "visitor", "stranger")
+        for more in ({}, {"explain": True}, {"history": "i9"}, {"method": "calibrated"}, {"method": "x"})
+    ] * 2
+
+    async def together():
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(client.app), base_url="http://localhost"
+        ) as many:
+            return await asyncio.gather(*(many.get("/v1/recommendations", params=one) for one in queries))
+
+    with in_process(tmp_path / "model", tmp_path / "events.db") as client:
+        post(
+            client,
+            {"user": "u2", "item": "i1", "event": "buy"},
+            {"user": "visitor", "item": "i4", "rating": 5},
+        )
+        alone = [client.get("/v1/recommendations", params=one).json() for one in queries]
+        assert [response.json() for response in client.portal.call(together)] == alone
+    assert sum("detail" in reply for reply in alone) == 10
+
+
+def test_ids_between_commas(shared):
+    first = listed(shared, "u1")
+    assert listed(shared, "u1", exclude=",".join(first[:3]), n=17) == first[3:]
+
+
+def test_caps(shared, model):
+    same(ask(shared, "u1", cap="brand=1", **BOTH)["items"], model.recommend("u1", caps={"brand": 1}, **BOTH))
+
+
+def test_a_history_in_the_request(shared, model):
+    history = ["i2", "i7", "unknown"]
+    same(ask(shared, history=history, **BOTH)["items"], model.recommend(history=history, **BOTH))
+    same(ask(shared, "u1", history=history)["items"], model.recommend("u1", history=history))
+    assert all(row["fallback"] for row in ask(shared)["items"])
+
+
+def test_explanations_and_measures(shared, model):
+    reply, table = ask(shared, "u3", explain=True, **BOTH), model.recommend("u3", explain=True, **BOTH)
+    same(reply["items"], table, "source")
+    assert [[one["item"] for one in row["because"]] for row in reply["items"]] == table["because"].to_pylist()
+    assert all(row["title"].split()[0] in row["groups"] for row in reply["items"])
+    codes, histories = model.data.items.encode(table["item"])[None], model.data.histories
+    bits = metrics.self_information(*metrics.audience(histories))
+    assert reply["measures"]["novelty"] == pytest.approx(bits[codes].mean())
+    plain = ask(shared, "u3", explain=True)
+    codes = model.data.items.encode([row["item"] for row in plain["items"]])[None]
+    ild = metrics.Distances.of_behaviour(histories).within(codes).ild[0]
+    assert plain["measures"]["diversity"] == pytest.approx(ild, abs=1e-5)
+    assert reply["measures"]["diversity"] > ild
+
+
+def test_repeats_and_a_slider_drag_change_nothing(shared, model):
+    for step in range(60):
+        listed(shared, "u9", variety=step / 60, reach=0.5)
+    same(ask(shared, "u9", **BOTH)["items"], model.recommend("u9", **BOTH))
+
+
+def test_similar(shared, model):
+    same(ok(shared.get("/v1/similar", params=BOTH | {"item": "i4"}))["items"], model.similar("i4", **BOTH))
+    assert "no item 'x'" in refusal(shared.get("/v1/similar?item=x"), 404)
+
+
+@pytest.mark.parametrize("settings", [{}, BOTH, {"variety": 0.5, "method": "calibrated", "pin": ["other"]}])
+def test_rerank_with_a_model(shared, model, settings):
+    candidates = [*CANDIDATES, {"item": "new", "score": 99.5}]
+    reply = ok(shared.post("/v1/rerank", json={"user": "u1", "candidates": candidates} | settings))
+    same(reply["items"], model.reranker.rerank(table_of(candidates, "u1"), **settings))
+
+
+def test_rerank_edges(shared):
+    assert ok(shared.post("/v1/rerank", json={"candidates": []} | BOTH))["items"] == []
+    twice = {"candidates": [*CANDIDATES[:3], CANDIDATES[1]]}
+    assert "candidates.3: item 'i1'" in refusal(shared.post("/v1/rerank", json=twice))
+
+
+@pytest.mark.parametrize("beside", [False, True])
+def test_a_reranker_file(model, model_file, planted, tmp_path, beside):
+    reranker, path = broaden.fit_reranker(model.recommend(n=60), planted), tmp_path / "reranker.broaden"
+    reranker.save(path)
+    files = {"model": model_file, "reranker": str(path)} if beside else {"model": path}
+    with in_process(events=tmp_path / "events.db", **files) as client:
+        body = {"user": "u1", "candidates": CANDIDATES} | BOTH
+        rows = ok(client.post("/v1/rerank", json=body))["items"]
+        same(rows, reranker.rerank(table_of(CANDIDATES, "u1"), **BOTH))
+        post(client, {"user": "u1", "item": rows[0]["item"]})
+        ok(client.post("/v1/availability", json={"unavailable": [rows[1]["item"], "new"]}))
+        body["candidates"] = [*CANDIDATES, {"item": "new", "score": 500}]
+        after = {row["item"] for row in ok(client.post("/v1/rerank", json=body))["items"]}
+        assert len(after) == 20 and not after & {rows[0]["item"], rows[1]["item"], "new"}
+        assert client.get("/v1/recommendations?user=u1").status_code == (200 if beside else 422)
+
+
+def test_integer_ids_and_no_item_table(tmp_path):
+    model = broaden.fit([{"user": u, "item": (u * k) % 40} for u in range(50) for k in range(1, 6)])
+    model.save(tmp_path / "model")
+    with in_process(tmp_path / "model", tmp_path / "events.db") as client:
+        first = listed(client, 7)
+        assert first == model.recommend(7)["item"].to_pylist()
+        post(client, {"user": 7.0, "item": str(first[0])})
+        assert first[0] not in listed(client, "7")
+        assert ask(client, 7, explain=True)["items"][0]["groups"][0].startswith("Cluster")
+        assert ok(client.get("/v1/search?q=3"))["items"][0] == {"item": 3}
+
+
+def test_search(tmp_path):
+    titles = [
+        "Lone Star",
+        "Amélie",
+        "Mustard",
+        "Star Wars",
+        "Schindler's List",
+        "千と千尋の神隠し",
+        "C++ (a.b)",
+    ]
+    items = [{"item": f"i{k}", "title": title} for k, title in enumerate(titles)]
+    rows = [{"user": user, "item": f"i{k}"} for k in range(7) for user in range(9 - k)]
+    broaden.fit(rows, items=items).save(tmp_path / "model")
+    with in_process(tmp_path / "model", tmp_path / "events.db") as client:
+        for query, expected in {
+            "STA": ["Star Wars", "Lone Star", "Mustard"],
+            "wars, st": ["Star Wars"],
+            "amel": ["Amélie"],
+            "schindlers": ["Schindler's List"],
+            "千尋": [titles[5]],
+            "c++ (a": [titles[6]],
+            "i2": ["Mustard"],
+            ".*": [],
+            "zz": [],
+            "": titles,
+        }.items():
+            assert [
+                row["title"] for row in ok(client.get("/v1/search", params={"q": query}))["items"]
+            ] == expected

@@ -1,0 +1,206 @@
+"""What changes while the service runs. Each test runs on SQLite and on PostgreSQL."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+from support.serving import PERIOD, ask, in_process, listed, ok, post, refusal
+
+from broaden import metrics
+from broaden.data.store import schema
+from broaden.service.messages import PersonalRequest
+from broaden.service.options import Arm, arm_of
+from broaden.service.visitors import MEMORY
+
+
+def stored(client, table):
+    client.service.journal.flush()
+    return client.service.store.database.rows(select(table))
+
+
+def next_period(client, periods=1):
+    client.service.journal.flush()
+    client.clock.now += periods * PERIOD
+    client.service.tidy()
+
+
+def test_events_count_at_once(client, model):
+    first = listed(client, "u1")
+    events = [{"item": first[0]}, {"item": first[1], "event": "dismiss"}, {"item": "i52", "rating": 5}]
+    for user in ("u1", "visitor"):
+        assert post(client, *({"user": user} | event for event in events))["accepted"] == 3
+        after = listed(client, user, variety=0.5)
+        assert after == model.recommend(user, history=events, variety=0.5)["item"].to_pylist()
+        assert not set(first[:2]) & set(after)
+    assert listed(client, "u2") == model.recommend("u2")["item"].to_pylist()
+
+
+def test_a_retried_event_counts_once(client):
+    event = {"user": "v", "item": "i1", "id": "e1"}
+    assert post(client, event, event) == {"accepted": 1, "duplicates": 1, "unknown_items": []}
+    once = ask(client, "v")["items"]
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(lambda _: post(client, event, event | {"user": "w"})["accepted"], range(8))) == 1
+    assert ask(client, "v")["items"] == once
+    assert len(stored(client, schema.events)) == 2
+
+
+def test_a_bad_event_stores_none_of_its_batch(client):
+    good = {"user": "v", "item": "i1"}
+    for bad, cause in [
+        ({"event": "wink"}, "1.event: 'wink' has no weight"),
+        ({"rating": 50}, "1.rating: 50 is beyond"),
+        ({"time": "yesterday"}, "1.time"),
+        ({"user": "null"}, "1.user: 'null' stands for a missing id"),
+        ({"item": "a\0b"}, "1.item"),
+        ({"ratng": 5}, "did you mean 'rating'"),
+    ]:
+        assert cause in refusal(client.post("/v1/events", json=[good, good | bad]))
+    assert not stored(client, schema.events)
+
+
+def test_times_and_unknown_items_are_kept(client):
+    times = ["2024-01-01T01:00:00+01:00", 1704067200, 1704067200000]
+    receipt = post(client, *({"user": "v", "item": "new", "time": time, "browser": "x"} for time in times))
+    assert receipt["unknown_items"] == ["new"]
+    assert [row.time for row in stored(client, schema.events)] == [1704067200] * 3
+    assert all(row["fallback"] for row in ask(client, "v")["items"])
+
+
+def test_saved_dials(client, model):
+    user, dials = "a/b ?'; --", {"variety": 0.7, "method": "mmr"}
+    path = "/v1/users/a%2Fb%20%3F'%3B%20--"
+    assert ok(client.put(f"{path}/dials", json=dials))["saved"] == dials
+    post(client, {"user": user, "item": "i1"})
+    assert listed(client, user) == model.recommend(history=["i1"], **dials)["item"].to_pylist()
+    assert listed(client, user, variety=0) == model.recommend(history=["i1"])["item"].to_pylist()
+    assert ok(client.get(path))["liked"] == [{"item": "i1", "title": "Comedy story 1"}]
+    assert "unknown method" in refusal(client.put(f"{path}/dials", json={"method": "x"}))
+    assert ok(client.put(f"{path}/dials", json={}))["dials"]["variety"] == 0
+
+
+def test_impressions_are_logged_and_previews_are_not(client):
+    reply = ask(client, "u1", variety=0.4, reach=0.3, n=5)
+    assert ask(client, "u1", log=False)["request_id"] is None
+    (row,) = stored(client, schema.impressions)
+    assert (row.request_id, row.user_id, row.variety, row.reach) == (reply["request_id"], "u1", 0.4, 0.3)
+    assert json.loads(row._mapping["items"]) == [one["item"] for one in reply["items"]]
+
+
+def test_ignored_items_fade_and_return(client):
+    first = listed(client, "u1", n=5)
+    for _ in range(5):
+        assert listed(client, "u1", n=5) == listed(client, "u1", n=5) == first
+        next_period(client)
+    seen = set(first)
+    for _ in range(15):
+        seen |= set(latest := listed(client, "u1", n=5))
+        next_period(client)
+    assert len(seen) >= 10 and latest != first
+    next_period(client, MEMORY // PERIOD)
+    assert listed(client, "u1", n=5) == first
+
+
+def test_an_item_with_a_response_does_not_fade(client):
+    post(client, {"user": "u1", "item": "i6", "event": "purchase"})
+    query = {"allow": ["i6", "i205"], "repeats": True, "n": 1}
+    for _ in range(40):
+        assert listed(client, "u1", **query) == ["i6"]
+        next_period(client)
+
+
+def test_reach_holds_under_uneven_traffic(model, model_file, events):
+    """All the traffic comes from one taste group, for which the stored bonuses were not solved."""
+    requests = [PersonalRequest(user=f"u{user}", reach=0.75) for user in range(0, 300, 5)]
+    counts = []
+    with in_process(model_file, events, fade_after=0) as client:
+        ok(client.get("/v1/model"))
+        for _ in range(30):
+            items = [row["item"] for reply in client.service.recommend(requests) for row in reply["items"]]
+            counts.append(np.bincount(model.data.items.encode(items), minlength=len(model.data.items)))
+            next_period(client)
+    assert all(np.array_equal(counts[0], early) for early in counts[:17])  # the first 1,000 lists
+    assert metrics.evenness(sum(counts[20:])) > 1.05 * metrics.evenness(counts[0])
+
+
+def test_availability(client, model):
+    first = listed(client, "u1", variety=0.5)
+    assert ok(client.post("/v1/availability", json={"unavailable": [*first[:3], "x"]}))["unknown_items"] == [
+        "x"
+    ]
+    expected = model.recommend("u1", variety=0.5, exclude=first[:4])["item"].to_pylist()
+    assert listed(client, "u1", variety=0.5, exclude=first[3], pin=first[0]) == expected
+    assert not set(first[:3]) & set(listed(client, "u1", variety=0.5) + listed(client, n=200))
+    assert first[0] not in [row["item"] for row in ok(client.get("/v1/similar?item=i1&n=200"))["items"]]
+    assert ok(client.post("/v1/availability", json={"available": first}))["unavailable"] == 1
+    assert listed(client, "u1", variety=0.5) == first
+    assert "both" in refusal(client.post("/v1/availability", json={"available": [1], "unavailable": ["1"]}))
+
+
+def test_two_services_share_a_store(client, model_file, events):
+    with in_process(model_file, events) as other:
+        first = listed(other, "u1")
+        post(client, {"user": "u1", "item": first[0]})
+        ok(client.post("/v1/availability", json={"unavailable": [first[1]]}))
+        ok(client.put("/v1/users/u1/dials", json={"reach": 0.5}))
+        assert listed(other, "u1") == listed(client, "u1", reach=0.5)
+        assert not set(first[:2]) & set(listed(other, "u1", n=200))
+
+
+def test_deleting_a_user(client, events):
+    user = "someone-who-left"
+    for who in (user, "u1"):
+        post(client, {"user": who, "item": "i1"})
+        ok(client.put(f"/v1/users/{who}/dials", json={"variety": 1}))
+        listed(client, who)
+    assert ok(client.delete(f"/v1/users/{user}")) == {"events": 1, "impressions": 1, "in_model": False}
+    for table in (schema.users, schema.events, schema.impressions, schema.showings):
+        assert [row.user_id for row in stored(client, table)] == ["u1"]
+    if client.service.store.is_file:
+        assert not any(user.encode() in file.read_bytes() for file in Path(events).parent.iterdir())
+    assert ask(client, user, log=False) == ask(client, log=False)
+
+
+def test_arms(model, model_file, events):
+    arms = Arm.parse("control"), Arm.parse("wide: variety=0.6, reach=0.4")
+    with in_process(model_file, events, arms=arms) as client:
+        replies = {f"u{k}": ask(client, f"u{k}") for k in range(12)}
+        for user, reply in replies.items():
+            dials = {"control": {}, "wide": {"variety": 0.6, "reach": 0.4}}[reply["arm"]]
+            assert [row["item"] for row in reply["items"]] == model.recommend(user, **dials)[
+                "item"
+            ].to_pylist()
+            assert ask(client, user, n=3)["arm"] == reply["arm"]
+        assert {reply["arm"] for reply in replies.values()} == {"control", "wide"}
+        ok(client.put("/v1/users/u2/dials", json={"variety": 0.1}))
+        assert ask(client, "u1", variety=0.1)["arm"] is ask(client, "u2")["arm"] is ask(client)["arm"] is None
+
+
+def test_shares_hold_and_a_new_arm_moves_no_one_else():
+    two, users = [Arm.parse("a:share=3"), Arm.parse("b")], [str(k) for k in range(8000)]
+    before = [arm_of(user, two).name for user in users]
+    after = [arm_of(user, [*two, Arm.parse("c")]).name for user in users]
+    assert before.count("a") / 8000 == pytest.approx(0.75, abs=0.02)
+    assert after.count("c") / 8000 == pytest.approx(0.2, abs=0.02)
+    assert all(new in (old, "c") for old, new in zip(before, after, strict=True))
+
+
+def test_metrics(client):
+    from prometheus_client.parser import text_string_to_metric_families
+
+    shown = set(listed(client, "u1") + listed(client, "stranger"))
+    post(client, {"user": "v", "item": "i1"})
+    client.service.journal.flush()
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    found = {(s.name, s.labels.get("route")): s.value for family in families for s in family.samples}
+    assert found["broaden_request_seconds_count", "/v1/recommendations"] == 2
+    assert [found[f"broaden_{name}_total", None] for name in ("lists", "fallback_lists", "events")] == [
+        2,
+        1,
+        1,
+    ]
+    assert 0.5 < found["broaden_list_diversity_sum", None] / found["broaden_list_diversity_count", None] < 1
+    assert found["broaden_coverage", None] == len(shown) / 210

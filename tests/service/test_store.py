@@ -1,0 +1,189 @@
+"""The store's schema, and reading it back with `fit` and `audit`."""
+
+import json
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+from support.serving import ask, in_process, listed, ok, post, refusal
+
+import broaden
+from broaden import metrics
+from broaden.cli import main
+from broaden.data.store import open_store, schema
+from broaden.data.store.connection import MIGRATIONS
+from broaden.service.options import Arm, arm_of
+
+EVENTS = [
+    {"user": "u1", "item": "i51", "event": "purchase"},
+    {"user": "u1", "item": "i51", "event": "click"},
+    {"user": "u2", "item": "i2", "rating": 1.0},
+    {"user": "visitor", "item": "i3"},
+    {"user": "visitor", "item": "i8", "event": "like"},
+]
+
+
+def test_migrations_give_the_schema(events):
+    assert ScriptDirectory(str(MIGRATIONS)).get_current_head() == schema.VERSION
+    with open_store(events, create=True) as store, store.database.snapshot() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_a_later_schema_is_refused(events):
+    with open_store(events, create=True) as store, store.database.transaction() as connection:
+        connection.execute(text("UPDATE broaden_version SET version_num = '99'"))
+    with pytest.raises(broaden.InputError, match=r"schema version 99.*upgrade broaden"):
+        open_store(events, create=True)
+
+
+def test_what_is_no_store_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("precious " * 100)
+    with pytest.raises(broaden.InputError, match="not a database"):
+        open_store(tmp_path / "notes.txt", create=True)
+    assert (tmp_path / "notes.txt").read_text() == "precious " * 100
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as other:
+        other.execute("CREATE TABLE orders (x)")
+    before = (tmp_path / "shop.db").read_bytes()
+    with pytest.raises(broaden.InputError, match="not one that `broaden serve` has written to"):
+        broaden.fit(tmp_path / "shop.db")
+    assert (tmp_path / "shop.db").read_bytes() == before
+
+
+def test_a_password_stays_out_of_messages(tmp_path):
+    with pytest.raises(broaden.InputError) as raised:
+        broaden.fit(f"postgresql://me:secret@/shop?host={tmp_path}")
+    assert "secret" not in str(raised.value) and "shop" in str(raised.value)
+
+
+def test_the_service_outlives_its_connections(model_file, postgres):
+    others = "application_name = current_setting('application_name') AND pid <> pg_backend_pid()"
+    with in_process(model_file, postgres) as client, open_store(postgres) as store:
+        first = listed(client, "u1")
+        store.database.rows(text(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"))
+        post(client, {"user": "u1", "item": first[0]})
+        assert first[0] not in listed(client, "u1")
+
+
+def test_a_store_that_refuses_gives_503_and_loses_no_impression(client):
+    database = client.service.store.database
+
+    def rename(*pairs):
+        with database.transaction() as connection:
+            for old, new in pairs:
+                connection.execute(text(f"ALTER TABLE {old} RENAME TO {new}"))
+
+    rename(("broaden_events", "a"), ("broaden_impressions", "b"))
+    assert "event store" in refusal(client.post("/v1/events", json=EVENTS), 503)
+    listed(client, "u7")
+    with pytest.raises(broaden.InputError):
+        client.service.journal.flush()
+    rename(("a", "broaden_events"), ("b", "broaden_impressions"))
+    client.service.journal.flush()
+    assert database.rows(text("SELECT user_id FROM broaden_impressions")) == [("u7",)]
+
+
+def entries(model, user):
+    history = model.data.histories.take(model.data.users.encode([user]))
+    return dict(zip(model.data.items.plain(history.items), history.weights.round(4).tolist(), strict=True))
+
+
+def test_closing_the_loop_counts_each_event_once(model_file, planted, planted_items, events, tmp_path):
+    served = shutil.copy(model_file, tmp_path / "model.broaden")
+    with in_process(served, events) as client:
+        assert broaden.fit(planted, "popular", events=events).data.histories.items.size == len(planted)
+        post(client, *EVENTS, {"user": "visitor", "item": "brand-new"})
+        refitted = broaden.fit(planted, items=planted_items, events=events)
+        later = [event | {"time": int(client.clock.now)} for event in EVENTS]
+        rows = [row | {"event": None} for row in planted.to_pylist()] + later
+        together = broaden.fit(
+            pa.Table.from_pylist([*rows, {"user": "visitor", "item": "brand-new"}]), "popular"
+        )
+        for user in ("u1", "u2", "u3", "visitor"):
+            assert entries(refitted, user) == entries(together, user)
+
+        post(client, {"user": "visitor", "item": "i13"})
+        refitted.save(served)
+        assert ok(client.post("/v1/model/reload"))["users"] == 301
+        for user, history in (("u1", None), ("visitor", ["i13"])):
+            scores = refitted.recommend(user, history=history)["score"].to_pylist()
+            assert [row["score"] for row in ask(client, user)["items"]] == scores
+
+
+def test_fit_on_the_store_alone(client, events, tmp_path, capsys):
+    assert main(["fit", events, "-o", str(tmp_path / "out")]) == 2
+    assert "no events yet" in capsys.readouterr().err
+    post(client, *({"user": user, "item": item} for user in range(5) for item in (user, 9)))
+    assert main(["fit", events, "-o", str(tmp_path / "out")]) == 0
+    data = broaden.load(tmp_path / "out").data
+    assert data.users.values.to_pylist() == list(range(5)) and len(data.histories.items) == 10
+    assert list(data.absorbed.values()) == [10]
+
+
+def test_a_fit_beside_writers_misses_no_event(events):
+    def write(store, name):
+        for k in range(25):
+            row = {"user_id": name, "item_id": str(k), "time": 1.7e9}
+            store.add_events([row | dict.fromkeys(["event", "rating", "event_id", "request_id"])])
+
+    with open_store(events, create=True) as store, ThreadPoolExecutor() as pool:
+        writers, read, after = [pool.submit(write, store, name) for name in "abc"], 0, 0
+        while True:
+            done, through = all(writer.done() for writer in writers), store.last_event()
+            read, after = read + sum(map(len, store.all_events(after, through))), through
+            if done:
+                break
+    assert read == 75
+
+
+def test_audit_of_arms(model, model_file, events, capsys):
+    """Control users click once a list; `wide` users click twice, and every other one buys."""
+    arms = Arm.parse("control"), Arm.parse("wide:variety=0.8,reach=0.8,share=2")
+    lists = {"control": [], "wide": [], None: []}
+    with in_process(model_file, events, arms=arms) as client:
+        with pytest.raises(broaden.InputError, match="no impressions"):
+            broaden.audit(events, model)
+        batch = []
+        for user in [f"u{k}" for k in range(150)]:
+            reply = ask(client, user, n=10)
+            items, base = (
+                [row["item"] for row in reply["items"]],
+                {"user": user, "request_id": reply["request_id"]},
+            )
+            lists[reply["arm"]].append(model.data.items.encode(items))
+            batch += [base | {"item": items[0]}, base | {"item": items[0], "event": "view"}]
+            batch += [base | {"item": items[2], "event": "dismiss"}, base | {"item": "not-listed"}]
+            if arm_of(user, arms).name == "wide":
+                batch.append(base | {"item": items[1], "event": "buy" if len(lists["wide"]) % 2 else "cart"})
+        post(client, *batch, {"user": "u1", "item": "i1", "event": "purchase"})
+        ask(client, "u200", variety=0.1)
+
+    result = broaden.audit(events, model)
+    control, wide, rest = result["arms"]
+    assert (control["arm"], wide["arm"], rest["arm"], rest["lists"]) == ("control", "wide", "(no arm)", 1)
+    assert (control["click_rate"], control["conversions"], wide["click_rate"]) == (1, 0, 2)
+    assert wide["conversions"] == (len(lists["wide"]) + 1) // 2
+    assert wide["conversion_rate_low"] < 0.5 < wide["conversion_rate_high"] < 0.65
+    assert wide["click_rate_change"] == 1 and wide["ild_change_low"] > 0
+    for arm in (control, wide):
+        codes = np.array(lists[arm["arm"]])
+        assert arm["coverage"] == len(np.unique(codes)) / 210
+        assert arm["coverage_low"] < arm["coverage"] < arm["coverage_high"]
+        ild = metrics.Distances.of_behaviour(model.data.histories).within(codes).ild
+        assert arm["ild"] == pytest.approx(np.nanmean(ild))
+    assert control["matched_coverage"] == control["coverage"] and wide["matched_coverage"] < wide["coverage"]
+    assert rest["click_rate_low"] is None
+
+    command = ["audit", events, "--history", str(model_file)]
+    assert main([*command, "--json", "--control", "wide", "--conversion", "cart,buy"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["arms"][0]["click_rate_change"] == -0.5 and printed["conversions"] == wide["lists"]
+    assert main(command) == 0 and len(capsys.readouterr().out.splitlines()) == 5
