@@ -144,7 +144,7 @@ def test_a_fit_beside_writers_misses_no_event(events):
     assert read == 75
 
 
-def test_audit_of_arms(model, model_file, events, capsys):
+def test_audit_of_arms(model, model_file, events, capsys, monkeypatch):
     """Control users click once a list; `wide` users click twice, and every other one buys."""
     arms = Arm.parse("control"), Arm.parse("wide:variety=0.8,reach=0.8,share=2")
     lists = {"control": [], "wide": [], None: []}
@@ -187,3 +187,5 @@ def test_audit_of_arms(model, model_file, events, capsys):
     printed = json.loads(capsys.readouterr().out)
     assert printed["arms"][0]["click_rate_change"] == -0.5 and printed["conversions"] == wide["lists"]
     assert main(command) == 0 and len(capsys.readouterr().out.splitlines()) == 5
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert main(command) == 0 and "+100.0% (+100.0% to +100.0%)" in capsys.readouterr().out

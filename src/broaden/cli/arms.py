@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from broaden.cli.output import emit, show_table
+from broaden.cli.output import emit, printable, show_table
 
 _FORMATS = {"click_rate": ".3f", "conversion_rate": ".4f", "ild": ".3f", "coverage": ".1%", "evenness": ".3f"}
 _LABELS = {"click_rate": "clicks a list", "conversion_rate": "conversions a list"}
@@ -24,7 +24,8 @@ def report_arms(result: dict[str, Any], as_json: bool, per_user: str | None) -> 
     elif sys.stdout.isatty():
         for arm in arms:
             title = "{arm}: {users:,} users, {lists:,} lists, {clicks:,} clicks, {conversions:,} conversions"
-            show_table(_rows(arm, result["control"]), title.format(**arm))
+            print(printable(title.format(**arm)))
+            show_table(_rows(arm, result["control"]))
         print("Ranges are 95% intervals. Matched figures use as many users as the smallest arm has.")
     else:
         names = dict.fromkeys(name for arm in arms for name in arm)

@@ -112,7 +112,8 @@ def create_app(service: Service) -> FastAPI:
     @app.post("/v1/rerank", response_model=replies.ItemList)
     async def rerank(asked: messages.RerankRequest) -> Json:
         """One list from another system's scores, on any scale."""
-        return await run(service.rerank, asked, quick=_is_quick(asked) and len(asked.candidates) <= 2000)
+        quick = service.shelves[-1].reranker.frozen and _is_quick(asked) and len(asked.candidates) <= 2000
+        return await run(service.rerank, asked, quick=quick)
 
     @app.get(
         "/v1/similar", response_model=replies.ItemList, openapi_extra=documented(messages.SimilarRequest)

@@ -1,10 +1,12 @@
 """A request's journey down the road, and its list as JSON."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from broaden import model, reranking
 from broaden.data.candidates import Candidates
@@ -124,6 +126,18 @@ def _history(shelf: Shelf, asked: PersonalRequest, visitor: Visitor) -> Historie
     return shelf.visitors.extended(visitor.history, [{"item": item} for item in asked.history or ()])
 
 
+@dataclass(frozen=True, eq=False)
+class _WithStrangers(Ids):
+    """Finds ids without indexing the whole catalogue again for one request."""
+
+    known: Ids
+
+    def positions(self, ids: Iterable[Any]) -> np.ndarray:
+        ids, count = list(ids), len(self.known)
+        places = Ids(pa.concat_arrays([self.values[count:]])).positions(ids)
+        return np.where(places >= 0, places + count, self.known.positions(ids))
+
+
 def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
     ids, seen = [candidate.item for candidate in asked.candidates], set()
     for place, item in enumerate(ids):
@@ -133,8 +147,8 @@ def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
     wanted = [*ids, *(asked.pin or ())]  # a pin need not be a candidate
     codes = items.positions(wanted)
     if (codes < 0).any():
-        items, places = items.joined(Ids.of(wanted)[0].as_integers())
-        codes = places[Ids.of(wanted)[1]]
+        items = _WithStrangers(items.joined(Ids.of(wanted)[0].as_integers())[0].values, items)
+        codes = items.positions(wanted)
     scores = np.array([candidate.score for candidate in asked.candidates], float)
     return Candidates(_SOMEONE, items, np.array([0, len(ids)]), codes[: len(ids)], scores)
 

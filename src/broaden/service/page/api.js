@@ -25,7 +25,7 @@ export async function call(method, path, { query, body, signal } = {}) {
 // Each call cancels the one before it, so that `show` never gets a reply to an older question.
 export function latestOnly(ask, show) {
   let current;
-  return async (...question) => {
+  const latest = async (...question) => {
     current?.abort();
     const { signal } = (current = new AbortController());
     try {
@@ -35,6 +35,7 @@ export function latestOnly(ask, show) {
       if (!signal.aborted) throw error;
     }
   };
+  return Object.assign(latest, { cancel: () => current?.abort() });
 }
 
 export const randomId = () =>

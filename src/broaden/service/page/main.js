@@ -58,6 +58,7 @@ function showDials() {
 function become(id, withDials = true) {
   user = $("user").value = id;
   shown = plain = undefined;
+  refresh.cancel();
   $("lists").ariaBusy = true;
   sessionStorage.setItem("user", id);
   return reload(withDials);
@@ -65,6 +66,7 @@ function become(id, withDials = true) {
 
 async function react(item, event) {
   const request_id = shown?.items.some((row) => row.item === item) ? shown.request_id : null;
+  refresh.cancel();
   $("lists").ariaBusy = true;
   await call("POST", "events", { body: [{ user, item, event, request_id, id: randomId() }] });
   await reload(false);
