@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -35,5 +36,8 @@ def spark(tmp_path_factory):
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         session = sql.SparkSession.builder.config(map=settings).getOrCreate()
         patch.setattr("broaden.spark.parts.PART_ROWS", 1500)  # so that a task has several parts
+        work = Path(os.environ.get("SPARK_HOME") or Path(sql.__file__).parents[1], "work")
+        own = work / session.sparkContext.applicationId
         yield session
         session.stop()
+        shutil.rmtree(own, ignore_errors=True)  # the executors' copies of the models

@@ -1,11 +1,14 @@
 """Whatever runs on the cluster must give what one machine gives."""
 
 import os
+import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import broaden
@@ -188,10 +191,8 @@ def test_spark_als_becomes_a_model_and_gives_candidates(frame, ratings):
         {name: pc.utf8_slice_codeunits(ratings[name], 1).cast("int32") for name in ("user", "item")}
     )
     log = frame(clicks)
-    learner = ALS(
-        rank=4, maxIter=2, implicitPrefs=True, alpha=5, ratingCol="", numUserBlocks=1, numItemBlocks=1
-    )
-    als = learner.fit(log)
+    learner = ALS(rank=4, maxIter=2, implicitPrefs=True, alpha=5, numUserBlocks=1, numItemBlocks=1)
+    als = learner.fit(log.selectExpr("*", "1 as rating"))
     ours = broaden.spark.fit(log, als)
     user_factors, item_factors = (
         dict(factors.collect()) for factors in (als.userFactors, als.itemFactors)
@@ -248,6 +249,19 @@ def test_bad_input_gets_one_line(frame, history, model, candidates, ratings):
             call()
 
 
+def test_the_page_runs(spark, tmp_path):
+    from broaden.data.demo import demo_tables
+
+    page = (Path(__file__).parents[2] / "docs/spark.md").read_text()
+    code, names = "".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL)), {}
+    ratings = demo_tables()[0]
+    pq.write_table(ratings.filter(pc.field("user") <= 100), tmp_path / "ratings")
+    exec(
+        code.replace("s3a://shop", str(tmp_path)).replace('"model.broaden"', repr(str(tmp_path / "m"))), names
+    )
+    assert (names["report"]["users"], names["report"]["n"]) == (100, 10)
+
+
 def test_lists_survive_a_killed_executor(frame, candidates, ratings, tmp_path):
     ours, marker = broaden.spark.rerank(frame(candidates), ratings, **DIALS), tmp_path / "killed"
 
@@ -258,14 +272,12 @@ def test_lists_survive_a_killed_executor(frame, candidates, ratings, tmp_path):
             except FileExistsError:
                 yield batch
             else:  # a Python worker's grandparent is its executor
-                with open(f"/proc/{os.getppid()}/stat") as daemon:  # noqa: PTH123
-                    executor = int(daemon.read().rpartition(")")[2].split()[1])
-                with open(f"/proc/{executor}/cmdline") as command:  # noqa: PTH123
-                    assert "CoarseGrainedExecutorBackend" in command.read()
+                executor = int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1])
+                assert "CoarseGrainedExecutorBackend" in Path(f"/proc/{executor}/cmdline").read_text()
                 marker.write_text(str(executor))
                 os.kill(executor, signal.SIGKILL)
 
-    if not os.path.exists("/proc/self/stat"):  # noqa: PTH110
+    if not Path("/proc/self/stat").exists():
         pytest.skip("finds the executor through /proc")
     assert_same(ours.mapInArrow(kill_once, ours.schema), broaden.rerank(candidates, ratings, **DIALS))
     assert marker.read_text()

@@ -16,11 +16,10 @@ from pyspark.sql import DataFrame
 from broaden.data.ids import Ids
 from broaden.data.interactions import read_dataset
 from broaden.data.lists import read_lists
-from broaden.errors import InputError
+from broaden.errors import InputError, check_number
 from broaden.evaluation.audit import Audit, Auditor, reading_of
 from broaden.evaluation.tally import Tally
 from broaden.evaluation.yardstick import ItemValues
-from broaden.settings import check_number
 from broaden.spark.distances import with_distances
 from broaden.spark.frames import interactions_in, local, ordered_in
 from broaden.spark.logs import Reader, cluster_log, in_id_order
@@ -74,7 +73,9 @@ def audit(
         known, listed = data.items.joined(in_id_order(outline.listed))
         auditor = Auditor(data.with_items(known), value, full)
         later = Reader.of(frames["held_out"], auditor.data, reading) if held_out is not None else None
-        job = _Job(auditor, log and log.reader, later, outline.n, len(known.joined(outline.held_out)[0]))
+        job = _Job(
+            auditor, log.reader if log else None, later, outline.n, len(known.joined(outline.held_out)[0])
+        )
         shared = parts.context.broadcast(job)
         if log is None:
             tallies = parts.map(lambda part: shared.value.tally(part))

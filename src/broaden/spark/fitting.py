@@ -61,6 +61,7 @@ def fit(
         _taken(choose("predictor on Spark", predictor, _PREDICTORS), predictor, params)
     with cluster_log(frame, items, vectors, reading) as log:
         knowledge = DataKnowledge.of(log.data, similarity, clusters, seed)
+        fitted: Predictor
         if isinstance(predictor, ALSModel):
             fitted = build(log)
         else:
@@ -136,13 +137,16 @@ def _item_knn(
         with products.best_pairs() as best:
             links = best(np.full(products.width, options.k), inverse_norms, inverse_norms)
         return ItemKnn.of_links(options, scale, links)
-    item_knn.require_table(len(data.items))
+    rated = np.arange(np.flatnonzero(total("raters"))[-1] + 1)  # the item table's own items come last
+    item_knn.require_table(len(rated))
     mean, mean_square = (total(name).sum() / total("raters").sum() for name in ("ratings", "squared_ratings"))
     outline = *data.feedback.scale, float(mean), float(max(mean_square - mean**2, 0) ** 0.5)
     scale = RatingScale.of_ratings(
         *outline, counts=total("raters"), min_support=min_support, likings=total("likings")
     )
-    return ItemKnn.from_sums(_products(log, Histories.rated).table(), total("ratings"), scale, options)
+    return ItemKnn.from_sums(
+        _products(log, Histories.rated).only(rated).table(), total("ratings")[rated], scale, options
+    )
 
 
 def _popular(log: ClusterLog) -> Popular:

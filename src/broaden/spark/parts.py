@@ -47,8 +47,8 @@ def map_parts(
             for table in _whole_users(batches, size):
                 for result in work(_separated(table, columns)):
                     yield from result.cast(wanted).to_batches()
-        except InputError as error:  # a row's number within a part would mislead
-            raise InputError(re.sub(r", row [\d,]+:", ":", str(error), count=1)) from None
+        except InputError as error:
+            raise _without_row(str(error)) from None
 
     return rows.repartition(KEY).sortWithinPartitions(KEY).mapInArrow(run, schema)
 
@@ -93,13 +93,18 @@ def plain_errors() -> Iterator[None]:
         yield
     except (Py4JJavaError, PySparkException) as error:
         if found := re.search(r"broaden\.errors\.InputError: (.*)", str(error)):
-            raise InputError(found[1]) from None
+            raise _without_row(found[1]) from None
         raise
 
 
 def in_order(table: pa.Table) -> pa.Table:
     """Rows by user and then by their values, since the order in which Spark hands them over is chance."""
     return table.sort_by([(name, "ascending") for name in table.column_names]).drop_columns(KEY)
+
+
+def _without_row(message: str) -> InputError:
+    """A row's number within a part would mislead."""
+    return InputError(re.sub(r", row [\d,]+:", ":", message, count=1))
 
 
 def _use_own_cores() -> None:
