@@ -21,6 +21,8 @@ from broaden.data.candidates import read_candidates
 from broaden.data.dataset import Dataset
 from broaden.data.interactions import read_dataset
 from broaden.evaluation.splits import random_split
+from broaden.similarity import item_vectors
+from broaden.similarity.space import table_of
 from broaden.sparse import row_numbers
 
 REGULARISATION = {"ml-1m": 500, "online-retail": 200, "book-crossing": 100, "globo": 200}
@@ -108,7 +110,7 @@ class Bench:
         if not all(path.exists() for path in halves):
             folder.mkdir(parents=True, exist_ok=True)
             source = folder / "scores.npz"
-            np.savez(source, items=items, scores=scores, similarity=self.model.road.knowledge.space.table)
+            np.savez(source, items=items, scores=scores, similarity=table_of(item_vectors(self.train)))
 
             def work(half: int) -> None:
                 arguments = {"source": source, "output": halves[half], "half": half}

@@ -22,6 +22,7 @@ from broaden.stored import require, require_array, stored
 KNOTS = 8  # dial values, evenly spaced up to 1
 _OFFSET = 0.7  # c₀, as a share of the mean count
 _ROUNDS = 32
+_FIRST_STEP = 0.2  # in units of relevance; larger ones start swings that the rounds do not settle
 
 
 def largest_bonus(reach: float) -> float:
@@ -105,7 +106,8 @@ def solve(pools: list[Pool], size: int, n: int, largest: float, offset: float) -
     hides that until the bonuses are frozen, so each item has its own step, halved when it overshoots.
     """
     picks = [pool.first(min(n, pool.items.shape[1])) for pool in pools]
-    bonuses, steps, directions = np.zeros(size, np.float32), np.full(size, largest / 4), np.zeros(size)
+    bonuses = np.full(size, largest * _OFFSET / (1 + _OFFSET), np.float32)  # as at the mean count
+    steps, directions = np.full(size, _FIRST_STEP), np.zeros(size)
 
     def count(lane: int) -> np.ndarray:
         counts = np.zeros(size, np.int32)
@@ -118,7 +120,7 @@ def solve(pools: list[Pool], size: int, n: int, largest: float, offset: float) -
         counts = np.sum(parallel(count, range(lanes)), axis=0)
         gaps = largest * offset / (counts + offset) - bonuses
         turns, directions = np.sign(gaps) * directions, np.sign(gaps)
-        steps *= np.where(turns < 0, 0.5, np.where(turns > 0, 1.2, 1))
+        steps *= np.where(turns < 0, 0.5, np.where(turns > 0, 1.15, 1))
         bonuses += directions * np.minimum(steps, np.abs(gaps))
     return bonuses
 

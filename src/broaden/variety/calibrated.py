@@ -18,7 +18,7 @@ _SMOOTHING = 0.01
 def select(pool: Pool, job: Job) -> np.ndarray:
     categories = job.knowledge.categories
     mixes = np.empty((2, categories.width))
-    weight = job.weight(2.0 * job.n)
+    weight = job.weight(4.0 * job.n)
     return run(_select, pool, job, categories.arrays, job.tastes(pool).arrays, mixes, weight)
 
 

@@ -22,7 +22,7 @@ def guard(job: Job) -> tuple[float, float]:
     variety, usual = job.settings.variety, job.similarity_mean
     if job.settings.weight is not None:
         return 1.0, 0.0
-    knee = usual + (1 - usual) * (0.85 - 0.6 * variety)
+    knee = usual + (1 - usual) * (0.95 - 0.7 * variety)
     return knee, job.weight(10) / max(1 - knee, 1e-3)
 
 

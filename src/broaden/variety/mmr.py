@@ -15,7 +15,7 @@ from broaden.variety.loop import pick_greedily, run
 
 
 def select(pool: Pool, job: Job) -> np.ndarray:
-    return run(_select, pool, job, job.knowledge.space.reader(), job.similarity_weight(1.5))
+    return run(_select, pool, job, job.knowledge.space.reader(), job.similarity_weight(1.0))
 
 
 @inlined
