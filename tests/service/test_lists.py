@@ -118,6 +118,9 @@ def test_rerank_with_a_model(shared, model, settings):
 
 def test_rerank_edges(shared):
     assert ok(shared.post("/v1/rerank", json={"candidates": []} | BOTH))["items"] == []
+    not_a_number = b'{"candidates": [{"item": 1, "score": NaN}]}'
+    response = shared.post("/v1/rerank", content=not_a_number, headers={"content-type": "application/json"})
+    assert "candidates.0.score" in refusal(response)
     twice = {"candidates": [*CANDIDATES[:3], CANDIDATES[1]]}
     assert "candidates.3: item 'i1'" in refusal(shared.post("/v1/rerank", json=twice))
 

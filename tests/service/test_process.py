@@ -1,11 +1,13 @@
 """Starting, swapping and being killed."""
 
+import gc
 import itertools
 import shutil
 import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -65,6 +67,7 @@ def test_a_swap_fails_no_request_and_a_damaged_file_is_refused(model, model_file
             assert listed(client, "u1", variety=0.5) in (before, after)
 
     with in_process(served, tmp_path / "events.db") as client, ThreadPoolExecutor() as pool:
+        old = weakref.ref(client.service.shelves[0].data)
         hammers = [pool.submit(hammer) for _ in range(2)]
         try:
             served.write_bytes(model_file.read_bytes()[:5000])
@@ -78,6 +81,7 @@ def test_a_swap_fails_no_request_and_a_damaged_file_is_refused(model, model_file
             stop.set()
         for one in hammers:
             one.result()
+        until(lambda: gc.collect() >= 0 and old() is None, 10)
 
 
 def test_ready_only_once_warm(model_file, tmp_path, monkeypatch):

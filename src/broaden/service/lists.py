@@ -139,7 +139,7 @@ class _WithStrangers(Ids):
 
 
 def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
-    ids, seen = [candidate.item for candidate in asked.candidates], set()
+    ids, seen = [candidate["item"] for candidate in asked.candidates], set()
     for place, item in enumerate(ids):
         if item in seen:
             raise InputError(f"candidates.{place}: item {item!r} is a candidate twice")
@@ -149,7 +149,7 @@ def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
     if (codes < 0).any():
         items = _WithStrangers(items.joined(Ids.of(wanted)[0].as_integers())[0].values, items)
         codes = items.positions(wanted)
-    scores = np.array([candidate.score for candidate in asked.candidates], float)
+    scores = np.array([candidate["score"] for candidate in asked.candidates], float)
     return Candidates(_SOMEONE, items, np.array([0, len(ids)]), codes[: len(ids)], scores)
 
 

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, StrictStr, model_validator
+from typing_extensions import TypedDict
 
 from broaden import reach, variety
 from broaden.data.ids import GAPS, key_of
@@ -107,7 +108,7 @@ class SimilarRequest(ListRequest):
     item: Id
 
 
-class Candidate(Message):
+class Candidate(TypedDict):  # a request may hold thousands, and a dict is read faster than a Message
     item: Id
     score: Score
 

@@ -1,6 +1,5 @@
 """Binding a port and running the workers."""
 
-import gc
 import logging
 import os
 import signal
@@ -41,7 +40,6 @@ def serve(options: Options, host: str, port: int, on_listening: Callable[[str], 
             f"others could reach {host or 'every address'}; set BROADEN_API_KEY or --api-key first"
         )
     display.set(None)
-    gc.freeze()  # full collections then skip the imported modules, which would stall a request for long
     service = Service(options)
     with closing(service), _listener(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
@@ -77,5 +75,4 @@ def _listener(host: str, port: int) -> socket.socket:
 def _worker(options: Options) -> FastAPI:
     notes.addHandler(logging.StreamHandler())
     notes.setLevel(logging.INFO)
-    gc.freeze()
     return create_app(Service(options))

@@ -1,6 +1,7 @@
 """What goes on beside the requests: warming up, writing impressions, and watching the model file."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -36,6 +37,7 @@ class Upkeep:
 
     async def _warm(self) -> None:
         await _attempt(self._service.warm)
+        gc.freeze()  # a full collection would otherwise stall requests while it walks the imported modules
         self.ready.set()
         notes.info("Ready.")
 

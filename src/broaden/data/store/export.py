@@ -35,7 +35,9 @@ def _column(name: str, cells: tuple[Any, ...]) -> pa.Array:
     return arrow.from_texts(cells)
 
 
-def stored_interactions(location: Any, absorbed: dict[str, int] | None = None) -> tuple[pa.Table, dict[str, int]]:
+def stored_interactions(
+    location: Any, absorbed: dict[str, int] | None = None
+) -> tuple[pa.Table, dict[str, int]]:
     """The events that `absorbed` does not cover, and what is absorbed once they are read too."""
     with open_store(location) as store:
         table, last = event_table(store, (absorbed or {}).get(store.identity, 0))
@@ -48,3 +50,18 @@ def stored_interactions(location: Any, absorbed: dict[str, int] | None = None) -
         ids, codes = Ids.of(table[name])
         columns[name] = ids.as_integers().take(codes)
     return pa.table(columns), (absorbed or {}) | {store.identity: last}
+
+
+def impression_table(store: "Store") -> pa.Table:
+    """Request id, user, arm and the list of items, as text."""
+    import orjson
+
+    names, parts = ("request_id", "user", "arm"), []
+    for rows in store.all_impressions():
+        *columns, texts = zip(*rows, strict=True)
+        lists = orjson.loads(f"[{','.join(texts)}]")
+        offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
+        items = arrow.from_texts([str(item) for listed in lists for item in listed])
+        part = dict(zip(names, map(arrow.from_texts, columns), strict=True))
+        parts.append(pa.table(part | {"items": pa.ListArray.from_arrays(arrow.from_numpy(offsets), items)}))
+    return pa.concat_tables(parts) if parts else pa.table({})

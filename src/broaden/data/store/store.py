@@ -111,7 +111,9 @@ class Store:
         raised = update(about).values(stock_revision=about.c.stock_revision + 1)
         with self.database.transaction() as connection:
             revision = connection.scalar(raised.returning(about.c.stock_revision))
-            rows = [{"item_id": item, "available": on, "revision": revision} for item, on in available.items()]
+            rows = [
+                {"item_id": item, "available": on, "revision": revision} for item, on in available.items()
+            ]
             connection.execute(self._upsert(stock, "available", "revision"), rows)
 
     def delete_user(self, user: str) -> dict[str, int]:
@@ -139,7 +141,9 @@ class Store:
     def all_events(self, after: int, through: int) -> Iterator[Sequence[Any]]:
         """User, item, event, rating, time and request id, in parts."""
         chosen = select(events.c.user_id, *_EVENT, events.c.request_id)
-        return self._parts(chosen.where(events.c.number.between(after + 1, through)).order_by(events.c.number))
+        return self._parts(
+            chosen.where(events.c.number.between(after + 1, through)).order_by(events.c.number)
+        )
 
     def all_impressions(self) -> Iterator[Sequence[Any]]:
         """Request id, user, arm and items, in parts."""
