@@ -126,7 +126,7 @@ def _rerank_row(spark: Any, folder: Path) -> list[str]:
     seconds = []
     for job in (ours, peer):
         _consume(job(candidates.where(f"user < {RERANK_USERS // 100}")))
-        seconds.append(timed(lambda job=job: _consume(job(candidates)), runs=2, budget=20)[0])
+        seconds.append(timed(lambda job=job: _consume(job(candidates)), runs=4, budget=20)[0])
     job = f"MMR for {RERANK_USERS:,} users, {POOL} candidates each"
     return _row(job, seconds, "pyversity in `applyInPandas`", 10)
 
