@@ -10,10 +10,9 @@ from broaden.similarity.space import similarities
 
 HEAD = 100  # the best candidates, from which spreads are taken
 
-# One scale for all users spends accuracy where it is cheap. A user whose scores lie far closer together
-# than the usual would lose all relevance to it, so it may differ from the user's own only so far.
-_SHARED_SCALE = 0.75
-_FARTHEST_SCALE = 2.5
+# One scale for all users spends accuracy where it is cheap. It is held within these multiples of a user's
+# own, or someone whose scores lie far closer together than the usual would lose all relevance to the dials.
+_NARROWEST, _WIDEST = 1 / 6, 2.5
 _SIMILARITY_SPREADS = 0.01, 0.25
 _PROBES = 32
 
@@ -67,7 +66,7 @@ def write_relevance(scores: np.ndarray, sizes: np.ndarray, usual_spread: float, 
         if spread == 0:  # the best all tie
             spread = usual_spread if usual_spread else _spread(own)
         elif usual_spread:
-            spread *= min(max((usual_spread / spread) ** _SHARED_SCALE, 1 / _FARTHEST_SCALE), _FARTHEST_SCALE)
+            spread = min(max(usual_spread, _NARROWEST * spread), _WIDEST * spread)
         scaling = 1 / spread if spread else 0.0
         for k in range(len(own)):
             out[row, k] = max((np.float64(own[k]) - np.float64(own[0])) * scaling, -1e6)
