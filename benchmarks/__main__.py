@@ -11,6 +11,7 @@ SECTIONS = [
     "newcomers",
     "reranking",
     "quality",
+    "wide",
     "scale",
     "spark",
     "service",

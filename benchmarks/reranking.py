@@ -42,7 +42,7 @@ def single(source: str) -> dict:
 
 
 def online_step(catalogue: int) -> dict:
-    """ClusDiv's allotment at a cap of 3, given each cluster's best; on one thread, with generated rankings."""
+    """ClusDiv's allotment at a cap of 3, given each cluster's best; one thread, generated rankings."""
     rng, users = np.random.default_rng(0), 200
     labels = rng.integers(0, 20, catalogue).astype(np.int32)
     clusters = Clusters(labels, rng.uniform(0, 0.3, (20, 20)).astype(np.float32))

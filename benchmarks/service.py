@@ -76,17 +76,17 @@ def running(command: list[Any], **variables: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_ready(port: int) -> bool:
-    with suppress(OSError), _connection(port) as connection:
+    with suppress(OSError), connected(port) as connection:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200
     return False
 
 
-def _connection(port: int) -> closing[http.client.HTTPConnection]:
+def connected(port: int) -> closing[http.client.HTTPConnection]:
     return closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30))
 
 
-def _ask(connection: http.client.HTTPConnection, path: str, body: Any = None) -> bytes:
+def ask(connection: http.client.HTTPConnection, path: str, body: Any = None) -> bytes:
     method, text = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
     connection.request(method, path, text, {"content-type": "application/json"})
     response = connection.getresponse()
@@ -177,12 +177,12 @@ def routes(serve: Callable[..., Any], folder: Path) -> None:
         "1,000 events": ("/v1/events", events(1000)),
     }
     rows = []
-    with serve() as (port, _), _connection(port) as connection:
+    with serve() as (port, _), connected(port) as connection:
         for name, request in requests.items():
             times = []
             for _ in range(50):
                 start = time.perf_counter()
-                _ask(connection, *request)
+                ask(connection, *request)
                 times.append(time.perf_counter() - start)
             rows.append([name, duration(float(np.median(times)))])
     print_table(["Request", "Median round trip"], rows)
@@ -193,13 +193,13 @@ def soak(serve: Callable[..., Any], folder: Path) -> None:
 
     def write(port: int, name: str, until: float) -> int:
         count = 0
-        with _connection(port) as connection:
+        with connected(port) as connection:
             while time.time() < until:
                 count += 1
                 user = random.choice([random.randint(1, USERS), f"{name}{count}"])
                 event = {"user": user, "item": random.randint(1, 3952), "id": f"{name}{count}"}
                 for _ in range(1 + (count % 10 == 0)):
-                    _ask(connection, "/v1/events", [event])
+                    ask(connection, "/v1/events", [event])
         return count
 
     with serve() as (port, process), ThreadPoolExecutor() as pool:

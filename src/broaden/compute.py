@@ -33,9 +33,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     callees = {f.py_func.__code__.co_filename for f in function.__globals__.values() if is_jitted(f)}
     ages = sorted(Path(file).stat().st_mtime for file in callees - {function.__code__.co_filename})
     function.__qualname__ += f"_{zlib.crc32(repr(ages).encode()):x}"
-    compiled = numba.njit(
-        nogil=True, error_model="numpy", fastmath=_FLOAT_FREEDOMS, no_cfunc_wrapper=True, **options
-    )(function)
+    options |= {"nogil": True, "error_model": "numpy", "fastmath": _FLOAT_FREEDOMS, "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
     with suppress(RuntimeError):  # raised where no folder is writable; the kernel then compiles on each run
         compiled.enable_caching()
     return compiled

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -157,7 +156,7 @@ def test_ctrl_c_ends_cleanly_and_leaves_no_file(demo_folder, tmp_path):
     process.stderr.readline()
     process.send_signal(signal.SIGINT)
     assert process.stderr.read().splitlines() == ["broaden: interrupted"]
-    assert process.wait() == 130 and not os.listdir(tmp_path)
+    assert process.wait() == 130 and not any(tmp_path.iterdir())
 
 
 def test_the_main_job_on_movielens(real_data, tmp_path):

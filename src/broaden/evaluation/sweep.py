@@ -10,7 +10,7 @@ import numpy as np
 from broaden import metrics, reach, variety
 from broaden.data.frames import kind_of
 from broaden.data.interactions import read_dataset, split_options
-from broaden.errors import InputError, choose
+from broaden.errors import InputError, check_number, choose
 from broaden.evaluation.protocols import PROTOCOLS, Protocol, Trial
 from broaden.evaluation.results import Curve, Evaluation, Measured
 from broaden.evaluation.splits import Split, make_splits
@@ -18,7 +18,7 @@ from broaden.evaluation.yardstick import ItemValues, Yardstick
 from broaden.model import Model, fit
 from broaden.predictors.base import RatingPredictor
 from broaden.progress import notes
-from broaden.settings import NAMES, Settings, check_number
+from broaden.settings import NAMES, Settings
 from broaden.sparse import row_numbers
 
 USERS = 10_000

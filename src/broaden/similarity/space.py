@@ -1,7 +1,8 @@
 """The similarities that the variety kernels read, in a form that suits the catalogue's size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Space:
     table: np.ndarray  # float32, items × items
     dense: np.ndarray  # float32, items × d
     features: Sparse  # short rows, such as words and categories
-    neighbours: Sparse  # each item's greatest similarities by behaviour; the rest count as 0
+    neighbours: Sparse  # each item's similarities by behaviour to some others; the rest count as 0
 
     @classmethod
     def of(cls, vectors: ItemVectors, pairs: float = np.inf) -> "Space":
@@ -46,7 +47,7 @@ class Space:
         neighbours = features = _NO_ROWS
         if vectors.user_columns:
             behaviour = sparse.where(sparse.columns < vectors.user_columns)
-            neighbours = top_products(behaviour, neighbour_counts(behaviour.sizes))
+            neighbours = neighbours_by(partial(top_products, behaviour), behaviour.sizes, np.ones(count))
         if sparse.width > vectors.user_columns:
             offsets, columns, values = sparse.where(sparse.columns >= vectors.user_columns).arrays
             features = Sparse(
@@ -76,7 +77,7 @@ class Space:
         """Which items are like anything at all."""
         if self.table.size:
             return self.table.diagonal() > 0
-        known = self.dense.any(axis=1)
+        known = np.asarray(self.dense.any(axis=1))
         for rows in self.features, self.neighbours:
             known[: len(rows)] |= rows.sizes > 0
         return known
@@ -96,9 +97,16 @@ class Space:
         self.neighbours.check(len(self.neighbours), len(self.neighbours), "similarities")
 
 
-def neighbour_counts(users: np.ndarray) -> np.ndarray:
-    """How many neighbours each item keeps, given how many users it has."""
-    return np.minimum(_SPARE_NEIGHBOURS // len(users) + 4 * users, _MOST_NEIGHBOURS)
+def neighbours_by(best: Callable[..., Sparse], users: np.ndarray, scales: np.ndarray) -> Sparse:
+    """`best` is as `top_products`, over vectors that `scales` bring to length 1; `users` counts each item's.
+
+    An item keeps those with which it shares the most users, since they are the likeliest to share a pool.
+    """
+    keep = np.minimum(_SPARE_NEIGHBOURS // len(users) + 4 * users, _MOST_NEIGHBOURS)
+    favour = np.sqrt(np.maximum(users, 1), dtype=np.float32)
+    kept = best(keep, scales, scales * favour)
+    np.divide(kept.values, favour.take(kept.columns), out=kept.values)
+    return kept
 
 
 def table_of(vectors: ItemVectors) -> np.ndarray:

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if not find_spec("pyspark"):
-    raise ModuleNotFoundError("broaden.spark needs PySpark: pip install 'broaden[spark]'", name="pyspark")
+    raise ModuleNotFoundError("broaden.spark needs PySpark: pip install pyspark pandas", name="pyspark")
 
 from broaden.spark.auditing import audit
 from broaden.spark.fitting import fit

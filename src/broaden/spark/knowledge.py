@@ -74,7 +74,7 @@ class SummedLikeness:
         if self._is_small:
             return Space.of_table(self._table)
         with self.products.best_pairs() as best:
-            neighbours = best(space.neighbour_counts(self.products.counts), self.scales, self.scales)
+            neighbours = space.neighbours_by(best, self.products.counts, self.scales)
         return replace(Space.of(self.content), neighbours=neighbours)
 
     def evidence(self) -> np.ndarray:

@@ -29,7 +29,7 @@ def is_store(source: Any) -> bool:
 
 def require_serve_extra(what: str) -> None:
     if not all(map(find_spec, _SERVE_EXTRA)):
-        raise InputError(f"{what} needs more packages: pip install 'broaden[serve]'")
+        raise InputError(f"{what} needs the serve extra: in broaden's checkout, pip install '.[serve]'")
 
 
 def open_store(location: str | os.PathLike, create: bool = False) -> "Store":

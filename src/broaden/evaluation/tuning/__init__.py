@@ -76,6 +76,7 @@ def tune(
     if isinstance(source, Reranker):
         raise InputError("tune takes the candidates themselves, not a re-ranker")
     reading, rest = split_options(options)
+    ranker: Any
     if isinstance(source, Model):
         for name in [*rest, *(["history"] if history is not None else [])]:
             raise InputError(f"the model is fitted already; {name} belongs to `fit`")

@@ -19,6 +19,7 @@ RAYS = {
 }
 CONFIDENCE = 0.9  # that the loss is within the budget
 _HALVINGS = 6
+_CLEAR_GAIN = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,24 +43,33 @@ class Search:
             raise InputError("no plain list holds a held-out item, so no loss can be measured; do ids match?")
 
     def best(self) -> Choice:
-        """Rankers are compared on the first fold; the dials are then set on all of them."""
+        """The ranker is chosen on the first fold; the dials are then set on all of them."""
         plain = Choice({}, None, self._plain, metrics.Estimate(0, 0, 0), np.zeros(2))
-        leader, first = plain, self._given[0]
-        for variant in track(self._trials.variants, "Trying rankers", len(self._trials.variants)):
-            raw = self._trials.to_choose(variant, 0) if variant else self._given[0]
-            learned = self._learned(variant)
-            for trial in [raw, raw.learning(learned)] if learned else [raw]:
-                found = self._farthest([trial], variant, self._rays[0])
-                if self._most_diverse([leader, *found]) is not leader:
-                    leader, first = found[0], trial
-        others = self._given[1:]
-        if leader.variant:
-            others = [self._trials.to_choose(leader.variant, fold) for fold in range(1, self._trials.folds)]
-        trials = [first, *(trial.learning(leader.learned) for trial in others)]
+        variant, first = self._best_variant()
+        trials = self._given
+        if variant:
+            trials = [first, *(self._trials.to_choose(variant, k) for k in range(1, self._trials.folds))]
+        if learned := self._learned(variant):
+            taught = first.learning(learned)
+            tried = [
+                self._farthest([trial], variant, self._rays[0])
+                for trial in track((first, taught), "Learning")
+            ]
+            if self._most_diverse([plain, *tried[0], *tried[1]]).learned:
+                trials = [taught, *(trial.learning(learned) for trial in trials[1:])]
         rays = track(self._rays, "Turning the dials", len(self._rays))
-        return self._most_diverse(
-            [plain, *(c for ray in rays for c in self._farthest(trials, leader.variant, ray))]
-        )
+        return self._most_diverse([plain, *(c for ray in rays for c in self._farthest(trials, variant, ray))])
+
+    def _best_variant(self) -> tuple[dict, Trial]:
+        """A fold has less data than the final model, which moves the best value: only clear gains count."""
+        best: tuple[dict, Trial] = {}, self._given[0]
+        to_beat = _CLEAR_GAIN
+        for variant in track(self._trials.variants, "Trying the predictor", len(self._trials.variants)):
+            trial = self._trials.to_choose(variant, 0)
+            gain = metrics.compare(self._accuracies[0], trial.accuracy(trial.lists(self._plain))).change.low
+            if gain > to_beat:
+                best, to_beat = (variant, trial), gain
+        return best
 
     def _most_diverse(self, choices: list[Choice]) -> Choice:
         """By each gain's share of the best one, since ild moves by percents and evenness by multiples."""

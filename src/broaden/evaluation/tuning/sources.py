@@ -35,8 +35,8 @@ def refitted(model: Model, data: Dataset, variant: dict[str, Any], n: int) -> Mo
 
 
 def _random_stages(data: Dataset, seed: int) -> tuple[list[Split], list[Split], Split]:
-    test = random_split(data, seed=seed)
-    folds = k_fold(test.train, 5, seed + 1)
+    test = random_split(data, 0.15, seed)
+    folds = k_fold(test.train, 7, seed + 1)
     wanted = -(-_CASES // len(folds[0].users()))
     return folds[: min(wanted, 2)], folds[2 : 2 + wanted], test
 
@@ -66,7 +66,7 @@ def from_splits(model: Model, split: str, values: np.ndarray | None, n: int, see
         return Trial(road, feed, part.relevant.take(users), users, values)
 
     return Trials(
-        [{}, *model.predictor.alternatives()],
+        model.predictor.alternatives(),
         lambda variant: [trial(part, variant) for part in learning],
         len(choosing),
         lambda variant, fold: trial(choosing[fold], variant),
@@ -94,7 +94,7 @@ def from_held_out(
         return Trial(road, _feed(ranker, data, rows), _widened(relevant.take(rows), data), rows, values)
 
     learning, choosing, test = map(trial, np.split(users, [len(users) * 3 // 10, len(users) * 3 // 4]))
-    return Trials([{}], lambda _: [learning], 1, lambda _, fold: choosing, lambda _: test)
+    return Trials([], lambda _: [learning], 1, lambda _, fold: choosing, lambda _: test)
 
 
 def _feed(ranker: Model | Candidates, data: Dataset, rows: np.ndarray) -> Feed:

@@ -81,7 +81,7 @@ class Trial:
 class Trials:
     """Each stage's trials for a variant of the ranker. No held-out interaction is in two stages."""
 
-    variants: list[dict]  # the first is the ranker as it was given
+    variants: list[dict]  # other parameters to try; the ranker as it was given is {}
     to_learn: Callable[[dict], list[Trial]]
     folds: int
     to_choose: Callable[[dict, int], Trial]
