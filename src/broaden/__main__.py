@@ -1,3 +1,3 @@
-from broaden.cli import main
+from broaden.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 
@@ -59,6 +60,14 @@ def main(arguments: list[str] | None = None) -> int:
     except MemoryError:
         return _fail("out of memory", 1)
     return 0
+
+
+def run() -> int:
+    """`main` for a process of its own, which need not search Numba's many objects for garbage."""
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def _fail(message: str, code: int) -> int:

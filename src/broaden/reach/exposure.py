@@ -63,25 +63,31 @@ class Exposure:
     offset: float  # c₀
 
     def __post_init__(self) -> None:
-        self._sample: tuple[list[Pool], int, int] = [], 0, 0
+        self._sample: tuple[list[Pool], np.ndarray, int] = [], np.empty(0, bool), 0
         self._solved: dict[int, np.ndarray] = {}
 
     @classmethod
     def of(cls, pools: list[Pool], size: int, n: int) -> "Exposure":
-        """For `size` items, the blank included. A dial value is solved when it is first asked for."""
+        """For `size` items, the blank included. Takes `pools` over. Solves when a dial value is asked for."""
         offered = np.zeros(size, bool)
         for pool in pools:
             offered[pool.items] = True
         slots = sum(int(np.minimum(pool.sizes, n).sum()) for pool in pools)
         exposure = cls(slots, _OFFSET * max(slots, 1) / max(int(offered[:-1].sum()), 1))
-        exposure._sample, exposure._solved[0] = (pools, size, n), np.zeros(size, np.float32)
+        places = np.cumsum(offered, dtype=np.int32) - 1  # the solver's work then follows the sample's size
+        for pool in pools:
+            pool.items[:] = places.take(pool.items)
+        exposure._sample, exposure._solved[0] = (pools, offered, n), np.zeros(size, np.float32)
         return exposure
 
     def _knot(self, knot: int) -> np.ndarray:
         if "table" in vars(self):
             return self.table[knot]
         if knot not in self._solved:
-            self._solved[knot] = solve(*self._sample, largest_bonus(knot / KNOTS), self.offset)
+            (pools, offered, n), largest = self._sample, largest_bonus(knot / KNOTS)
+            bonuses = np.full(len(offered), largest, np.float32)
+            bonuses[offered] = solve(pools, int(offered.sum()), n, largest, self.offset)
+            self._solved[knot] = bonuses
         return self._solved[knot]
 
     @cached_property
@@ -129,7 +135,7 @@ def solve(pools: list[Pool], size: int, n: int, largest: float, offset: float) -
     def count(lane: int) -> np.ndarray:
         counts = np.zeros(size, np.int32)
         for pool, picked in zip(pools[lane::lanes], picks[lane::lanes], strict=True):
-            _repick(pool.items, pool.relevance, pool.sizes, bonuses, picked, counts)
+            _repick(pool.items, pool.relevance, pool.sizes, bonuses, largest, picked, counts)
         return counts
 
     lanes = min(len(pools), 8) or 1
@@ -148,6 +154,7 @@ def _repick(
     relevance: np.ndarray,
     sizes: np.ndarray,
     bonuses: np.ndarray,
+    largest: float,
     picks: np.ndarray,
     counts: np.ndarray,
 ) -> None:
@@ -155,13 +162,17 @@ def _repick(
     merits, held = np.empty(items.shape[1], np.float32), np.empty(picks.shape[1], np.float32)
     for row in range(len(sizes)):
         own, size, n = picks[row], sizes[row], min(sizes[row], picks.shape[1])
-        for k in range(size):
-            merits[k] = relevance[row, k] + bonuses[np.uint32(items[row, k])]
         weakest = 0
         for slot in range(n):
-            held[slot], merits[own[slot]] = merits[own[slot]], -np.inf
+            held[slot] = relevance[row, own[slot]] + bonuses[items[row, own[slot]]]
             weakest = slot if held[slot] < held[weakest] else weakest
         floor = held[weakest]
+        while size > 1 and relevance[row, size * 3 // 4] + largest < floor:  # no bonus could lift the rest
+            size = size * 3 // 4
+        for k in range(size):
+            merits[k] = relevance[row, k] + bonuses[np.uint32(items[row, k])]
+        for slot in range(n):
+            merits[own[slot]] = -np.inf
         for k in range(size):
             if merits[k] > floor:
                 own[weakest], held[weakest] = k, merits[k]

@@ -14,6 +14,7 @@ from broaden.sparse import Sparse
 from broaden.stored import require, require_array, stored
 
 TABLE_LIMIT = 8500  # items; the table then takes under 300 MB
+_LONGEST_HISTORY = 20_000  # a user costs the square of their items, and one with more is a crawler
 _MOST_NEIGHBOURS = 1000
 _SPARE_NEIGHBOURS = 12_000_000  # shared equally among the items, on top of four for each of an item's users
 
@@ -46,7 +47,9 @@ class Space:
             return cls.of_table(table_of(vectors))
         neighbours = features = _NO_ROWS
         if vectors.user_columns:
-            behaviour = sparse.where(sparse.columns < vectors.user_columns)
+            people = np.bincount(sparse.columns, minlength=sparse.width) <= _LONGEST_HISTORY
+            people[vectors.user_columns :] = False
+            behaviour = sparse.where(people[sparse.columns])
             neighbours = neighbours_by(partial(top_products, behaviour), behaviour.sizes, np.ones(count))
         if sparse.width > vectors.user_columns:
             offsets, columns, values = sparse.where(sparse.columns >= vectors.user_columns).arrays
