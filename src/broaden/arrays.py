@@ -29,7 +29,7 @@ def diversify(
     """The positions of the `n` candidates to show, best first.
 
     `scores` has one number a candidate, on any scale, and `vectors` one row; similarity is their cosine.
-    A candidate with a zero vector is neither lifted nor dropped for variety.
+    A zero vector earns a candidate no credit for variety.
     `options` are `seed`, `cluster_cap`, `bound` and `weight`.
     """
     try:

@@ -53,7 +53,13 @@ def inlined(function: Callable[..., R]) -> Callable[..., R]:
 def aligned_zeros(*shape: int) -> np.ndarray:
     """Float32 that starts on a cache line, which makes wide vector loads half again as fast."""
     room = np.zeros(prod(shape) + _CACHE_LINE // 4, np.float32)
-    return room[-room.ctypes.data % _CACHE_LINE // 4 :][: prod(shape)].reshape(shape)
+    return np.ndarray(shape, np.float32, room, -_address(room) % _CACHE_LINE)
+
+
+@kernel
+def _address(array: np.ndarray) -> int:
+    """Many times as fast as asking from Python."""
+    return array.ctypes.data
 
 
 def thread_count() -> int:

@@ -119,7 +119,10 @@ class Model:
 
         def block(start: int, stop: int) -> tuple[Scores, Histories]:
             found = space.between(codes[start:stop], np.arange(count, dtype=np.int32))
-            return Scores.dense(np.where(found > 0, found, UNSCORED)), histories.span(start, stop)
+            part, new = histories.span(start, stop), np.flatnonzero(~space.known[codes[start:stop]])
+            if len(new):  # like nothing yet, though the predictor may know it by its content
+                found[new] = self.predictor.score(part.take(new)).matrix(count)
+            return Scores.dense(np.where(found > 0, found, UNSCORED)), part
 
         plan = self.road.plan(replace(settings, repeats=False), plain_scale=True)
         return plan, Feed(spans(len(codes), max(1, 2**19 // count)), block), histories
@@ -179,7 +182,8 @@ class Model:
             if history is None:
                 return Addressees(data.users, np.arange(len(data.users), dtype=np.int32), data.histories)
             return Addressees(None, np.zeros(1, np.int32), histories_of(history, data))
-        codes = _codes(data.users, users)
+        users = users if _is_column(users) else id_list(users, "user")
+        codes = data.users.encode(users)
         if (codes >= 0).all():
             codes = codes if len(codes) < 2 else codes[np.sort(np.unique(codes, return_index=True)[1])]
             to = Addressees(data.users, codes, data.histories.take(codes))
@@ -213,13 +217,14 @@ class Model:
         return self.kind if self.kind in ("pandas", "polars") and find_spec(self.kind) else "arrow"
 
 
+def _is_column(ids: Any) -> bool:
+    """Whether these ids can be looked up without becoming Python values."""
+    is_series = kind_of(ids) != "arrow" and not hasattr(ids, "columns")
+    return is_series or isinstance(ids, pa.Array | pa.ChunkedArray) or getattr(ids, "ndim", 0) == 1
+
+
 def _codes(ids: Ids, asked: Any) -> np.ndarray:
-    is_column = (
-        isinstance(asked, pa.Array | pa.ChunkedArray)
-        or (isinstance(asked, np.ndarray) and asked.ndim > 0)
-        or kind_of(asked) != "arrow"
-    )
-    return ids.encode(asked if is_column else id_list(asked))
+    return ids.encode(asked if _is_column(asked) else id_list(asked))
 
 
 def feed_of(predictor: Predictor, histories: Histories) -> Feed:

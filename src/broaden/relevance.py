@@ -15,6 +15,7 @@ HEAD = 100  # the best candidates, from which spreads are taken
 _NARROWEST, _WIDEST = 1 / 6, 2.5
 _SIMILARITY_SPREADS = 0.01, 0.25
 _PROBES = 32
+_OUTLYING = 4  # how far past the deciles a score may lie, in distances between them
 
 
 def similarity_scale(moments: np.ndarray) -> tuple[float, float]:
@@ -39,16 +40,30 @@ def relevance_of(best: Top, usual_spread: float) -> np.ndarray:
 
 @kernel
 def _spread(scores: np.ndarray) -> float:
-    """The standard deviation of falling scores, which may be too large or too small to square."""
-    span = np.float64(scores[0]) / 2 - np.float64(scores[-1]) / 2 if len(scores) else 0.0
-    if span < 1e-305:
+    """The standard deviation of falling scores, with a boosted or blocked item's score drawn in first."""
+    if len(scores) < 2:
         return 0.0
-    total, squares, highest, scaling = 0.0, 0.0, np.float64(scores[0]) / 2, 1 / span
+    # Halves, and shares of the span, since the scores may be too large or too small to square.
+    high, low, tenth = np.float64(scores[0]) / 2, np.float64(scores[-1]) / 2, _tenth(len(scores))
+    upper, lower = np.float64(scores[tenth]) / 2, np.float64(scores[-1 - tenth]) / 2
+    if upper > lower:
+        high, low = (
+            min(high, upper + _OUTLYING * (upper - lower)),
+            max(low, lower - _OUTLYING * (upper - lower)),
+        )
+    if high - low < 1e-305:
+        return 0.0
+    total, squares, scaling = 0.0, 0.0, 1 / (high - low)
     for k in range(len(scores)):
-        share = (highest - np.float64(scores[k]) / 2) * scaling
+        share = min(max((high - np.float64(scores[k]) / 2) * scaling, 0.0), 1.0)
         total += share
         squares += share * share
-    return span * np.sqrt(4 * max(squares / len(scores) - (total / len(scores)) ** 2, 0.0))
+    return (high - low) * np.sqrt(4 * max(squares / len(scores) - (total / len(scores)) ** 2, 0.0))
+
+
+@kernel
+def _tenth(count: int) -> int:
+    return (count + 2) // 10
 
 
 @kernel
@@ -59,7 +74,7 @@ def _score_spreads(scores: np.ndarray, sizes: np.ndarray, spreads: np.ndarray) -
 
 @kernel
 def write_relevance(scores: np.ndarray, sizes: np.ndarray, usual_spread: float, out: np.ndarray) -> None:
-    """(score − the user's best score) / spread. With no `usual_spread`, each user's own is taken."""
+    """(score − one of the user's best) / spread. With no `usual_spread`, each user's own is taken."""
     for row in range(len(sizes)):
         own = scores[row, : sizes[row]]
         spread = _spread(own[:HEAD])
@@ -68,8 +83,9 @@ def write_relevance(scores: np.ndarray, sizes: np.ndarray, usual_spread: float, 
         elif usual_spread:
             spread = min(max(usual_spread, _NARROWEST * spread), _WIDEST * spread)
         scaling = 1 / spread if spread else 0.0
+        origin = np.float64(own[_tenth(min(len(own), HEAD))]) if len(own) else 0.0
         for k in range(len(own)):
-            out[row, k] = max((np.float64(own[k]) - np.float64(own[0])) * scaling, -1e6)
+            out[row, k] = min(max((np.float64(own[k]) - origin) * scaling, -1e6), 1e6)
         for k in range(len(own), out.shape[1]):
             out[row, k] = -np.inf
 

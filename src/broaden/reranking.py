@@ -55,8 +55,16 @@ def rerank_batches(
     knowledge = {name: settings.pop(name) for name in _KNOWLEDGE_OPTIONS if name in settings}
     asked = Settings.of(settings)
     data = read_dataset(history, items, vectors, reading)
-    learn = partial(reranker_of, data, length=asked.n, seed=asked.seed % 2**32, once=True, **knowledge)
-    return _through(candidates, data, reading, learn, settings)
+    learn = partial(
+        reranker_of,
+        data,
+        length=asked.n,
+        seed=asked.seed % 2**32,
+        once=True,
+        repeats=asked.repeats,
+        **knowledge,
+    )
+    return _through(candidates, data, reading, learn, asked)
 
 
 def fit_reranker(
@@ -89,6 +97,7 @@ def reranker_of(
     once: bool = False,
     similarity: str | None = None,
     clusters: int = 20,
+    repeats: bool | None = None,
     **unknown: Any,
 ) -> "Reranker":
     """`once` says that it will serve only these candidates."""
@@ -99,10 +108,11 @@ def reranker_of(
         knowledge.pairs = len(read.codes) * length
     if not knowledge.is_blank and (added := len(read.items) - len(data.items)):
         notes.warning(
-            "%s candidate item(s) have no history, row or vector, so variety neither lifts nor drops them",
+            "%s candidate item(s) have no history, row or vector, so variety cannot judge them",
             f"{added:,}",
         )
-    return Reranker(Road(knowledge, own_scores=False, length=length).sampling(partial(_sample, read, data)))
+    road = Road(knowledge, {"n": length, "repeats": repeats}, own_scores=False, length=length)
+    return Reranker(road.sampling(partial(_sample, read, data)))
 
 
 @stored("reranker")
@@ -126,8 +136,8 @@ class Reranker:
 
     def batches(self, candidates: Any, **options: Any) -> Iterator[pa.Table]:
         reading, settings = split_options(options)
-        length = self.settings(**settings).n
-        return _through(candidates, self.data, reading, lambda read: self.for_batch(read, length), settings)
+        asked = self.settings(**settings)
+        return _through(candidates, self.data, reading, lambda read: self.for_batch(read, asked.n), asked)
 
     def settings(self, **options: Any) -> Settings:
         return self.road.settings(options)
@@ -140,7 +150,12 @@ class Reranker:
 
     def tables(self, read: Candidates, settings: Settings) -> Iterator[pa.Table]:
         if settings.pin is not None:  # a pin need not be anyone's candidate
-            read = replace(read, items=read.items.extended(id_list(settings.pin))[0])
+            items = read.items.extended(id_list(settings.pin))[0]
+            if len(items) > len(read.items):
+                notes.info(
+                    "the pin %r is not a known item or candidate", items.values[len(read.items)].as_py()
+                )
+            read = replace(read, items=items)
         plan = self.road.plan(settings, read.items)
         to = Addressees(read.users, np.arange(len(read), dtype=np.int32), self._histories(read, [plan]))
         return tables(plan, feed_of(read, to.histories), to, read.items)
@@ -170,20 +185,18 @@ class Reranker:
 
 
 def _through(
-    source: Any, data: Dataset, reading: Reading, learn: Any, settings: dict[str, Any]
+    source: Any, data: Dataset, reading: Reading, learn: Any, settings: Settings
 ) -> Iterator[pa.Table]:
     """`learn` makes the re-ranker from candidates that hold at least the sample."""
     if not is_large(source):
         read = read_candidates(source, data.items, reading)
         reranker = learn(read)
-        yield from reranker.tables(read, reranker.settings(**settings))
+        yield from reranker.tables(read, settings)
         return
     with spooled(source, reading) as (sample, parts):
         reranker = learn(read_candidates(sample, data.items))
         for part in parts:
-            yield from reranker.tables(
-                read_candidates(part, reranker.data.items), reranker.settings(**settings)
-            )
+            yield from reranker.tables(read_candidates(part, reranker.data.items), settings)
 
 
 def histories_for(read: Candidates, data: Dataset) -> Histories:

@@ -1,7 +1,7 @@
 """Everything a call may ask of a list."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -16,6 +16,12 @@ _IMPLIED = {
     "bound": ("method", "random"),
     "rank_threshold": ("reach_method", "popularity"),
     "key": ("reach_method", "popularity"),
+}
+_KINDS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("explain", "repeats", "fallback"), (bool, "True or False")),
+    "where": (str | list | tuple | set | Mapping, "'price<20', or a list of such conditions"),
+    "caps": (Mapping, "{'brand': 2}"),
+    "fade": (Mapping, "{item: 1.5}"),
 }
 
 
@@ -59,6 +65,9 @@ class Settings:
         check_number("weight", self.weight, Real, 0, 1e6)
         for name in ("min_score", "rank_threshold"):
             check_number(name, getattr(self, name), Real, -math.inf, math.inf)
+        for name, (kinds, example) in _KINDS.items():
+            if not isinstance(getattr(self, name), kinds | None):
+                raise InputError(f"{name} must be like {example}, not {type(getattr(self, name)).__name__}")
         for name in ("cluster_cap", "rank_threshold", "key"):
             kind, method = _IMPLIED[name]
             if getattr(self, name) is not None and getattr(self, kind) != method:
@@ -70,12 +79,17 @@ class Settings:
     def of(cls, options: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> "Settings":
         """A call's keywords over stored defaults. `None` stands for a keyword that was not given."""
         given = {name: value for name, value in options.items() if value is not None}
-        for name in list(given):
+        merged = {**(defaults or {}), **given}
+        for name, value in given.items():
             if name not in NAMES:
                 raise InputError(f"unknown setting {name!r}; choose from {', '.join(NAMES)}")
-            if name in _IMPLIED:
-                given.setdefault(*_IMPLIED[name])
-        return cls(**{**(defaults or {}), **given})
+            if isinstance(value, Iterator):  # a rule may be read more than once
+                merged[name] = list(value)
+            # Beside a dial, `bound` only narrows the pool of whichever method is in force.
+            narrows = name == "bound" and (merged.get("variety", 0) != 0 or "weight" in merged)
+            if name in _IMPLIED and _IMPLIED[name][0] not in given and not narrows:
+                merged.update([_IMPLIED[name]])
+        return cls(**merged)
 
     @property
     def varies(self) -> bool:

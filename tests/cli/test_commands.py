@@ -105,6 +105,8 @@ def test_tune_stores_its_setting_in_the_model(cli):
         ("recommend m -o out.docx", "end its name in .csv"),
         ("recommend m -o no/out.csv", "there is no folder"),
         ("recommend ratings.csv -o ratings.csv", "it is also an input"),
+        ("recommend m --allow @items.csv -o items.csv", "it is also an input"),
+        ("recommend m --exclude @gone.xlsx", "gone.xlsx"),
         ("fit ratings.csv -o out --predictor ease --param depth=3", "no parameter 'depth'"),
         ("rerank ratings.csv --reranker items.csv", "not a broaden model file"),
         ("demo --write .", "exists already"),

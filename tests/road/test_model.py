@@ -131,3 +131,9 @@ def test_memory_does_not_grow_as_users_times_items():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 150_000 and peak < 30_000 * 4600 * 4 / 8
+
+
+def test_a_new_item_is_like_those_that_share_its_content(films):
+    new = int(np.flatnonzero(films.road.popularity[:-1] == 0)[0])
+    similar = films.similar(films.data.items.plain([new]), 5)
+    assert len(similar) == 5 and not any(similar["fallback"].to_pylist())

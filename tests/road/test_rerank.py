@@ -134,3 +134,18 @@ def test_diversify_takes_any_array_and_changes_none():
     ):
         assert broaden.diversify(scores, given, 2, variety=0.5).tolist() == [1, 3]
     assert scores.tolist() == [1, 9, 8, 7] and broaden.diversify([], []).tolist() == []
+
+
+@pytest.mark.parametrize(("place", "score"), [(0, 1e3), (0, 1e12), (99, -1e9)])
+def test_one_outlying_score_does_not_turn_the_dial_up(place, score):
+    scores, vectors = np.linspace(0.9, 0.1, 100), np.random.default_rng(0).normal(size=(100, 16))
+    usual = broaden.diversify(scores, vectors, 10, variety=0.1)
+    scores[place] = score
+    assert broaden.diversify(scores, vectors, 10, variety=0.1).max() <= usual.max() + 5
+
+
+def test_reach_leaves_alone_what_it_cannot_even_out(scored):
+    one = scored.slice(0, 60)
+    alike = pa.concat_tables(one.set_column(0, "user", pa.array([str(k)] * 60)) for k in range(30))
+    for table in (one, alike):
+        assert broaden.rerank(table, n=10, reach=0.6).equals(broaden.rerank(table, n=10))

@@ -16,6 +16,20 @@ def test_a_short_pool_gives_a_short_list():
     assert items_of(broaden.rerank(SIX, min_score=4)) == [0, 1, 2]
 
 
+def test_ids_may_come_as_a_table_or_an_iterator(model):
+    assert items_of(broaden.rerank(SIX, n=2, exclude=pa.table({"item": [0, 2]}))) == [1, 3]
+    assert items_of(broaden.rerank(SIX, n=2, pin=iter([4]), allow=iter([4, 5]))) == [4, 5]
+    for users in (iter(["u1", "nobody"]), pa.table({"user": ["u1", "nobody"]})):
+        assert list(by_user(model.recommend(users, 1))) == ["u1", "nobody"]
+
+
+def test_bound_means_random_only_without_a_dial(model):
+    assert (model.settings(bound=50).method, model.settings(bound=50, variety=0.5).method) == (
+        "random",
+        "max-sum",
+    )
+
+
 def test_caps_can_leave_a_list_short_and_say_so(caplog):
     assert items_of(broaden.rerank(SIX, items=ITEMS, n=4, caps={"brand": 1})) == [0, 3]
     assert "the caps left 1 list(s) short of 4 items" in caplog.text
@@ -86,6 +100,9 @@ def test_a_faded_item_sinks():
         ({"method": "mmr", "cluster_cap": 2}, "belongs to method 'clusdiv'"),
         ({"caps": {"colour": 1}}, "no column 'colour'"),
         ({"caps": {"brand": -1}}, "the cap on 'brand' must be"),
+        ({"allow": np.ones(210, bool)}, "not true and false"),
+        ({"where": np.ones(210, bool)}, "where must be like"),
+        ({"repeats": "false"}, "repeats must be like True or False"),
         ({"pin": "nothing"}, "cannot pin 'nothing'"),
     ],
 )

@@ -92,3 +92,12 @@ def test_bad_requests_are_named(demo, scored):
     ]:
         with pytest.raises(broaden.InputError, match=message):
             call()
+
+
+def test_interactions_beside_held_out_ones_are_fitted_and_settings_are_kept(demo):
+    history, held_out, _ = demo
+    first = broaden.tune(history, held_out=held_out, n=5, method="mmr", favour="variety", repeats=True)
+    again = broaden.tune(first.model, held_out=held_out, favour="variety")
+    assert isinstance(again.model, broaden.Model) and again.settings == first.settings
+    audited = broaden.audit(again.model.recommend(variety=0), history, held_out)
+    assert again.plain["ndcg"] == pytest.approx(audited["ndcg"], rel=0.3)

@@ -53,9 +53,10 @@ def _ids(context: click.Context, option: click.Parameter, given: tuple[str, ...]
         return None
     ids: list[Any] = []
     for text in given:
-        if text.startswith("@") and (Path(text[1:]).is_file() or Path(text[1:]).suffix in (".csv", ".txt")):
+        if text.startswith("@") and (Path(text[1:]).exists() or Path(text[1:]).suffix):
             from broaden.data.tables import read_ids
 
+            context.meta.setdefault("id files", []).append(text[1:])
             ids += read_ids(text[1:], "user" if option.name == "users" else "item")
         else:
             ids.append(text)
@@ -209,7 +210,8 @@ def check_output(output: str | None, *inputs: str | None) -> None:
     """Refuse, before long work, to write over an input or into a folder that is not there."""
     if output is None:
         return
-    target = Path(output).expanduser()
+    target, context = Path(output).expanduser(), click.get_current_context()
+    inputs += context.params.get("events"), *context.meta.get("id files", ())
     if not target.resolve().parent.is_dir():
         raise InputError(f"cannot write {output}: there is no folder {target.parent}")
     if target.is_file() and any(

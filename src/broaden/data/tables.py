@@ -31,13 +31,13 @@ def read_table(source: Any) -> pa.Table:
     return _whole_sheet(source, "table", DEFAULTS).table()
 
 
-def read_ids(path: str | os.PathLike[str], role: str) -> list[Any]:
-    """The users or items in a file: one a line, with or without a header, or a column of any table."""
-    lines = plain_lines(Path(path).expanduser())
+def read_ids(source: Any, role: str) -> list[Any]:
+    """The users or items in a file or table: one a line, with or without a header, or one of its columns."""
+    lines = plain_lines(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else None
     if lines is not None:
         has_header = any(plausible(lines[:1], kind) for kind in (role, "id"))
         return [line for line in lines[has_header:] if line not in GAPS]
-    sheet = _whole_sheet(path, role, DEFAULTS)
+    sheet = _whole_sheet(source, f"{role}s", DEFAULTS)
     if sheet.size == 1 and not sheet.has_header:
         return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
     fits = plausible(sheet.names, role) or plausible(sheet.names, "id") or sheet.names

@@ -34,6 +34,8 @@ def largest_bonus(reach: float) -> float:
 
 def lift(audience: Audience, settings: Settings) -> Lift:
     bonuses = audience.exposure.bonuses(settings.reach)
+    if bonuses.min() == bonuses.max():
+        return lambda pool, best: pool
     scatter = float(np.interp(settings.variety, _SCATTERING, (0, 1)))
 
     def add_bonuses(pool: Pool, best: Top) -> Pool:
@@ -86,7 +88,8 @@ class Exposure:
         if knot not in self._solved:
             (pools, offered, n), largest = self._sample, largest_bonus(knot / KNOTS)
             bonuses = np.full(len(offered), largest, np.float32)
-            bonuses[offered] = solve(pools, int(offered.sum()), n, largest, self.offset)
+            if (solved := solve(pools, int(offered.sum()), n, largest, self.offset)) is not None:
+                bonuses[offered] = solved
             self._solved[knot] = bonuses
         return self._solved[knot]
 
@@ -122,8 +125,8 @@ class Exposure:
         require(np.isfinite(self.table).all() and self.offset > 0, "exposure bonuses")
 
 
-def solve(pools: list[Pool], size: int, n: int, largest: float, offset: float) -> np.ndarray:
-    """Move each bonus towards the one that its count calls for.
+def solve(pools: list[Pool], size: int, n: int, largest: float, offset: float) -> np.ndarray | None:
+    """Move each bonus towards the one that its count calls for. None where no bonuses even anything out.
 
     An item that many users rank alike jumps in and out of all their lists at once. Averaging the counts
     hides that until the bonuses are frozen, so each item has its own step, halved when it overshoots.
@@ -139,13 +142,15 @@ def solve(pools: list[Pool], size: int, n: int, largest: float, offset: float) -
         return counts
 
     lanes = min(len(pools), 8) or 1
+    plain = counts = np.sum(parallel(count, range(lanes)), axis=0)
     for _ in range(_ROUNDS):
-        counts = np.sum(parallel(count, range(lanes)), axis=0)
         gaps = largest * offset / (counts + offset) - bonuses
         turns, directions = np.sign(gaps) * directions, np.sign(gaps)
         steps *= np.where(turns < 0, 0.5, np.where(turns > 0, 1.15, 1))
         bonuses += directions * np.minimum(steps, np.abs(gaps))
-    return bonuses
+        counts = np.sum(parallel(count, range(lanes)), axis=0)
+    # One user, or users who all rank alike, would only be given worse items.
+    return bonuses if np.log1p(counts / offset).sum() > np.log1p(plain / offset).sum() + 1e-6 else None
 
 
 @kernel

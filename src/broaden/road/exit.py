@@ -40,7 +40,7 @@ def tables(
         waiting.append(lists)
         stop += len(lists.items)
         if len(plan.rules.limits.caps):
-            short += int((lists.sizes < plan.settings.n).sum())
+            short += int(((lists.sizes > 0) & (lists.sizes < plan.settings.n)).sum())
         if stop == len(to.codes) or (stop - start) * plan.job.n >= _ROWS_A_PIECE:
             part = Addressees(to.ids, to.codes[start:stop], to.histories.span(start, stop))
             yield _table(Lists.stacked(waiting), plan, part, items, predictor)

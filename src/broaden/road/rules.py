@@ -1,6 +1,7 @@
 """A call's rules, turned from ids and column names into arrays over item codes."""
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from broaden.data.catalogue import Catalogue
 from broaden.data.ids import Ids
+from broaden.data.tables import read_ids
 from broaden.errors import InputError, check_number
+from broaden.progress import notes
 from broaden.settings import Settings
 from broaden.sparse import Sparse
 from broaden.variety.limits import NO_LIMITS, Limits
@@ -36,21 +39,31 @@ class Rules(NamedTuple):
         return cls(allowed, pins, limits, room + len(pins), _fades(settings.fade, items))
 
 
-def id_list(ids: Any) -> list[Any]:
-    """One id, or any collection of them."""
+class Marks(NamedTuple):
+    """In place of ids, for a caller that knows the item codes: one boolean each."""
+
+    by_code: np.ndarray
+
+
+def id_list(ids: Any, role: str = "item") -> list[Any]:
+    """One id, any collection of them, or a table or file that holds them."""
+    if hasattr(ids, "columns") or isinstance(ids, os.PathLike):
+        return read_ids(ids, role)
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         return [ids]
-    return ids.to_pylist() if hasattr(ids, "to_pylist") else list(ids)
+    found = ids.to_pylist() if hasattr(ids, "to_pylist") else list(ids)
+    if found and isinstance(found[0], bool | np.bool_):
+        raise InputError(f"expected {role} ids, not true and false; pass the ids that the mask selects")
+    return found
 
 
-def _marked(ids: Any, items: Ids) -> np.ndarray:
-    """Ids that are not known mark nothing. A boolean array is taken as marks already, one an item code."""
-    if isinstance(ids, np.ndarray) and ids.dtype == bool:
-        if ids.shape != (len(items),):
-            raise InputError(f"a mask of items must have {len(items)} entries, not shape {ids.shape}")
-        return ids
-    marks = np.zeros(len(items) + 1, bool)
-    marks[items.positions(id_list(ids))] = True
+def _marked(ids: Any, items: Ids, rule: str) -> np.ndarray:
+    if isinstance(ids, Marks):
+        return ids.by_code
+    marks, asked = np.zeros(len(items) + 1, bool), id_list(ids)
+    marks[items.positions(asked)] = True
+    if asked and not marks[:-1].any():
+        notes.info("%s names no known item; its first is %r", rule, asked[0])
     return marks[:-1]
 
 
@@ -59,9 +72,9 @@ def _allowed(settings: Settings, items: Ids, catalogue: Catalogue) -> np.ndarray
         return EVERYTHING
     allowed = np.ones(len(items), bool)
     if settings.allow is not None:
-        allowed &= _marked(settings.allow, items)
+        allowed &= _marked(settings.allow, items, "allow")
     if settings.exclude is not None:
-        allowed &= ~_marked(settings.exclude, items)
+        allowed &= ~_marked(settings.exclude, items, "exclude")
     if settings.where:
         matching = catalogue.matching(settings.where)
         allowed[: len(matching)] &= matching
@@ -80,8 +93,6 @@ def _pins(pin: Any, items: Ids) -> np.ndarray:
 def _caps(caps: Any, catalogue: Catalogue, allowed: np.ndarray, size: int) -> tuple[Limits, float]:
     if not caps:
         return NO_LIMITS, np.inf
-    if not isinstance(caps, Mapping):
-        raise InputError("caps must map item columns to numbers, as in {'brand': 2}")
     members, limits, room = None, [], np.inf
     for column, cap in caps.items():
         check_number(f"the cap on {column!r}", -1 if cap is None else cap, Integral, 0, np.inf)
@@ -100,8 +111,6 @@ def _caps(caps: Any, catalogue: Catalogue, allowed: np.ndarray, size: int) -> tu
 def _fades(fade: Any, items: Ids) -> np.ndarray | None:
     if not fade:
         return None
-    if not isinstance(fade, Mapping):
-        raise InputError("fade must map items to numbers, as in {'a': 1.5}")
     for amount in fade.values():
         check_number("a fade", -1 if amount is None else amount, Real, 0, 1e6)
     fades = np.zeros(len(items) + 1, np.float32)

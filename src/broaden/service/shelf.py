@@ -16,6 +16,7 @@ from broaden.errors import InputError
 from broaden.loading import load
 from broaden.model import Model
 from broaden.road.plan import Plan
+from broaden.road.rules import Marks
 from broaden.service.labels import Labels
 from broaden.service.visitors import Visitors
 
@@ -73,7 +74,7 @@ class Shelf:
                 self._out_of_stock, [key_of(i) in self.unavailable for i in strangers] + [False]
             )
             barred[items.positions(options.get("exclude") or ())] = True
-            options = {**options, "exclude": barred[:-1]}
+            options = {**options, "exclude": Marks(barred[:-1])}
         return (source or self.source).road.settings(options)
 
     def plan(self, options: Mapping[str, Any], key: Hashable | None) -> Plan:

@@ -20,6 +20,7 @@ _SPARE_NEIGHBOURS = 12_000_000  # shared equally among the items, on top of four
 
 _NO_MATRIX = np.empty((0, 0), np.float32)
 _NO_ROWS = Sparse.empty(0)
+_NO_SPARSE_PARTS = *_NO_ROWS.arrays, *_NO_ROWS.arrays, _NO_ROWS.values
 
 Reader = tuple[np.ndarray, ...]
 
@@ -68,12 +69,10 @@ class Space:
 
     def reader(self) -> Reader:
         """What `similarities` takes. It holds scratch memory, so each thread needs its own."""
+        if self.features is self.neighbours:  # both are empty
+            return self.table, self.dense, *_NO_SPARSE_PARTS
         scratch = np.zeros(max(self.features.width, self.neighbours.width), np.float32)
-        return self.table, self.dense, *self._sparse_arrays, scratch
-
-    @cached_property
-    def _sparse_arrays(self) -> Reader:
-        return *self.features.arrays, *self.neighbours.arrays
+        return self.table, self.dense, *self.features.arrays, *self.neighbours.arrays, scratch
 
     @cached_property
     def known(self) -> np.ndarray:

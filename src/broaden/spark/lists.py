@@ -93,7 +93,7 @@ def rerank(
 
         def learned(data: Dataset) -> Reranker:
             read = read_candidates(sample, data.items)
-            return reranker_of(data, read, asked.n, seed, True, similarity, clusters)
+            return reranker_of(data, read, asked.n, seed, True, similarity, clusters, asked.repeats)
 
         if isinstance(history, DataFrame):
             interactions = interactions_in(history, "history", reading)

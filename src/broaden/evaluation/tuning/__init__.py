@@ -8,7 +8,9 @@ import numpy as np
 
 from broaden import metrics
 from broaden.data.candidates import read_candidates
-from broaden.data.interactions import read_against, read_dataset, split_options
+from broaden.data.columns import plausible
+from broaden.data.interactions import Reading, read_against, read_dataset, split_options
+from broaden.data.tables import open_sheet
 from broaden.errors import InputError, choose
 from broaden.evaluation.tuning.search import RAYS, Choice, Search
 from broaden.evaluation.tuning.sources import from_held_out, from_splits, refitted
@@ -64,33 +66,37 @@ def tune(
 ) -> Tuning:
     """Find the setting with the most diversity that loses at most `max_loss` (0.02 or "2%") of the accuracy.
 
-    `source` is interactions or a model. With `held_out` interactions it is a model, or outside candidates
+    `source` is interactions or a model. With `held_out` interactions it may also be outside candidates,
     whose similarity comes from `history`, `items` or `vectors`. `favour` is "variety", "reach" or "both".
     With a `value` for each item, the budget counts held-out value in place of nDCG. Further keywords are
     those of `fit` or `fit_reranker`.
     """
     budget, _ = share_of(max_loss), choose("favour", favour, RAYS)
-    plain = Settings.of({"n": n, "method": method, "reach_method": reach_method, "seed": seed})
     if isinstance(source, str | os.PathLike) and is_model_file(source):
         source = load(source)
     if isinstance(source, Reranker):
         raise InputError("tune takes the candidates themselves, not a re-ranker")
     reading, rest = split_options(options)
+    if not isinstance(source, Model) and history is None and (held_out is None or _is_log(source, reading)):
+        source, rest = fit(source, seed=seed, **options), {}
+    stored = source.road.defaults if isinstance(source, Model) else {"repeats": rest.get("repeats")}
+    asked = {"n": n, "method": method, "reach_method": reach_method, "seed": seed}
+    # A split keeps a user's events on an item together, so only given held-out data can hold a repeat.
+    measured = {} if held_out is None else {"repeats": stored.get("repeats")}
+    plain = Settings.of(asked, stored | {"variety": 0, "reach": 0, "repeats": None} | measured)
     ranker: Any
     if isinstance(source, Model):
         for name in [*rest, *(["history"] if history is not None else [])]:
             raise InputError(f"the model is fitted already; {name} belongs to `fit`")
         ranker, road = source, refitted(source, source.data, {}, plain.n).road
     elif held_out is None:
-        if history is not None:
-            raise InputError("tuning outside candidates needs held-out interactions to measure them against")
-        ranker = fit(source, seed=seed, **options)
-        road = ranker.road
+        raise InputError("tuning outside candidates needs held-out interactions to measure them against")
     else:
         data = read_dataset(history, rest.pop("items", None), rest.pop("vectors", None), reading)
         ranker = read_candidates(source, data.items, reading)
         reranker = reranker_of(data, ranker, plain.n, seed, **rest)
         road = reranker.road
+    road.defaults = measured
     if road.knowledge.is_blank and favour == "both":
         notes.info("With no history, items or vectors, only reach can be tuned.")
         favour = "reach"
@@ -106,11 +112,11 @@ def tune(
     if isinstance(ranker, Model):
         fitted = refitted(ranker, ranker.data, choice.variant, plain.n)
         road = fitted.road.learning(choice.learned)
-        road.defaults = ranker.road.defaults | settings
+        road.defaults = stored | settings
         tuned: Any = replace(fitted, road=road)
     else:
         tuned = Reranker(road.learning(choice.learned))
-        tuned.road.defaults = settings
+        tuned.road.defaults = stored | settings
     measure = "ndcg" if value is None else "value"
     confirmation = _confirm(trials, choice, plain, measure)
     result = Tuning(
@@ -119,6 +125,14 @@ def tune(
     if not result.confirmed:
         notes.warning("The untouched data lost more than the budget; tune again with a smaller one.")
     return result
+
+
+def _is_log(source: Any, reading: Reading) -> bool:
+    """Whether a table holds interactions: it has a header, and no score but perhaps a rating."""
+    sheet = open_sheet(source, "candidates", reading)
+    scores = [name for name in sheet.names if "rating" not in name.lower() or "pred" in name.lower()]
+    is_scored = reading.score_column or plausible(scores, "score") or plausible(scores, "rank")
+    return sheet.has_header and not is_scored
 
 
 def share_of(max_loss: float | str) -> float:
