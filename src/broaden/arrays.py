@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden.compute import aligned_zeros, kernel
+from broaden.compute import aligned_zeros, bare, kernel
 from broaden.errors import InputError, choose
 from broaden.pool import Pool
 from broaden.ranking import settle, sort_key
@@ -102,7 +102,7 @@ def _position_mask(count: int) -> int:
     return mask
 
 
-@kernel
+@bare
 def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.ndarray) -> tuple[int, int]:
     """Write unit vectors, and keys to sort by. Gives a row that is not finite or -1, and how many are 0."""
     mask, zeros = _position_mask(len(scores)), 0

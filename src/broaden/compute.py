@@ -62,6 +62,11 @@ def _address(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
+def bare(function: Callable[..., R]) -> Callable[..., R]:
+    """A kernel that allocates nothing, and so is spared counting references to each slice of an array."""
+    return _compile(function, _nrt=False)
+
+
 def thread_count() -> int:
     """The cores this process may use, or `BROADEN_THREADS`."""
     asked = os.environ.get("BROADEN_THREADS")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden.compute import inlined, kernel
+from broaden.compute import bare, inlined, kernel
 from broaden.pool import Pool
 from broaden.variety.job import Job
 from broaden.variety.loop import pick_greedily, run
@@ -58,6 +58,6 @@ def _gains(
         gains[k] = relevance[k] + weight * closer
 
 
-@kernel
+@bare
 def _select(task: Any, state: Any) -> None:
     pick_greedily(task, state, _gains)

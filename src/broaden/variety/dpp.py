@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden.compute import inlined, kernel
+from broaden.compute import bare, inlined
 from broaden.memory import require_memory
 from broaden.pool import Pool
 from broaden.similarity.space import similarities
@@ -52,6 +52,6 @@ def _gains(
         gains[k] = quality[k] * left[k]
 
 
-@kernel
+@bare
 def _select(task: Any, state: Any) -> None:
     pick_greedily(task, state, _gains)

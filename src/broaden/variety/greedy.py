@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden.compute import inlined, kernel
+from broaden.compute import bare, inlined
 from broaden.pool import Pool
 from broaden.similarity.space import similarities
 from broaden.variety.job import Job
@@ -30,6 +30,6 @@ def _gains(
         gains[k] = relevance[k] + weight * work[0, k]
 
 
-@kernel
+@bare
 def _select(task: Any, state: Any) -> None:
     pick_greedily(task, state, _gains)

@@ -16,7 +16,11 @@ def run(method_kernel: Callable[..., None], pool: Pool, job: Job, *state: Any) -
     if job.settings.bound is not None:
         pool = job.bounded(pool)
     picks = np.empty((len(pool.sizes), job.n), np.int32)
-    method_kernel((pool.items, pool.relevance, pool.sizes, *job.limits, picks), state)
+    scratch = np.empty((5, pool.items.shape[1]), np.float32)
+    offsets, groups, caps, pinned = job.limits
+    method_kernel(
+        (pool.items, pool.relevance, pool.sizes, offsets, groups, caps.copy(), pinned, scratch, picks), state
+    )
     return picks
 
 
@@ -27,8 +31,7 @@ def pick_greedily(task: Any, state: Any, find_gains: Any) -> None:
     `last` is the position of the pick before, from step 1. `work` is three rows of scratch memory,
     which keep their values between steps. Ties go to the earlier candidate.
     """
-    all_items, all_relevance, sizes, offsets, groups, caps, pinned, picks = task
-    scratch, room = np.empty((5, all_items.shape[1]), np.float32), caps.copy()
+    all_items, all_relevance, sizes, offsets, groups, room, pinned, scratch, picks = task
     work = scratch[2:]
     for row in range(len(sizes)):
         size, pins = sizes[row], pinned[row] if len(pinned) else 0
@@ -38,7 +41,7 @@ def pick_greedily(task: Any, state: Any, find_gains: Any) -> None:
         last = 0
         for step in range(picks.shape[1]):
             if last >= 0 and step < size:
-                if len(caps):
+                if len(room):
                     _close_full(offsets, groups, room, items, closed)
                 find_gains(state, row, step, last, items, relevance, work, gains)
                 last = _best_open(gains, closed, pins)
@@ -47,9 +50,9 @@ def pick_greedily(task: Any, state: Any, find_gains: Any) -> None:
             picks[row, step] = last
             if last >= 0:
                 closed[last] = -np.inf
-                if len(caps):
+                if len(room):
                     use_room(offsets, groups, room, items[last], 1)
-        for step in range(picks.shape[1] if len(caps) else 0):
+        for step in range(picks.shape[1] if len(room) else 0):
             if picks[row, step] >= 0:
                 use_room(offsets, groups, room, items[picks[row, step]], -1)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden.compute import inlined, kernel
+from broaden.compute import bare, inlined
 from broaden.pool import Pool
 from broaden.similarity.space import similarities
 from broaden.variety.job import Job
@@ -45,6 +45,6 @@ def _gains(
         gains[k] = discount * relevance[k] - work[0, k]
 
 
-@kernel
+@bare
 def _select(task: Any, state: Any) -> None:
     pick_greedily(task, state, _gains)
