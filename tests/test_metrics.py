@@ -2,17 +2,16 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from support.matrices import as_sparse
 
 from broaden import InputError, metrics
 from broaden.data.histories import Histories
-from broaden.sparse import Sparse
 
 approx = pytest.approx
 
 
 def sparse(matrix):
-    return Sparse.from_scipy(csr_array(np.asarray(matrix, np.float32)))
+    return as_sparse(np.asarray(matrix, np.float32))
 
 
 def sets(rows, width):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import sparse
+from support.matrices import as_sparse
 
 from broaden import InputError, memory
 from broaden.predictors.inverse import invert_negated
@@ -18,7 +18,7 @@ def whole_numbers(height, width, density, seed=0):
 
 
 def rows_of(matrix):
-    return Sparse.from_scipy(sparse.csr_array(matrix))
+    return as_sparse(matrix)
 
 
 @pytest.mark.parametrize("shape", [(40, 1), (50, 30), (90, 700), (3, 0)])

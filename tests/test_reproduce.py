@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from support.matrices import as_sparse
 
 from broaden import load_dataset
 from broaden.cli import main
@@ -13,7 +13,6 @@ from broaden.evaluation.papers.claims import CLAIMS, judge
 from broaden.evaluation.papers.datasets import STUDIES
 from broaden.evaluation.papers.thesis import Run, Sweep, describe
 from broaden.evaluation.papers.threshold import run_thresholds
-from broaden.sparse import Sparse
 
 approx = pytest.approx
 
@@ -23,7 +22,7 @@ def stand_in(low, high, seed):
     rng = np.random.default_rng(seed)
     tastes = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 170)) + rng.normal(size=170)
     ratings = np.round(low + (high - low) * np.clip(0.6 + tastes / 5, 0, 1))
-    return Sparse.from_scipy(csr_array(ratings * (rng.random(ratings.shape) < 0.7)))
+    return as_sparse(ratings * (rng.random(ratings.shape) < 0.7))
 
 
 def test_the_whole_run_on_stand_ins(tmp_path, monkeypatch, capsys):

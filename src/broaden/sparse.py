@@ -42,13 +42,6 @@ class Sparse:
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), width)
 
     @classmethod
-    def from_scipy(cls, matrix: Any) -> "Sparse":
-        rows = matrix.tocsr()
-        rows.sum_duplicates()
-        columns, values = rows.indices.astype(np.int32), rows.data.astype(np.float32)
-        return cls(rows.indptr.astype(np.int64), columns, values, rows.shape[1])
-
-    @classmethod
     def beside(cls, parts: list["Sparse"]) -> "Sparse":
         """The columns of each part in turn. All have the same height."""
         starts = offsets_of(np.array([part.width for part in parts])).tolist()
