@@ -128,7 +128,7 @@ def test_help_names_every_method_and_loads_no_numerics(cli):
 
 def test_the_demo_shows_a_list_before_and_after(cli):
     code, out, notes = cli("demo")
-    assert code == 0 and "generated" in notes and "Viewer 1: plain" in out and "Viewer 1: variety" in out
+    assert code == 0 and "generated" in notes and "Viewer 39: plain" in out and "Viewer 39: variety" in out
 
 
 def test_a_terminal_gets_titles_as_text(tmp_path):

@@ -13,7 +13,7 @@ _N = 10
 
 
 @click.command()
-@click.option("--user", default="1", show_default=True, help="Whose list to show, from 1 to 1500.")
+@click.option("--user", default="39", show_default=True, help="Whose list to show, from 1 to 1500.")
 @click.option(
     "--write", "folder", metavar="FOLDER", help="Only write the data there, to try other commands on."
 )

@@ -23,7 +23,7 @@ def guard(job: Job) -> tuple[float, float]:
     if job.settings.weight is not None:
         return 1.0, 0.0
     knee = usual + (1 - usual) * (0.95 - 0.7 * variety)
-    return knee, job.weight(10) / max(1 - knee, 1e-3)
+    return knee, job.weight(30) / max(1 - knee, 1e-3)
 
 
 def select(pool: Pool, job: Job) -> np.ndarray:
