@@ -12,7 +12,7 @@ HEAD = 100  # the best candidates, from which spreads are taken
 
 # One scale for all users spends accuracy where it is cheap. It is held within these multiples of a user's
 # own, or someone whose scores lie far closer together than the usual would lose all relevance to the dials.
-_NARROWEST, _WIDEST = 1 / 6, 2.5
+_NARROWEST, _WIDEST = 1 / 6, 1.5
 _SIMILARITY_SPREADS = 0.01, 0.25
 _PROBES = 32
 _OUTLYING = 4  # how far past the deciles a score may lie, in distances between them

@@ -8,7 +8,7 @@ from broaden.cli.serve import port_option, serve_demo
 from broaden.errors import InputError
 from broaden.progress import notes
 
-_DIALS = {"variety": 0.5, "reach": 0.3}
+_DIALS = {"variety": 0.4, "reach": 0.3}
 _N = 10
 
 
