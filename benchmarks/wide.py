@@ -19,6 +19,7 @@ from broaden.data.writing import write_table
 from broaden.predictors import PREDICTORS
 
 BATCH = 1000
+MOST_PAIRED_ITEMS = 20_000  # past this, a table of all pairs takes minutes and gigabytes
 DIALS = {"variety": 0.4, "reach": 0.3}
 JOBS = ("predictors", "methods", "calls", "commands", "routes")
 
@@ -63,6 +64,8 @@ def best(work: Callable[[], object]) -> float:
 
 
 def predictor_cell(name: str, given: Input) -> str:
+    if name in ("ease", "svd-knn") and len(given.model.data.items) > MOST_PAIRED_ITEMS:
+        return "not run"
     try:
         seconds, model = timed(lambda: broaden.fit(given.model.data, name), runs=2, budget=1.5)
     except broaden.InputError:

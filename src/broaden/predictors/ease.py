@@ -16,6 +16,7 @@ from broaden.predictors.evidence import evidence, narrowed, penalties, places_of
 from broaden.predictors.inverse import invert_negated
 from broaden.predictors.parameters import number
 from broaden.products import gram
+from broaden.progress import notes
 from broaden.scores import UNSCORED, Scores
 from broaden.sparse import Sparse, offsets_of
 from broaden.stored import require, require_array, require_positions, stored
@@ -24,6 +25,7 @@ _RARITY_POWER = 0.15
 _SHORT = 1 / 8  # of the usual size of a history
 _GUESSES = 64
 _GUESS_WEIGHT = 4.0
+_SLOW_ITEMS = 25_000  # time grows with their cube
 _TILE = 512  # columns of the weights that a block of histories reads while they are in cache
 
 
@@ -194,6 +196,8 @@ def require_table(size: int, name: str) -> None:
     """Refuse a table of all pairs of `size` items that cannot be held."""
     alternative = "use the predictor 'ease-neighbours', or name none"
     require_memory(4 * size**2, f"{name} on {size:,} items", alternative)
+    if size > _SLOW_ITEMS:
+        notes.warning("%s on %s items takes minutes or more; for seconds, %s", name, f"{size:,}", alternative)
 
 
 @kernel
