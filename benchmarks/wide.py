@@ -107,7 +107,7 @@ def commands(given: Input) -> Iterator[tuple[str, Callable[[], object]]]:
         ],
         "`similar`": ["similar", given.file, given.item, *dials],
         "`rerank`, 1,000 users × 100": ["rerank", scores, "--history", given.interactions, *dials],
-        "`audit`, everyone": ["audit", lists, "--history", given.interactions],
+        "`audit`, everyone": ["audit", lists, "--history", *source],
         "`evaluate --report`": ["evaluate", *source, "--report", given.folder / "report.html"],
         "`tune`": ["tune", *source],
     }
