@@ -56,7 +56,12 @@ def fit(folder: str, setup: str) -> Figures:
 def svd_from_file(folder: str) -> Figures:
     import broaden
 
-    seconds, model = timed(lambda: broaden.fit(Path(folder, "train.dat"), "svd", **SVD))
+    def fit_and_cluster() -> broaden.Model:
+        model = broaden.fit(Path(folder, "train.dat"), "svd", **SVD)
+        assert len(model.road.knowledge.clusters) == 20  # they are otherwise left until first needed
+        return model
+
+    seconds, model = timed(fit_and_cluster)
     return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder))}
 
 

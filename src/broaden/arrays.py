@@ -103,19 +103,36 @@ def _position_mask(count: int) -> int:
 
 
 @bare
+def _write_unit(vector: np.ndarray, unit: np.ndarray) -> float:
+    """The slower way, for a vector too long or short for float32. Gives its length."""
+    squares = 0.0
+    for axis in range(len(vector)):
+        squares += np.float64(vector[axis]) * np.float64(vector[axis])
+    for axis in range(len(vector)):
+        unit[axis] = vector[axis] / np.sqrt(squares) if squares else 0
+    return np.sqrt(squares)
+
+
+@bare
 def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.ndarray) -> tuple[int, int]:
     """Write unit vectors, and keys to sort by. Gives a row that is not finite or -1, and how many are 0."""
     mask, zeros = _position_mask(len(scores)), 0
     for row in range(len(scores)):
-        squares = 0.0
+        squares = np.float32(0)
         for axis in range(vectors.shape[1]):
-            squares += np.float64(vectors[row, axis]) * np.float64(vectors[row, axis])
-        if not (squares < np.inf and abs(scores[row]) < np.inf):  # np.isfinite would be optimised away
+            units[row, axis] = vectors[row, axis]
+            squares += units[row, axis] * units[row, axis]
+        if 1e-30 < squares < 1e30:
+            scaling = np.float32(1) / np.sqrt(squares)
+            for axis in range(vectors.shape[1]):
+                units[row, axis] *= scaling
+        else:
+            length = _write_unit(vectors[row], units[row])
+            zeros += length == 0
+            if not length < np.inf:  # np.isfinite would be optimised away
+                return row, zeros
+        if not abs(scores[row]) < np.inf:
             return row, zeros
-        zeros += squares == 0
-        scaling = 1 / np.sqrt(squares) if squares else 0.0
-        for axis in range(vectors.shape[1]):
-            units[row, axis] = vectors[row, axis] * scaling
         keys[row] = sort_key(scores[row], row, mask)
     return -1, zeros
 

@@ -55,7 +55,8 @@ def fit(
         raise InputError("fit needs interactions: a path or a table")
     data = read_dataset(interactions, items, vectors, reading)
     knowledge = DataKnowledge.of(data, similarity, clusters, seed)
-    _ = knowledge.clusters
+    if similarity is not None:
+        knowledge.vectors()  # says now if the data lack what that source needs
     road = Road(knowledge, {"repeats": True} if repeats else {})
     recipe = {"name": predictor, "params": params}
     return Model(
@@ -148,7 +149,12 @@ class Model:
 
     def warm(self) -> "Model":
         """Work out now what the first call with the dials on would have to."""
-        _ = self.road.similarity_scale, self.road.exposure.table, self.road.popularity
+        _ = (
+            self.road.knowledge.clusters,
+            self.road.similarity_scale,
+            self.road.exposure.table,
+            self.road.popularity,
+        )
         return self
 
     @cached_property

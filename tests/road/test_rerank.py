@@ -129,6 +129,8 @@ def test_diversify_takes_any_array_and_changes_none():
     for given in (
         vectors,
         np.asfortranarray(vectors),
+        vectors * 1e60,
+        vectors * 1e-60,
         vectors.astype(np.float16),
         vectors.astype(int).tolist(),
     ):
