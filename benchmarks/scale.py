@@ -80,7 +80,7 @@ def draw(sizes: list[int], measured: list[list[Figures]]) -> None:
         "time": ("Time of the whole command", "seconds", "seconds", 1),
         "memory": ("Peak memory", "GB", "peak_mb", 1000),
     }
-    (ROOT / "docs/images").mkdir(parents=True, exist_ok=True)
+    (ROOT / "docs/figures").mkdir(parents=True, exist_ok=True)
     for name, (title, unit, key, divisor) in charts.items():
         values = np.array([[figures[key] / divisor for figures in steps] for steps in measured]).T
         lines = [Series(step, millions, values[k], COLOURS[k]) for k, step in enumerate(_STEPS)]
@@ -90,7 +90,7 @@ def draw(sizes: list[int], measured: list[list[Figures]]) -> None:
             unit, ticks=(10 ** np.arange(np.floor(powers[0]), np.ceil(powers[1]) + 1)).tolist(), log=True
         )
         svg = chart(title, lines, across, up, width=400, height=200)
-        (ROOT / f"docs/images/scale-{name}.svg").write_text(svg + "\n")
+        (ROOT / f"docs/figures/scale-{name}.svg").write_text(svg + "\n")
 
 
 def _catalogue_row(name: str, source: Path) -> list[str]:

@@ -12,7 +12,7 @@ from broaden.ranking import settle, sort_key
 from broaden.relevance import add_similarity_moments, similarity_scale, write_relevance
 from broaden.settings import Settings
 from broaden.similarity.knowledge import Knowledge
-from broaden.similarity.space import Space
+from broaden.similarity.space import Space, units_reader
 from broaden.similarity.vectors import ItemVectors
 from broaden.sparse import Sparse
 from broaden.variety import METHODS
@@ -51,7 +51,7 @@ def diversify(
     order.sort()
     pool = Pool(np.empty((1, count), np.int32), np.empty((1, count), np.float32), np.empty(1, np.int32))
     knowledge, moments = _Given(units, settings), np.zeros(3)
-    _rank(scores, order, knowledge.space.reader(), pool.items, pool.relevance, pool.sizes, moments)
+    _rank(scores, order, units, pool.items, pool.relevance, pool.sizes, moments)
     if chosen is None:
         return order[: settings.n]
     job = Job(min(int(settings.n), count), settings, knowledge, *similarity_scale(moments), NO_LIMITS, None)
@@ -141,7 +141,7 @@ def _enter(scores: np.ndarray, vectors: np.ndarray, units: np.ndarray, keys: np.
 def _rank(
     scores: np.ndarray,
     order: np.ndarray,
-    reader: Any,
+    units: np.ndarray,
     items: np.ndarray,
     relevance: np.ndarray,
     sizes: np.ndarray,
@@ -154,4 +154,4 @@ def _rank(
         items[0, place], falling[0, place] = order[place], scores[order[place]]
     sizes[0] = len(scores)
     write_relevance(falling, sizes, 0.0, relevance)
-    add_similarity_moments(reader, items, sizes, moments)
+    add_similarity_moments(units_reader(units), items, sizes, moments)

@@ -125,6 +125,13 @@ def table_of(vectors: ItemVectors) -> np.ndarray:
     return table
 
 
+@kernel
+def units_reader(units: np.ndarray) -> Any:
+    """`Space.of_units(units).reader()` inside a kernel, which spares handing it nine arrays."""
+    offsets, columns, values = np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
+    return units[:0], units, offsets, columns, values, offsets, columns, values, values
+
+
 @inlined
 def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) -> None:
     """Write the similarity of `item` to each of `others`."""

@@ -18,8 +18,9 @@ def run(method_kernel: Callable[..., None], pool: Pool, job: Job, *state: Any) -
     picks = np.empty((len(pool.sizes), job.n), np.int32)
     scratch = np.empty((5, pool.items.shape[1]), np.float32)
     offsets, groups, caps, pinned = job.limits
+    room = caps.copy() if len(caps) else caps
     method_kernel(
-        (pool.items, pool.relevance, pool.sizes, offsets, groups, caps.copy(), pinned, scratch, picks), state
+        (pool.items, pool.relevance, pool.sizes, offsets, groups, room, pinned, scratch, picks), state
     )
     return picks
 
