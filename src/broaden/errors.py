@@ -33,5 +33,5 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
         return
     if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
         what = "a whole number" if kind is Integral else "a number"
-        limits = "" if low == -math.inf else f" from {low}" + ("" if high == math.inf else f" to {high}")
+        limits = "" if low == -math.inf else f" from {low}" + ("" if high == math.inf else f" to {high:,}")
         raise InputError(f"{name} must be {what}{limits}, not {value!r}")

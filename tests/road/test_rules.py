@@ -93,7 +93,7 @@ def test_a_faded_item_sinks():
         ({"variety": 1.5}, "variety must be a number from 0 to 1"),
         ({"reach": float("nan")}, "reach must be a number"),
         ({"variety": "0.5"}, "variety must be a number"),
-        ({"page": 10**6}, "page must be a whole number from 1 to 1000"),
+        ({"page": 10**6}, "page must be a whole number from 1 to 1,000"),
         ({"method": "best"}, "choose from max-sum, mmr"),
         ({"reach_method": "x"}, "choose from exposure, popularity"),
         ({"varity": 1}, "unknown setting 'varity'"),

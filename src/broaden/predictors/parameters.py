@@ -4,13 +4,11 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from broaden.errors import InputError
+from broaden.errors import InputError, check_number
 
 
 def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        limit = f" to {most:,}" if most < math.inf else ""
-        raise InputError(f"{name} must be a whole number from {least}{limit}, not {value!r}")
+    check_number(name, "None" if value is None else value, Integral, least, most)
     return int(value)
 
 
