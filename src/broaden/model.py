@@ -23,6 +23,7 @@ from broaden.progress import notes
 from broaden.reranking import Reranker
 from broaden.road.exit import Addressees, tables
 from broaden.road.lists import Lists
+from broaden.road.plan import Plan
 from broaden.road.road import Feed, Road, all_lists, sample_order
 from broaden.road.rules import id_list
 from broaden.scores import UNSCORED, Scores
@@ -55,7 +56,7 @@ def fit(
         raise InputError("fit needs interactions: a path or a table")
     data = read_dataset(interactions, items, vectors, reading)
     knowledge = DataKnowledge.of(data, similarity, clusters, seed)
-    if similarity is not None:
+    if similarity not in (None, "behaviour"):
         knowledge.vectors()  # says now if the data lack what that source needs
     road = Road(knowledge, {"repeats": True} if repeats else {})
     recipe = {"name": predictor, "params": params}
@@ -112,7 +113,7 @@ class Model:
         parts = tables(plan, feed, Addressees(self.data.items, codes, histories), self.data.items)
         return self._answer((part.rename_columns({"user": "like"}) for part in parts), items)
 
-    def similar_road(self, codes: np.ndarray, settings: Settings) -> tuple[Any, Feed, Histories]:
+    def similar_road(self, codes: np.ndarray, settings: Settings) -> tuple[Plan, Feed, Histories]:
         """The plan, the feed and the one-item histories that give the items like each of `codes`."""
         count, space = len(self.data.items), self.road.knowledge.space
         ones, strangers = np.ones(len(codes), np.float32), np.full(len(codes), -1, np.int32)

@@ -44,7 +44,7 @@ class Plan:
     pool_of: Callable[[Top, Histories], Pool]
     lift: Lift | None
     method: Method | None
-    known: np.ndarray | None  # which items the method can compare; None where it can compare all
+    comparable: np.ndarray | None  # which items the method can compare; None where it can compare all
 
     @property
     def cut_key(self) -> tuple:
@@ -113,8 +113,8 @@ class Plan:
                 pool = pool.reranked(pool.relevance - rules.fades.take(_codes(best, pool)))
             if self.lift:
                 pool = self.lift(pool, best)
-            if self.known is not None:
-                pool = pool.unknown_last(self.known, n)
+            if self.comparable is not None:
+                pool = pool.unknown_last(self.comparable, n)
             if pins is not None:
                 best, pool, pinned = _with_pins(best, pool, rules.pins, pins, self.known_items)
                 limits = limits._replace(pinned=pinned)

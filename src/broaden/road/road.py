@@ -33,7 +33,7 @@ from broaden.settings import Settings
 from broaden.similarity.knowledge import DataKnowledge
 from broaden.similarity.space import Space
 from broaden.stored import require, require_array, stored
-from broaden.variety.job import Job
+from broaden.variety.job import Job, Method
 
 POOL = 1000
 SAMPLE = 16_000  # users on whom exposure is solved
@@ -96,34 +96,37 @@ class Road:
             whole = (settings.varies and method.whole_catalogue) or settings.rank_threshold is not None
             usual = len(items) if whole else max(self.usual_depth, 5 * n)
             depth = min(max(int(settings.pool or usual), int(settings.bound or 0), n), len(items))
-        known = None
-        if settings.varies and method.needs:
-            if self.knowledge.is_blank:
-                raise InputError(
-                    "variety needs to know which items are alike: give a history, items or vectors"
-                )
-            needed = getattr(self.knowledge, method.needs)  # here, and not by each block's thread
-            if isinstance(needed, Space) and (len(items) > len(self.items) or not needed.known[:-1].all()):
-                known = needed.known
+        comparable = self._prepare(method, len(items)) if settings.varies else None
         scale = self.similarity_scale if settings.varies and method.needs == "space" else (0.0, 1.0)
         spread = self.score_spread if chooses and not plain_scale else 0.0
         falls_back = self.own_scores and settings.fallback and settings.min_score is None
         return Plan(
-            settings,
-            Job(n, settings, self.knowledge, scale[0], scale[1], rules.limits, None),
-            depth,
-            min(depth, max(POOL, 5 * n, int(settings.bound or 0))),
-            len(items),
-            len(self.items),
-            rules,
-            self._repeats(settings.repeats),
-            self.own_scores,
-            self._popular if falls_back else None,
-            partial(self._pool, spread, self.learned if dialled and spread else None),
-            lift(self, settings) if settings.reaches else None,
-            method if settings.varies else None,
-            known,
+            settings=settings,
+            job=Job(n, settings, self.knowledge, scale[0], scale[1], rules.limits, None),
+            depth=depth,
+            fallback_depth=min(depth, max(POOL, 5 * n, int(settings.bound or 0))),
+            n_items=len(items),
+            known_items=len(self.items),
+            rules=rules,
+            repeats=self._repeats(settings.repeats),
+            marks_fallback=self.own_scores,
+            popular=self._popular if falls_back else None,
+            pool_of=partial(self._pool, spread, self.learned if dialled and spread else None),
+            lift=lift(self, settings) if settings.reaches else None,
+            method=method if settings.varies else None,
+            comparable=comparable,
         )
+
+    def _prepare(self, method: Method, n_items: int) -> np.ndarray | None:
+        """Work out what the method reads, before the blocks' threads each would. Gives `Plan.comparable`."""
+        if not method.needs:
+            return None
+        if self.knowledge.is_blank:
+            raise InputError("variety needs to know which items are alike: give a history, items or vectors")
+        needed = getattr(self.knowledge, method.needs)
+        if isinstance(needed, Space) and (n_items > len(self.items) or not needed.known[:-1].all()):
+            return needed.known
+        return None
 
     def sweep(self, scores: Scores, histories: Histories, settings: list[Settings]) -> list[Lists]:
         """Lists under each setting, for one block of scores."""
