@@ -7,31 +7,26 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import orjson
 from fastapi import Body, FastAPI, HTTPException, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import ValidationError
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp
 
 from broaden import __version__
-from broaden._numeric.progress import notes
-from broaden.errors import BroadenError
 from broaden.service import items, messages, replies
 from broaden.service.background import BackgroundTasks
 from broaden.service.batching import MicroBatcher
 from broaden.service.deployment import Deployment
 from broaden.service.fields import ignored_names
 from broaden.service.guard import GUARDED, Guard
-from broaden.service.lists import NotFound
 from broaden.service.messages import TextId
 from broaden.service.pool import FailFastPool
 from broaden.service.query import documented, read_query
+from broaden.service.responses import REFUSED, JsonResponse, refuse, reply
 from broaden.service.service import Service
-from broaden.store.database import StoreError
+from broaden.service.shortcut import Shortcut
 
 _PAGE = Path(__file__).parent / "page"
 _PAGE_POLICY = {"content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}
@@ -54,14 +49,7 @@ _PROBLEMS = {
 }
 
 
-class Json(Response):
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return orjson.dumps(content)
-
-
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service) -> ASGIApp:
     background = BackgroundTasks(service)
     # Apart, so that writes which wait for a lock hold up no list.
     readers, writers = FailFastPool(_THREADS, "broaden-read"), FailFastPool(_THREADS, "broaden-write")
@@ -90,11 +78,9 @@ def create_app(service: Service) -> FastAPI:
         lifespan=lifespan,
         responses=responses,
         generate_unique_id_function=lambda route: route.name,
+        max_body_size=messages.MAX_BODY,
+        exception_handlers=dict.fromkeys(REFUSED, refuse),
     )
-    app.add_middleware(RequestBodyLimitMiddleware, messages.MAX_BODY)  # inside the guard, which words it
-    app.add_middleware(Guard, options=service.options, telemetry=service.telemetry)
-    for kind in (BroadenError, RequestValidationError, ValidationError):
-        app.add_exception_handler(kind, _refuse)
 
     async def read(work: Callable[..., Any], *arguments: Any, quick: bool = False) -> Any:
         """Run `work` on a thread, or here if it is so `quick` that handing it over would take longer."""
@@ -124,29 +110,29 @@ def create_app(service: Service) -> FastAPI:
         response_model=replies.ItemList,
         openapi_extra=documented(messages.PersonalRequest),
     )
-    async def recommendations(request: Request) -> Json:
+    async def recommendations(request: Request) -> Response:
         """A list for a user or a visitor. Someone with no history gets popular items, marked `fallback`."""
         asked, ignored = parse(request, messages.PersonalRequest)
-        return _reply(ignored, await batchers[_is_quick(asked, service.deployments[0])].answer(asked))
+        return reply(ignored, await batchers[_is_quick(asked, service.deployments[0])].answer(asked))
 
     @app.post("/v1/events", response_model=replies.Receipt)
     async def events(
         request: Request,
         batch: Annotated[list[messages.Event], Body(max_length=messages.MAX_BATCH, examples=[[_EVENT]])],
-    ) -> Json:
+    ) -> Response:
         """Store what users did: all of the batch or none. The next list reflects it."""
-        return _reply(check(request, *batch), await write(service.add_events, batch))
+        return reply(check(request, *batch), await write(service.add_events, batch))
 
     @app.delete("/v1/events", response_model=replies.Undone, openapi_extra=documented(messages.Undo))
-    async def undo(request: Request) -> Json:
+    async def undo(request: Request) -> Response:
         """Take back one event. The next list is as if it had never been posted."""
         asked, ignored = parse(request, messages.Undo)
-        return _reply(ignored, await write(service.undo, asked.user, asked.id))
+        return reply(ignored, await write(service.undo, asked.user, asked.id))
 
     @app.post("/v1/rerank", response_model=replies.ItemList, max_body_size=messages.MAX_RERANK_BODY)
     async def rerank(
         request: Request, asked: Annotated[messages.RerankRequest, Body(examples=[_CANDIDATES])]
-    ) -> Json:
+    ) -> Response:
         """One list from another system's scores, on any scale."""
         quick = (
             not service.deployments[-1].is_model
@@ -154,93 +140,93 @@ def create_app(service: Service) -> FastAPI:
             and len(asked.candidates) <= 2000
         )
         quick = quick and not any("vector" in candidate for candidate in asked.candidates)
-        return _reply(check(request, asked), await read(service.rerank, asked, quick=quick))
+        return reply(check(request, asked), await read(service.rerank, asked, quick=quick))
 
     @app.get(
         "/v1/similar", response_model=replies.ItemList, openapi_extra=documented(messages.SimilarRequest)
     )
-    async def similar(request: Request) -> Json:
+    async def similar(request: Request) -> Response:
         """Items like this one, with the same dials."""
         asked, ignored = parse(request, messages.SimilarRequest)
-        return _reply(
+        return reply(
             ignored, await read(service.similar, asked, quick=_is_quick(asked, service.deployments[0]))
         )
 
     @app.get("/v1/search", response_model=replies.Matches, openapi_extra=documented(messages.Search))
-    async def search(request: Request) -> Json:
+    async def search(request: Request) -> Response:
         """Items by title, as someone types it, or by id. With no `q`, the most popular."""
         asked, ignored = parse(request, messages.Search)
-        return _reply(ignored, await read(service.search, asked.q, asked.n))
+        return reply(ignored, await read(service.search, asked.q, asked.n))
 
     @app.post("/v1/availability", response_model=replies.Stock)
     async def availability(
         request: Request, change: Annotated[messages.Availability, Body(examples=[{"available": ["item-1"]}])]
-    ) -> Json:
+    ) -> Response:
         """Take items out of every list, or put them back."""
-        return _reply(check(request, change), await write(service.set_availability, change))
+        return reply(check(request, change), await write(service.set_availability, change))
 
     @app.put("/v1/items", response_model=replies.Stored, max_body_size=messages.MAX_RERANK_BODY)
     async def put_items(
         request: Request,
         batch: Annotated[list[items.Item], Body(max_length=messages.MAX_BATCH, examples=[[_ITEM]])],
-    ) -> Json:
+    ) -> Response:
         """Add items, or change some of their fields: all of the batch or none. The next list reflects it."""
-        return _reply(check(request), await write(service.put_items, batch))
+        return reply(check(request), await write(service.put_items, batch))
 
     @app.delete("/v1/items/{item:path}/changes", response_model=replies.Dropped)
-    async def forget_item(request: Request, item: TextId) -> Json:
+    async def forget_item(request: Request, item: TextId) -> Response:
         """Drop the fields that were put for an item, so that the model's own count again."""
-        return _reply(check(request), await write(service.forget_item, item))
+        return reply(check(request), await write(service.forget_item, item))
 
     @app.put("/v1/users/{user:path}/dials", response_model=replies.Profile)
     async def save_dials(
         request: Request,
         user: TextId,
         dials: Annotated[messages.Dials, Body(examples=[{"variety": 0.4, "reach": 0.3}])],
-    ) -> Json:
+    ) -> Response:
         """Save a user's own setting. An empty object clears it."""
-        return _reply(check(request, dials), await write(service.save_dials, user, dials))
+        return reply(check(request, dials), await write(service.save_dials, user, dials))
 
     @app.get("/v1/users/{user:path}", response_model=replies.Profile)
-    async def profile(request: Request, user: TextId) -> Json:
+    async def profile(request: Request, user: TextId) -> Response:
         """A user's setting, arm and latest likings."""
-        return _reply(check(request), await read(service.profile, user))
+        return reply(check(request), await read(service.profile, user))
 
     @app.delete("/v1/users/{user:path}", response_model=replies.Deletion)
-    async def delete_user(request: Request, user: TextId) -> Json:
+    async def delete_user(request: Request, user: TextId) -> Response:
         """Delete a user's events, impressions and setting from the store."""
-        return _reply(check(request), await write(service.delete_user, user))
+        return reply(check(request), await write(service.delete_user, user))
 
     @app.get("/v1/model", response_model=replies.About)
-    async def model(request: Request) -> Json:
+    async def model(request: Request) -> Response:
         """What is being served."""
-        return _reply(check(request), await read(service.about))
+        return reply(check(request), await read(service.about))
 
     @app.get("/v1/example", response_model=replies.Example)
-    async def example(request: Request) -> Json:
+    async def example(request: Request) -> Response:
         """What the page opens on: the lowest setting of each dial that evidently changes most lists."""
-        return _reply(check(request), await read(service.example))
+        return reply(check(request), await read(service.example))
 
     @app.post("/v1/model/reload", response_model=replies.About)
-    async def reload(request: Request) -> Json:
+    async def reload(request: Request) -> Response:
         """Take up a changed model file now, rather than within a second, and say why if it is refused."""
         ignored = check(request)
         await read(service.swap, True)
-        return _reply(ignored, await read(service.about))
+        return reply(ignored, await read(service.about))
 
     @app.get("/healthz", response_model=replies.Status)
-    async def healthz() -> Json:
+    async def healthz() -> Response:
         """The process is alive."""
-        return Json({"status": "ok"})
+        return JsonResponse({"status": "ok"})
 
     @app.get("/readyz", response_model=replies.Status)
-    async def readyz() -> Json:
+    async def readyz() -> Response:
         """The kernels are warm and events can be stored."""
         if not background.ready.is_set():
             raise HTTPException(503, "warming up")
         await read(service.store.state, None, quick=True)
         await write(service.store.check_writable)
-        return Json({"status": "ready"})
+        return JsonResponse({"status": "ready"})
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def metrics() -> Response:
@@ -268,11 +254,7 @@ def create_app(service: Service) -> FastAPI:
         for path in filter(lambda path: path.startswith(GUARDED), document["paths"]):
             for operation in document["paths"][path].values():
                 operation["security"] = [{"key": []}]
-    return app
-
-
-def _reply(ignored: list[str], content: dict[str, Any]) -> Json:
-    return Json(content | {"ignored": ignored} if ignored else content)
+    return Guard(Shortcut(app, recommendations, similar, search), service.options, service.telemetry)
 
 
 def _is_quick(asked: messages.ListRequest, deployment: Deployment) -> bool:
@@ -280,13 +262,3 @@ def _is_quick(asked: messages.ListRequest, deployment: Deployment) -> bool:
     if asked.shares or asked.reach_by or stored.get("shares") or stored.get("reach_by"):
         return False  # such a request may have to solve for their bonuses
     return (asked.n or 20) * (asked.page or 1) <= 100 and (asked.pool or 0) + (asked.bound or 0) <= 2000
-
-
-async def _refuse(request: Request, error: Any) -> Response:
-    if isinstance(error, StoreError):
-        notes.warning("%s", error)
-        return Json({"detail": "the event store is down or cannot be written; try again"}, 503)
-    detail = str(error) if isinstance(error, BroadenError) else messages.first_fault(error.errors())
-    return Json(
-        {"detail": detail.encode(errors="replace").decode()}, 404 if isinstance(error, NotFound) else 422
-    )

@@ -1,4 +1,4 @@
-"""Answers requests that arrive together as one batch, which costs each less. None waits for others."""
+"""Answers requests that arrive together as one batch, which costs each less. None waits on a timer."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -17,7 +17,6 @@ class MicroBatcher:
     def answer(self, question: Any) -> Awaitable[Any]:
         if len(self._open) in (0, _MOST):
             self._open = []
-            # The task starts after the requests that are here already.
             task = asyncio.create_task(self._run(self._open))
             self._running.add(task)
             task.add_done_callback(self._running.discard)
@@ -26,6 +25,10 @@ class MicroBatcher:
         return future
 
     async def _run(self, group: list[tuple[Any, asyncio.Future[Any]]]) -> None:
+        size = 0
+        while size < len(group):  # each turn of the loop lets in the requests that have arrived by then
+            size = len(group)
+            await asyncio.sleep(0)
         if group is self._open:
             self._open = []
         try:

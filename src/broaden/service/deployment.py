@@ -28,7 +28,7 @@ from broaden.service.measures import Measures
 from broaden.service.telemetry import shared_marks
 from broaden.service.trend import LiveTrend
 from broaden.service.visitors import Visitors
-from broaden.store.items import item_changes, stored_items
+from broaden.store.items import item_changes, stock_changes, stored_items
 from broaden.store.store import Store
 
 _MAX_PLANS = 64
@@ -113,7 +113,7 @@ class Deployment:
             return self
         changes, last = item_changes(self._store, self._items_revision)
         served = self._with_items(changes, last) if changes else self
-        stock = {item: available for item, available, _ in self._store.stock_changes(self.revision)}
+        stock = stock_changes(self._store, self.revision)
         self._stock.update(stock)
         if stock:
             back = {item for item, available in stock.items() if available}

@@ -1,6 +1,5 @@
 """What requests may hold, and their limits."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired
 
 from pydantic import (
@@ -158,13 +157,3 @@ class Undo(Message):
 class Availability(Message):
     available: list[Id] = Field([], max_length=MAX_STOCK)
     unavailable: list[Id] = Field([], max_length=MAX_STOCK)
-
-
-def first_fault(errors: Sequence[Any]) -> str:
-    """The first of pydantic's errors, as one line."""
-    error = errors[0]
-    place = [part for part in error["loc"] if part not in ("body", "query", "path", "str", "int", "float")]
-    if error["type"] == "json_invalid":
-        return f"the body is not JSON: {error['ctx']['error']}"
-    where = ".".join(str(part) for part in place if isinstance(part, int) or part.isidentifier())
-    return f"{where or 'request'}: {error['msg'].removeprefix('Value error, ')}"

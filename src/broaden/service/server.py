@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
 from broaden._numeric.progress import display, notes
@@ -74,7 +74,7 @@ def _listener(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _worker(options: Options) -> FastAPI:
+def _worker(options: Options) -> ASGIApp:
     notes.addHandler(logging.StreamHandler())
     notes.setLevel(logging.INFO)
     threading.Thread(target=_stop_with_parent, daemon=True).start()

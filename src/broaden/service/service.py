@@ -90,9 +90,6 @@ class Service:
     def _period(self, now: float) -> float:
         return now // self.options.period * self.options.period
 
-    def _state(self, asked: Any) -> State:
-        return self.store.state(asked.user)
-
     def _current(self, place: int = 0, state: State | None = None) -> Deployment:
         """A deployment, with the items and stock that any worker had stored when `state` was read."""
         revision = (state or self.store.state(None)).stock_revision
@@ -115,7 +112,7 @@ class Service:
 
     def recommend(self, requests: list[PersonalRequest]) -> list[Json | InputError]:
         """For each request, its reply or the error that refuses it."""
-        states = [self._state(asked) for asked in requests]
+        states = self.store.states([asked.user for asked in requests])
         deployment, planned = self._current(0, states[-1]), {}
         contexts = [self._context(deployment, *pair) for pair in zip(requests, states, strict=True)]
         replies: list[Any] = [None] * len(requests)
@@ -131,7 +128,7 @@ class Service:
         return replies
 
     def rerank(self, asked: RerankRequest) -> Json:
-        deployment = self._current(-1, state := self._state(asked))
+        deployment = self._current(-1, state := self.store.state(asked.user))
         context = self._context(deployment, asked, state)
         return self._logged(
             deployment, lists.rerank(deployment, asked, context.options, context.visitor), context, "rerank"
@@ -193,7 +190,7 @@ class Service:
         for item in set(change.available) & set(change.unavailable):
             raise InputError(f"item {item!r} cannot be both available and unavailable")
         stock: Any = dict.fromkeys(change.available, True) | dict.fromkeys(change.unavailable, False)
-        self.store.set_stock(stock)
+        put_items(self.store, {}, stock)
         self.follow_items()
         return {
             "unavailable": len(self.deployments[0].unavailable),
@@ -204,9 +201,8 @@ class Service:
         """Store all the items, or none."""
         with self._put_lock:
             put = items.checked(batch, [one.catalogue for one in self.follow_items()])
-            if put.changes:
-                put_items(self.store, put.changes, put.available)
-                self.follow_items()
+            put_items(self.store, put.changes, put.available)
+            self.follow_items()
         return put.reply
 
     def forget_item(self, item: str) -> Json:

@@ -1,18 +1,19 @@
 """Connections, transactions and migrations, as far as SQLite and PostgreSQL have them in common."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, NullPool, inspect, text
+from sqlalchemy import Connection, Engine, NullPool, Table, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from broaden.errors import InputError
 from broaden.store.schema import VERSION, VERSION_TABLE
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+_ROWS_A_STATEMENT = 1000
 
 
 class StoreError(InputError):
@@ -123,3 +124,24 @@ class Database:
         while self._readers:
             self._readers.popitem()[1].close()
         self._pool.dispose()
+
+
+def insert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]], key: str = "") -> int:
+    """Insert rows of plain values that share their columns, and return how many were written.
+
+    A row that is there already is skipped or, if the unique column is given as `key`, updated.
+    SQLAlchemy's own insert takes several times as long, and holds the GIL meanwhile.
+    """
+    if not rows:
+        return 0
+    names, mark = list(rows[0]), "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    columns, slots = ", ".join(f'"{name}"' for name in names), f"({', '.join([mark] * len(names))})"
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in names if name != key)
+    conflict = f"({key}) DO UPDATE SET {changes}" if key else "DO NOTHING"
+    into, written = f"INSERT INTO {table.name} ({columns})", 0
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        part = rows[start : start + _ROWS_A_STATEMENT]
+        sql = f"{into} VALUES {', '.join([slots] * len(part))} ON CONFLICT {conflict}"
+        values = tuple([row[name] for row in part for name in names])
+        written += connection.exec_driver_sql(sql, values).rowcount
+    return written

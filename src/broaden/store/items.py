@@ -1,13 +1,15 @@
-"""Stores the fields that were given for items, and reads them back for workers and for the next fit."""
+"""Stores the items' stock and the fields that were put for them, and reads both back."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import orjson
-from sqlalchemy import func, select, update
+from sqlalchemy import Connection, case, func, select, update
 
 from broaden.errors import InputError
-from broaden.store.schema import items, stock
+from broaden.store.database import insert
+from broaden.store.schema import about, items, stock
 from broaden.store.store import Store
 
 Fields = dict[str, Any]
@@ -16,10 +18,20 @@ MAX_ITEMS = 1_000_000
 _ROWS_A_CHUNK = 5000
 
 
+def _next_revision(connection: Connection) -> int:
+    """Raise the revision of the stock and the items, and return it. Its lock makes other writers wait."""
+    # The clock keeps revisions rising when a backup is restored under a running service.
+    last, now = about.c.stock_revision, int(time.time() * 1000)
+    raised = update(about).values(stock_revision=case((last < now, now), else_=last + 1))
+    return connection.execute(raised.returning(last)).scalar_one()
+
+
 def put_items(store: Store, changes: Mapping[str, Mapping[str, Any]], available: Mapping[str, bool]) -> None:
     """Lay the fields over those stored before, and set the stock, all or nothing."""
+    if not changes and not available:
+        return
     with store.database.transaction() as connection:
-        revision = store.next_revision(connection)  # its lock makes other writers of items wait
+        revision = _next_revision(connection)
         known = select(items.c.item_id, items.c.fields).where(items.c.item_id.in_(list(changes)))
         stored = {item: orjson.loads(fields or "{}") for item, fields in connection.execute(known)}
         added = len(changes) - len(stored)
@@ -29,21 +41,23 @@ def put_items(store: Store, changes: Mapping[str, Mapping[str, Any]], available:
         for item, fields in changes.items():
             kept = {name: value for name, value in stored.get(item, {}).items() if name not in fields}
             rows.append({"item_id": item, "fields": orjson.dumps(kept | dict(fields)).decode()})
-        upsert = store.upsert(items, "fields", "revision", key=[items.c.item_id])
-        connection.execute(upsert, [row | {"revision": revision} for row in rows])
-        if available:
-            rows = [
-                {"item_id": item, "available": on, "revision": revision} for item, on in available.items()
-            ]
-            connection.execute(store.upsert(stock, "available", "revision"), rows)
+        insert(connection, items, [row | {"revision": revision} for row in rows], "item_id")
+        rows = [{"item_id": item, "available": on, "revision": revision} for item, on in available.items()]
+        insert(connection, stock, rows, "item_id")
 
 
 def forget_item(store: Store, item: str) -> bool:
     """Drop an item's stored fields, and tell whether it had any. The row stays, for other workers to see."""
     chosen = update(items).where(items.c.item_id == item, items.c.fields.is_not(None))
     with store.database.transaction() as connection:
-        revision = store.next_revision(connection)
+        revision = _next_revision(connection)
         return connection.execute(chosen.values(fields=None, revision=revision)).rowcount > 0
+
+
+def stock_changes(store: Store, after: int) -> dict[str, bool]:
+    """Return whether each item is available, of those whose stock has changed since a revision."""
+    changed = select(stock.c.item_id, stock.c.available).where(stock.c.revision > after)
+    return dict(store.database.rows(changed))
 
 
 def item_changes(store: Store, after: int = 0) -> tuple[dict[str, Fields | None], int]:

@@ -1,16 +1,17 @@
 """The service's queries and writes. Any number of threads and processes may share a store."""
 
+import json
 import secrets
-import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Column, bindparam, case, delete, func, select, update
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Column, bindparam, delete, func, select, update
 
-from broaden.store.database import Database
+from broaden.store.database import Database, insert
 from broaden.store.location import database_url
-from broaden.store.schema import about, events, impressions, showings, stock, users
+from broaden.store.schema import about, events, impressions, showings, users
 
 Row = dict[str, Any]
 
@@ -19,9 +20,6 @@ _MAX_SHOWINGS = 300
 _ROWS_A_DELETE = 2000
 _PROBE_BYTES = 2**20  # as much as the largest post
 
-_STATE = select(about.c.stock_revision, users.c.revision, users.c.dials).select_from(
-    about.outerjoin(users, users.c.user_id == bindparam("user"))
-)
 _KIND = events.c.item_id, events.c.event, events.c.rating
 _EVENT = select(*_KIND, events.c.time, events.c.producer, events.c.sequence, events.c.number)
 _OF_USER = events.c.user_id == bindparam("user")
@@ -66,10 +64,6 @@ class Store:
         self.identity: str = self.database.rows(select(about.c.identity))[0][0]
         self._idle_producers: list[tuple[str, int]] = []  # each with its last sequence number
         self._unerased = True  # an earlier process may have left deleted rows on disk
-        self._insert: Any = sqlite.insert if self.is_file else postgresql.insert
-        self._revise = self.upsert(users, "revision")
-        self._add_events = self._insert(events).on_conflict_do_nothing().returning(events.c.number)
-        self._add_showings = self._insert(showings).on_conflict_do_nothing()
 
     def __enter__(self) -> Self:
         return self
@@ -80,15 +74,15 @@ class Store:
     def close(self) -> None:
         self.database.close()
 
-    def upsert(self, table: Any, *columns: str, key: Any = None) -> Any:
-        """The statement that inserts a row, or sets its `columns` where its key is there already."""
-        insert = self._insert(table)
-        return insert.on_conflict_do_update(
-            index_elements=key or table.primary_key, set_={name: insert.excluded[name] for name in columns}
-        )
-
     def state(self, user: str | None) -> State:
-        return State(*self.database.rows(_STATE, {"user": user})[0])
+        return self.states([user])[0]
+
+    def states(self, wanted: Sequence[str | None]) -> list[State]:
+        """The state of each of a few users, from one query."""
+        values = {f"user{place}": user for place, user in enumerate(wanted)}
+        rows = self.database.rows(_states_query(len(wanted)), values)
+        found, blank = {row[0]: State(*row[1:]) for row in rows}, State(rows[0][1], None, None)
+        return [found.get(user, blank) for user in wanted]
 
     def events_of(self, user: str, absorbed: Mapping[str, int]) -> tuple[list[Row], frozenset[str]]:
         """A user's events that `absorbed` does not cover, oldest first, and the items of all their events.
@@ -133,10 +127,6 @@ class Store:
         latest = chosen.order_by(showings.c.period.desc()).limit(limit)
         return self.database.chunks(latest, 500, {"since": since, "until": until})
 
-    def stock_changes(self, after: int) -> Sequence[Any]:
-        """The item, availability and revision of each change since the revision `after`."""
-        return self.database.rows(select(stock).where(stock.c.revision > after))
-
     def add_events(self, rows: list[Row]) -> int:
         """Store events, but for those whose user has sent their `event_id` before, and return how many."""
         if not rows:
@@ -148,41 +138,28 @@ class Store:
         revision, position = secrets.token_hex(8), {"producer": producer, "sequence": sequence + 1}
         touched = sorted({row["user_id"] for row in rows})  # in one order, so that writers cannot deadlock
         with self.database.transaction() as connection:
-            connection.execute(self._revise, [{"user_id": user, "revision": revision} for user in touched])
-            added = len(connection.execute(self._add_events, [row | position for row in rows]).all())
+            insert(
+                connection, users, [{"user_id": user, "revision": revision} for user in touched], "user_id"
+            )
+            added = insert(connection, events, [row | position for row in rows])
         # A producer whose write failed is never used again, since that write may yet commit.
         self._idle_producers.append((producer, sequence + 1))
         return added
 
     def add_impressions(self, shown: list[Row], counted: list[Row]) -> None:
         """Log the lists that were `shown`, and the showings among them."""
-        # RETURNING makes SQLAlchemy send many rows a statement, and so take the GIL back less often.
         with self.database.transaction() as connection:
-            connection.execute(impressions.insert().returning(impressions.c.number), shown)
-            if counted:
-                ordered = sorted(counted, key=lambda row: (row["user_id"], row["period"], row["page"]))
-                connection.execute(self._add_showings.returning(showings.c.number), ordered)
+            insert(connection, impressions, shown)
+            insert(connection, showings, sorted(counted, key=itemgetter("user_id", "period", "page")))
 
     def save_dials(self, user: str, dials: Row | None) -> None:
         with self.database.transaction() as connection:
-            connection.execute(self.upsert(users, "dials"), {"user_id": user, "dials": dials})
-
-    def next_revision(self, connection: Any) -> int:
-        """Raise the revision of the stock and the items, and return it."""
-        # The clock keeps revisions rising when a backup is restored under a running service.
-        last, now = about.c.stock_revision, int(time.time() * 1000)
-        raised = update(about).values(stock_revision=case((last < now, now), else_=last + 1))
-        return connection.scalar(raised.returning(last))
-
-    def set_stock(self, available: Mapping[str, bool]) -> None:
-        if not available:
-            return
-        with self.database.transaction() as connection:
-            revision = self.next_revision(connection)
-            rows = [
-                {"item_id": item, "available": on, "revision": revision} for item, on in available.items()
-            ]
-            connection.execute(self.upsert(stock, "available", "revision"), rows)
+            insert(
+                connection,
+                users,
+                [{"user_id": user, "dials": json.dumps(dials) if dials else None}],
+                "user_id",
+            )
 
     def delete_event(self, user: str, event_id: str) -> Sequence[Any]:
         """Delete the user's event with this id, and return its producer, sequence and number, if any."""
@@ -238,6 +215,14 @@ class Store:
                 connection.execute(events.insert(), probe)
                 connection.execute(delete(events).where(events.c.user_id == ""))
             self.database.write_failed = False
+
+
+@cache
+def _states_query(size: int) -> Any:
+    """One statement for each number of users, since SQLAlchemy is slow to expand a list at each call."""
+    wanted = users.c.user_id.in_([bindparam(f"user{place}") for place in range(size)])
+    chosen = select(users.c.user_id, about.c.stock_revision, users.c.revision, users.c.dials)
+    return chosen.select_from(about.outerjoin(users, wanted))
 
 
 def _open_database(location: str, write: bool) -> Database:
