@@ -192,7 +192,7 @@ def _cosines(query: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         squares = np.vecdot(vectors, vectors)
     if squares.min() > 1e-30 and squares.max() < 1e30:
-        return vectors @ unit / np.sqrt(squares)
+        return np.vecdot(vectors, unit) / np.sqrt(squares)
     require_finite(query, vectors)
     cosines = units(vectors) @ unit
     return np.where(vectors.any(axis=1), cosines, cosines.min())

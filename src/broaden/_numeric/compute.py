@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from math import ceil, prod
@@ -13,8 +12,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from broaden._numeric.blas import serial_blas
 from broaden._numeric.cgroups import cpu_quota
 from broaden._numeric.kernel_cache import callee_digest, enable_cache
 from broaden.errors import InputError
@@ -83,33 +82,6 @@ _worker = threading.local()
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     """Return this process's thread pool; threads do not survive a fork."""
     return ThreadPoolExecutor(threads, "broaden", initializer=lambda: setattr(_worker, "inside", True))
-
-
-class _BlasLimit:
-    """Holds BLAS to one thread while any caller needs that, and then restores the user's own setting."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._controller: ThreadpoolController | None = None
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._controller = self._controller or ThreadpoolController()
-                self._limit = self._controller.limit(limits=1, user_api="blas")
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
-
-
-serial_blas = _BlasLimit()
 
 
 def stream(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from broaden._numeric.blas import serial_blas
 from broaden._numeric.coverage import Room, bound_for, cover
 from broaden._numeric.units import require_finite, units
 from broaden.data.settings import Settings
@@ -30,6 +31,13 @@ def cover_list(
     cap: int = 0,
 ) -> np.ndarray:
     """Return the positions that `cover` picks among the best. Any places that it leaves go by score."""
+    with serial_blas():
+        return _covering(settings, scores, vectors, groups, cap)
+
+
+def _covering(
+    settings: Settings, scores: np.ndarray, vectors: np.ndarray, groups: np.ndarray | None, cap: int
+) -> np.ndarray:
     n, order = min(settings.n, len(scores)), None
     bound = bound_for(n, settings.bound)
     best: Any = slice(None)
@@ -57,7 +65,7 @@ def cover_list(
 
 def _check(scores: np.ndarray, vectors: np.ndarray) -> None:
     """Refuse what is not finite, by way of sums, which are far quicker than a look at each number."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas():
         total = float(scores.sum()) + float(np.vdot(vectors, vectors))
     if not math.isfinite(total):
         require_finite(scores, vectors)
