@@ -1,4 +1,4 @@
-"""Holds BLAS to one thread. Its own threads wait for each other, which on a busy machine takes 20 ms a call."""
+"""Holds BLAS to one thread. Its own threads wait for each other, for 20 ms a call on a busy machine."""
 
 import threading
 from functools import cache

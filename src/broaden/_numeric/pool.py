@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from broaden._numeric.compute import kernel
-from broaden._numeric.scores import Scores
+from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import gathered, top
 
 HEAD = 100  # the best candidates, from which spreads are taken
@@ -30,12 +30,17 @@ class Pool(NamedTuple):
 
     def reranked(self, relevance: np.ndarray, shown_as_before: bool = False) -> "Pool":
         """Sorted by a new relevance, in which minus infinity drops a candidate."""
-        order, relevance, sizes = top(Scores.dense(relevance), relevance.shape[1])
+        return self.arranged(*top(Scores.dense(relevance), relevance.shape[1]), shown_as_before)
+
+    def arranged(
+        self, order: np.ndarray, relevance: np.ndarray, sizes: np.ndarray, shown_as_before: bool
+    ) -> "Pool":
+        """The candidates at the positions `order`, with a new relevance."""
         places = unlifted = None
         if shown_as_before:
             places = order if self.places is None else gathered(self.places, order)
             before = self.relevance if self.unlifted is None else self.unlifted
-            unlifted = gathered(before.view(np.int32), order).view(np.float32)
+            unlifted = gathered(before, order, UNSCORED)
         return Pool(gathered(self.items, order), relevance, sizes, self.ranks_of(order), places, unlifted)
 
     def head(self, count: int) -> "Pool":

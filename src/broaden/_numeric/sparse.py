@@ -63,7 +63,7 @@ class Sparse:
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]  # np.diff takes several times as long on one row
 
     def with_values(self, values: np.ndarray) -> "Sparse":
         return Sparse(self.offsets, self.columns, values.astype(np.float32, copy=False), self.width)
@@ -140,3 +140,9 @@ def _scatter_by_column(
             cursors[columns[entry]] = place + 1
             out_rows[place] = row
             out_values[place] = values[entry]
+
+
+@kernel
+def entries_of(offsets: np.ndarray, row: int) -> tuple[np.uint64, np.uint64]:
+    """Return where a row starts and stops. Unsigned positions spare Numba's test for negative ones."""
+    return np.uint64(offsets[np.uint32(row)]), np.uint64(offsets[np.uint32(row + 1)])

@@ -1,6 +1,6 @@
 """Each row's best scores, in order. Ties keep the order in which they came."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,19 +45,19 @@ def top(scores: Scores, depth: int) -> Top:
     return best
 
 
-def gathered(matrix: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """`matrix[row, positions[row]]` for int32 matrices, where position -1 gives -1."""
-    out = np.empty(positions.shape, np.int32)
-    _gather(matrix, positions, out)
+def gathered(matrix: np.ndarray, positions: np.ndarray, padding: Any = -1) -> np.ndarray:
+    """`matrix[row, positions[row]]`, where position -1 gives `padding`."""
+    out = np.empty(positions.shape, matrix.dtype)
+    _gather(matrix, positions, padding, out)
     return out
 
 
 @kernel
-def _gather(matrix: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+def _gather(matrix: np.ndarray, positions: np.ndarray, padding: Any, out: np.ndarray) -> None:
     for row in range(len(positions)):
         for place in range(positions.shape[1]):
             position = positions[row, place]
-            out[row, place] = matrix[row, np.uint32(position)] if position >= 0 else -1
+            out[row, place] = matrix[row, np.uint32(position)] if position >= 0 else padding
 
 
 @kernel

@@ -38,7 +38,7 @@ class Histories:
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]  # np.diff takes several times as long on one row
 
     def of_entries(self, offsets: np.ndarray, entries: np.ndarray | slice, users: np.ndarray) -> "Histories":
         """The given entries, cut into rows at `offsets`."""

@@ -15,6 +15,7 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of
+from broaden.pipeline.candidates import Ranking
 from broaden.pipeline.eligible import EVERYTHING
 from broaden.pipeline.filters import Exclusions, mask
 from broaden.pipeline.joint import variety_shift
@@ -69,7 +70,7 @@ def calibrate(
         def matched(best: Top, histories: Histories) -> Pool:
             pool = relevance.pool(best, histories)
             if match:
-                pool = pool.reranked(pool.relevance + match.of(pool, histories, n))
+                pool = pool.reranked(Ranking(best, best.sizes, histories).suited(pool, match, n).relevance)
             return Pool(pool.items, pool.relevance, pool.sizes)
 
         return Exposure.of(ranked(SAMPLE, pool_depth(own_scores), matched), known + 1, n)

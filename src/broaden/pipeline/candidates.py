@@ -1,31 +1,45 @@
 """Cuts each row's candidates: its best scores, those that a rule may need, and the fallback's."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from broaden._numeric.pool import Pool
 from broaden._numeric.scores import Scores
 from broaden._numeric.top_k import Top, top
+from broaden.data.histories import Histories
 from broaden.pipeline.filters import Filters, topped_up
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.rules import EVERYTHING
+from broaden.pipeline.suitability import Suitability
 
 
-class Ranking(NamedTuple):
+@dataclass(eq=False)
+class Ranking:
     """Candidates by falling score. In each row the first `scored` are the ranker's own."""
 
     best: Top
     scored: np.ndarray
+    histories: Histories
+    _likeness: np.ndarray | None = None  # kept for both dials, and for every plan that shares the ranking
+
+    def suited(self, pool: Pool, suitability: Suitability, n: int) -> Pool:
+        """Return a pool of these candidates, with `suitability` added to their relevance."""
+        if self._likeness is None:
+            self._likeness = suitability.tastes.likeness(self.best, self.histories)
+        return pool.raised(suitability.of(pool, self._likeness, n))
 
 
-def ranking(plan: Plan, scores: Scores, filters: Filters, depth: int, enough: int, fill_to: int) -> Ranking:
+def ranking(
+    plan: Plan, scores: Scores, histories: Histories, filters: Filters, depth: int, enough: int, fill_to: int
+) -> Ranking:
     """Return each row's best `depth` items. A row with fewer than `enough` is topped up to `fill_to`."""
     best, quotas, short = top(scores, depth), plan.quotas, np.empty(0, int)
     if quotas:
         best, short = quotas.met(best, scores, depth)
     scored, allowed = best.sizes, plan.rules.allowed
     if plan.fallback is None:
-        return Ranking(best, scored)
+        return Ranking(best, scored, histories)
     if best.sizes.min() < enough:
         best = topped_up(best, np.where(best.sizes < enough, fill_to, 0), plan.fallback, filters, allowed)
     for members, required in (
@@ -36,4 +50,4 @@ def ranking(plan: Plan, scores: Scores, filters: Filters, depth: int, enough: in
             sizes = np.where(lacking > 0, best.sizes + lacking, 0)
             eligible = members[:-1] if allowed is EVERYTHING else members[:-1] & allowed
             best = topped_up(best, sizes, plan.fallback, filters, eligible)
-    return Ranking(best, scored)
+    return Ranking(best, scored, histories)

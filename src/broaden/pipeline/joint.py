@@ -11,10 +11,11 @@ import numpy as np
 
 from broaden._numeric.compute import parallel
 from broaden._numeric.pool import Pool
-from broaden._numeric.top_k import Top
+from broaden._numeric.top_k import Top, gathered
 from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.pipeline.calibration import Calibration
+from broaden.pipeline.candidates import Ranking
 from broaden.pipeline.plan import make_plan
 from broaden.pipeline.select import choose_lists, rescored
 from broaden.reach.exposure import JOINT_REACH, JOINT_VARIETY, largest_bonus
@@ -37,15 +38,14 @@ def variety_shift(calibration: Calibration, ranked: Callable[[Callable], list], 
     plan = make_plan(calibration, Settings(n=n, variety=JOINT_VARIETY, reach=JOINT_REACH))
     depth, unordered = int(_DEPTH * (plan.shortlist or n)), replace(plan, reach=None)
 
-    def lifted(best: Top, histories: Histories) -> tuple[Top, Pool, Histories]:
-        pool = rescored(plan, best, histories).head(depth)
-        # An item stands for its own rank, so that the picks come back as items.
-        return best, Pool(pool.items, pool.relevance, pool.sizes, pool.items), histories
+    def lifted(best: Top, histories: Histories) -> tuple[Ranking, Pool]:
+        ranking = Ranking(best, best.sizes, histories)
+        return ranking, rescored(plan, ranking).head(depth)._replace(places=None, unlifted=None)
 
-    def varied(block: tuple[Top, Pool, Histories]) -> np.ndarray:
-        best, pool, histories = block
+    def varied(block: tuple[Ranking, Pool]) -> np.ndarray:
+        ranking, pool = block
         pool = pool.reranked(pool.relevance + shift.take(pool.items))
-        return choose_lists(unordered, best, pool, histories, None, None)[1]
+        return gathered(ranking.best.items, choose_lists(unordered, ranking, pool, None, None)[1])
 
     def called_for(lists: list[np.ndarray]) -> np.ndarray:
         shown = np.concatenate([each[each >= 0] for each in lists])
@@ -54,7 +54,7 @@ def variety_shift(calibration: Calibration, ranked: Callable[[Callable], list], 
 
     blocks, shift = ranked(lifted), np.zeros(size, np.float32)
     # Comparing with the same users' lists without variety cancels much of a small sample's chance.
-    without = called_for([pool.items[:, : plan.n] for _, pool, _ in blocks])
+    without = called_for([pool.items[:, : plan.n] for _, pool in blocks])
     steps, directions = np.full(size, _FIRST_STEP), np.zeros(size)
     for _ in range(_ROUNDS):
         gaps = called_for(parallel(varied, blocks)) - without - shift

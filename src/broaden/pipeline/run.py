@@ -54,7 +54,8 @@ def kept_candidates(source: Source, requests: Requests, plan: Plan) -> GivenScor
     """Return the scores that the plan chooses from, so that it and its like can be run again quickly."""
 
     def entries(scores: Scores, histories: Histories, filters: list[Filters]) -> tuple[np.ndarray, ...]:
-        best, scored = _filtered_ranking(plan, scores, filters[0])
+        found = _filtered_ranking(plan, scores, histories, filters[0])
+        best, scored = found.best, found.scored
         own = np.arange(best.items.shape[1]) < scored[:, None]
         return scored, best.scores[own], best.items[own]
 
@@ -103,8 +104,8 @@ def _lists(
         if plan.settings.page == 1 and not has_own:
             same = id(rules.allowed), plan.settings.min_score, plan.repeats, plan.fallback is None
             if (key := (plan.depth, plan.fallback_depth, plan.n, *same)) not in shared:
-                shared[key] = _filtered_ranking(plan, scores.copy(), filters)
-            return select(plan, scores, shared[key], histories, None)
+                shared[key] = _filtered_ranking(plan, scores.copy(), histories, filters)
+            return select(plan, scores, shared[key], None)
         scores = scores.copy()
     pins = _pin_scores(plan, scores, filters) if len(rules.pins) else None
     lists = _page(plan.on_page(1), scores, histories, filters, pins)
@@ -120,7 +121,7 @@ def _lists(
 def _page(
     plan: Plan, scores: Scores, histories: Histories, filters: Filters, pins: np.ndarray | None
 ) -> Lists:
-    lists, depth = select(plan, scores, _filtered_ranking(plan, scores, filters), histories, pins), plan.depth
+    lists, depth = select(plan, scores, _filtered_ranking(plan, scores, histories, filters), pins), plan.depth
     # Caps can use the candidates up. Only those rows look deeper, so that a row never depends on its block.
     while plan.rules.has_caps and depth < len(plan.items):
         wanting = lists.sizes < min(plan.n, plan.rules.room)
@@ -132,17 +133,17 @@ def _page(
         for start, stop in spans(len(short), max(1, _CELLS_A_RETRY // depth)):
             rows = short[start:stop]
             own = scores.take(rows)
-            deeper = ranking(plan, own, filters.take(rows), depth, depth, depth)
-            again = select(plan, own, deeper, histories.take(rows), None if pins is None else pins[rows])
+            deeper = ranking(plan, own, histories.take(rows), filters.take(rows), depth, depth, depth)
+            again = select(plan, own, deeper, None if pins is None else pins[rows])
             for whole, part in zip(lists, again, strict=True):
                 whole[rows] = part
     return lists
 
 
-def _filtered_ranking(plan: Plan, scores: Scores, filters: Filters) -> Ranking:
+def _filtered_ranking(plan: Plan, scores: Scores, histories: Histories, filters: Filters) -> Ranking:
     mask(scores, filters.excluded, plan.rules.allowed, plan.settings.min_score, len(plan.items))
     filters.restrict(scores, len(plan.items))
-    return ranking(plan, scores, filters, plan.depth, plan.n, plan.fallback_depth)
+    return ranking(plan, scores, histories, filters, plan.depth, plan.n, plan.fallback_depth)
 
 
 def _pin_scores(plan: Plan, scores: Scores, filters: Filters) -> np.ndarray:

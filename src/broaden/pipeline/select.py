@@ -6,34 +6,28 @@ from broaden._numeric.compute import kernel
 from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import Top, gathered
-from broaden.data.histories import Histories
 from broaden.pipeline.candidates import Ranking
 from broaden.pipeline.floors import with_floors
 from broaden.pipeline.lists import DIAL, FALLBACK, FOR_A_FLOOR, PIN, RANKING, Lists
 from broaden.pipeline.own_vectors import on_vectors
 from broaden.pipeline.plan import Plan
+from broaden.pipeline.shortlist import shortlisted
 from broaden.variety.context import Context, Method
 from broaden.variety.limits import NO_LIMITS, enforced
 
-_LAST_RESORT = np.float32(-1e3)
-_ALL_SPARED = 0.75  # the reach from which deep candidates are what is asked for
-_LIKELY = 0.35  # a share of the way from a pool's lowest relevance to its nth highest
 
-
-def select(
-    plan: Plan, scores: Scores, ranking: Ranking, histories: Histories, pins: np.ndarray | None
-) -> Lists:
+def select(plan: Plan, scores: Scores, ranking: Ranking, pins: np.ndarray | None) -> Lists:
     """Return one page of lists. `pins` has each row's score for each pin, or NaN where it is excluded."""
     best, rules, ranked = ranking.best, plan.rules, ranking.best.items.shape[1]
     if plan.variety or plan.reach or rules.chooses or pins is not None:
-        pool = rescored(plan, best, histories)
-        best, places = choose_lists(plan, best, pool, histories, pins, scores)
+        pool = rescored(plan, ranking)
+        best, places = choose_lists(plan, ranking, pool, pins, scores)
     else:
         pool = Pool(best.items, best.scores, best.sizes)
         places = pool.first(plan.n)
     ranks = places
     if rules.floors:
-        ranks = with_floors(plan, best.items, places, pool, ranked, histories, scores)
+        ranks = with_floors(plan, best.items, places, pool, ranked, ranking.histories, scores)
     lists = Lists.empty(len(ranks), plan.n, best.scores.dtype)
     _write(ranks, best.items, best.scores, ranking.scored, plan.n, ranked, *lists)
     if rules.floors and plan.settings.explain:
@@ -41,13 +35,14 @@ def select(
     return lists
 
 
-def rescored(plan: Plan, best: Top, histories: Histories) -> Pool:
+def rescored(plan: Plan, ranking: Ranking) -> Pool:
     """Return the candidates by their relevance, with boosts, reach and shares added."""
-    pool = plan.relevance.pool(best, histories)
+    best = ranking.best
+    pool = plan.relevance.pool(best, ranking.histories)
     if plan.rules.bonuses is not None:
         pool = pool.reranked(pool.relevance + plan.rules.bonuses.take(_codes(best, pool)))
     if plan.match:
-        pool = pool.raised(plan.match.of(pool, histories, plan.n))
+        pool = ranking.suited(pool, plan.match, plan.n)
     if plan.reach:
         pool = plan.reach(pool, best)
     if plan.share_bonuses is not None:
@@ -58,25 +53,23 @@ def rescored(plan: Plan, best: Top, histories: Histories) -> Pool:
 
 
 def choose_lists(
-    plan: Plan, best: Top, pool: Pool, histories: Histories, pins: np.ndarray | None, scores: Scores | None
+    plan: Plan, ranking: Ranking, pool: Pool, pins: np.ndarray | None, scores: Scores | None
 ) -> tuple[Top, np.ndarray]:
     """Return the ranking with the pins added, and each list's places in it."""
-    rules, n, limits = plan.rules, plan.n, plan.rules.limits
+    best, rules, n, limits = ranking.best, plan.rules, plan.n, plan.rules.limits
     if plan.shortlist:
-        pool = _shortlisted(
-            _wanted_first(pool, plan.shortlist, n, plan.settings.reach), plan.shortlist, rules.has_caps
-        )
+        pool = shortlisted(pool, plan.shortlist, n, plan.settings.reach, rules.has_caps)
     if plan.comparable is not None:
         pool = pool.unknown_last(plan.comparable, n)
     if plan.suitability:
-        pool = pool.raised(plan.suitability.of(pool, histories, n))
+        pool = ranking.suited(pool, plan.suitability, n)
     if pins is not None:
         best, pool, pinned = _with_pins(best, pool, rules.pins, pins, plan.relevance.known_items)
         limits = limits._replace(pinned=pinned)
     method = plan.variety
     if method and scores is not None and scores.vectors is not None:
         method, pool, limits = on_vectors(method, pool, _codes(best, pool), limits, scores, scores.vectors)
-    context = plan.context._replace(limits=limits, histories=histories)
+    context = plan.context._replace(limits=limits, histories=ranking.histories)
     picks = method.select(pool, context) if method else pool.first(n)
     ordering = method if method and method.ordered else None
     if pins is not None or rules.has_caps:
@@ -88,35 +81,13 @@ def choose_lists(
     return best, pool.ranks_of(picks)
 
 
-def _wanted_first(pool: Pool, shortlist: int, n: int, reach: float) -> Pool:
-    """Put last the unlikely candidates that only a bonus brought near, as variety would favour the odd ones.
-
-    Those that reach alone would list stay, and more of them as its dial rises.
-    """
-    if pool.places is None or pool.unlifted is None or not 0 < reach < _ALL_SPARED:
-        return pool
-    held = pool.items >= 0
-    lowest = pool.unlifted.min(axis=1, where=held, initial=1e9, keepdims=True)
-    nth = pool.unlifted.min(axis=1, where=held & (pool.places < n), initial=1e9, keepdims=True)
-    unlikely = (pool.places >= shortlist) & (pool.unlifted < lowest + _LIKELY * (nth - lowest))
-    unlikely[:, : int(n + (shortlist - n) * (reach / _ALL_SPARED) ** 2)] = False
-    return pool.reranked(pool.relevance + unlikely * _LAST_RESORT, shown_as_before=True)
-
-
-def _shortlisted(pool: Pool, count: int, has_caps: bool) -> Pool:
-    """Return the pool's first `count`. Caps may use those up, so then the rest stay as a last resort."""
-    if not has_caps:
-        return pool.head(count)
-    return pool.raised(np.where(np.arange(pool.items.shape[1]) < count, np.float32(0), _LAST_RESORT))
-
-
 def _reordered(method: Method, pool: Pool, picks: np.ndarray, context: Context) -> np.ndarray:
     """Return the picks as the method orders them without the bonuses that only decide who gets in."""
     if pool.unlifted is None:
         return picks
     picks = _in_order(picks, pool.places)
-    relevance = np.where(picks >= 0, np.take_along_axis(pool.unlifted, picks, axis=1), UNSCORED)
-    chosen = Pool(gathered(pool.items, picks), relevance, (picks >= 0).sum(axis=1, dtype=np.int32))
+    sizes = (picks >= 0).sum(axis=1, dtype=np.int32)
+    chosen = Pool(gathered(pool.items, picks), gathered(pool.unlifted, picks, UNSCORED), sizes)
     pinned = context.limits.pinned
     if len(pinned):  # caps may have kept some out
         pinned = ((picks >= 0) & (picks < pinned[:, None])).sum(axis=1, dtype=np.int32)
@@ -125,7 +96,7 @@ def _reordered(method: Method, pool: Pool, picks: np.ndarray, context: Context) 
 
 def _codes(best: Top, pool: Pool) -> np.ndarray:
     """Return the pool's own item codes, with no blank for unknown ones."""
-    return best.items if pool.ranks is None else np.take_along_axis(best.items, pool.ranks, axis=1)
+    return best.items if pool.ranks is None else gathered(best.items, pool.ranks)
 
 
 def _with_pins(

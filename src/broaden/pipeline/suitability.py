@@ -12,7 +12,6 @@ import numpy as np
 from broaden._numeric.compute import bare
 from broaden._numeric.pool import Pool
 from broaden._numeric.top_k import Top
-from broaden.data.histories import Histories
 from broaden.similarity.tastes import Tastes
 from broaden.variety.context import pull
 
@@ -23,6 +22,7 @@ _DOUBT = 3.0  # against an item of which nothing is known
 
 _MATCH, _WHOLE_MATCH = 1.1, 0.3  # reach's weight of taste, and the dial value from which it is whole
 _FULL_BIAS = 0.6  # the mean fame of the plain lists from which the whole correction is made
+_IN_ORDER = np.empty((0, 0), np.int32)
 
 
 class Suitability(NamedTuple):
@@ -47,15 +47,19 @@ class Suitability(NamedTuple):
         taste = max(_TASTE * force**_TASTE_POWER - (before.taste if before else 0), 0)
         return cls(tastes, taste, bias * min(_POPULARITY * force**2, _MOST_POPULARITY), _DOUBT * force)
 
-    def of(self, pool: Pool, histories: Histories, n: int) -> np.ndarray:
-        """Return the amount for each candidate. Doubt keeps an item out of the first n, and drops none."""
-        return self.towards(self.tastes.of_users(histories), pool, n)
+    def of(self, pool: Pool, likeness: np.ndarray, n: int) -> np.ndarray:
+        """Return the amount for each candidate. Doubt keeps an item out of the first n, and drops none.
 
-    def towards(self, directions: np.ndarray, pool: Pool, n: int) -> np.ndarray:
-        """Return the amounts with these vectors, one a row, for the users' tastes."""
-        tastes, weights = self.tastes, (float(self.taste), float(self.correction), float(self.caution))
-        amounts, by_item = np.zeros(pool.items.shape, np.float32), (tastes.vectors, tastes.fame, tastes.doubt)
-        _suit(pool.items, pool.sizes, directions, by_item, weights, n, amounts)
+        `likeness` to the user's taste is in the order of the plain ranking.
+        """
+        weights = np.float32(self.taste), np.float32(self.correction), np.float32(self.caution)
+        amounts, ranks = (
+            np.zeros(pool.items.shape, np.float32),
+            _IN_ORDER if pool.ranks is None else pool.ranks,
+        )
+        _suit(
+            pool.items, pool.sizes, ranks, likeness, self.tastes.fame, self.tastes.doubt, weights, n, amounts
+        )
         return amounts
 
 
@@ -70,19 +74,18 @@ def popularity_bias(tastes: Tastes, heads: list[Top]) -> float:
 def _suit(
     items: np.ndarray,
     sizes: np.ndarray,
-    tastes: np.ndarray,
-    by_item: tuple,
+    ranks: np.ndarray,
+    likeness: np.ndarray,
+    fame: np.ndarray,
+    doubt: np.ndarray,
     weights: tuple,
     n: int,
     amounts: np.ndarray,
 ) -> None:
-    vectors, fame, doubt = by_item
     strength, correction, caution = weights
     for row in range(len(sizes)):
         for k in range(sizes[row]):
-            item, fit = np.uint32(items[row, k]), np.float32(0)
-            for axis in range(vectors.shape[1]):
-                fit += tastes[row, axis] * vectors[item, axis]
-            amounts[row, k] = strength * fit - correction * fame[item]
-            if k >= n:
-                amounts[row, k] -= caution * doubt[item]
+            amounts[row, k] = strength * likeness[row, np.uint32(ranks[row, k] if len(ranks) else k)]
+        for k in range(sizes[row] if correction or caution else 0):
+            item = np.uint32(items[row, k])
+            amounts[row, k] -= correction * fame[item] + (caution * doubt[item] if k >= n else np.float32(0))

@@ -9,7 +9,7 @@ import numpy as np
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import bare, kernel, run_spans
 from broaden._numeric.products import gram, top_products
-from broaden._numeric.sparse import Sparse
+from broaden._numeric.sparse import Sparse, entries_of
 from broaden.similarity.vectors import ItemVectors
 
 TABLE_LIMIT = 8500  # items; the table then takes under 300 MB
@@ -168,13 +168,13 @@ def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) ->
     The reader is a `Space`'s, or else just vectors and the inverse of their lengths, which spares a copy.
     """
     if len(reader) == 2:
-        _dense_products(reader[0], item, others, out)
+        dot_products(reader[0][item], reader[0], others, out)
         for k in range(len(others)):
             out[k] *= reader[1][item] * reader[1][np.uint32(others[k])]
     elif len(reader[0]):
         _look_up(reader[0], item, others, out)
     else:
-        _dense_products(reader[1], item, others, out)
+        dot_products(reader[1][item], reader[1], others, out)
         if len(reader[2]) > 1:
             _add_features(reader[2], reader[3], reader[4], reader[8], item, others, out)
         if len(reader[5]) > 1:
@@ -193,8 +193,9 @@ def _look_up(table: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) 
         out[k] = table[np.uint32(item), np.uint32(others[k])]
 
 
-@kernel
-def _dense_products(dense: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) -> None:
+@bare
+def dot_products(vector: np.ndarray, dense: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
+    """Write the product of `vector` with each of the rows `others` of `dense`."""
     last = len(others) - 1
     for k in range(0, len(others), 4):  # four sums at once hide each other's latency
         k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
@@ -202,7 +203,7 @@ def _dense_products(dense: np.ndarray, item: int, others: np.ndarray, out: np.nd
         c, d = np.uint32(others[np.uint32(k2)]), np.uint32(others[np.uint32(k3)])
         sum_a = sum_b = sum_c = sum_d = dense.dtype.type(0)
         for axis in range(dense.shape[1]):
-            value = dense[item, axis]
+            value = vector[axis]
             sum_a += value * dense[a, axis]
             sum_b += value * dense[b, axis]
             sum_c += value * dense[c, axis]
@@ -223,8 +224,12 @@ def _add_features(
     for entry in range(offsets[item], offsets[item + 1]):
         scratch[columns[entry]] = values[entry]
     for k in range(len(others)):
-        for entry in range(offsets[others[k]], offsets[others[k] + 1]):
-            out[k] += scratch[columns[entry]] * values[entry]
+        entry, stop = entries_of(offsets, others[k])
+        shared = np.float32(0)
+        while entry < stop:  # LLVM would vectorise a `for`, which rows this short cannot repay
+            shared += scratch[np.uint32(columns[entry])] * values[entry]
+            entry += np.uint64(1)
+        out[k] += shared
     for entry in range(offsets[item], offsets[item + 1]):
         scratch[columns[entry]] = 0
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from broaden._numeric.compute import bare
+from broaden._numeric.top_k import Top
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.similarity.behaviour import rare_level
-from broaden.similarity.space import Space
+from broaden.similarity.space import Space, dot_products
 
 _RARITY = np.float32(0.8)  # a liking says more about a user the fewer share it
 _USUAL = np.float32(0.9)  # how much of what all tastes share is taken off each one
@@ -37,11 +38,21 @@ class Tastes:
         fame = logs - np.float32(np.average(logs, weights=counts + 1e-9))
         return cls(space.dense, space.doubt, weights, usual / (np.linalg.norm(usual) or 1), fame)
 
-    def of_users(self, histories: Histories) -> np.ndarray:
-        """Return each user's taste, of length 1 at most. It is 0 without likings."""
+    def likeness(self, best: Top, histories: Histories) -> np.ndarray:
+        """Return each candidate's product with its user's taste, whose length is 1 at most."""
         tastes = np.zeros((len(histories), self.vectors.shape[1]), np.float32)
         _sum_likings(*histories.preferences().arrays, self.vectors, self.weights, self.usual, tastes)
-        return tastes
+        found = np.empty(best.items.shape, np.float32)
+        _compare(tastes, self.vectors, np.minimum(best.items, len(self.vectors) - 1), best.sizes, found)
+        return found
+
+
+@bare
+def _compare(
+    tastes: np.ndarray, vectors: np.ndarray, items: np.ndarray, sizes: np.ndarray, found: np.ndarray
+) -> None:
+    for row in range(len(sizes)):
+        dot_products(tastes[row], vectors, items[row, : sizes[row]], found[row])
 
 
 @bare

@@ -14,6 +14,7 @@ import numpy as np
 
 from broaden._numeric.compute import bare, inlined, kernel
 from broaden._numeric.pool import Pool
+from broaden._numeric.sparse import entries_of
 from broaden.similarity.space import similarities
 from broaden.variety.context import Context
 from broaden.variety.loop import pick_greedily, run
@@ -48,7 +49,7 @@ def one_list(
 
 @kernel
 def _terms(n: int, scales: Any, loosens: bool) -> Any:
-    """Return w, the discount's terms, and the guard's. A bare `weight` has no guard, and nDCG's own discount.
+    """Return w, each step's discount, and the guard's. A bare `weight` has no guard, and nDCG's own discount.
 
     A relative shares a family, or else is very similar. The guard lets three into a list of ten at 0.6.
     """
@@ -59,22 +60,22 @@ def _terms(n: int, scales: Any, loosens: bool) -> Any:
     weights = _RELATIVES * force / n, _TOO_MANY * force, allowed, _COPY * force, _BESIDE * force**3
     bars = usual + span * _NEAR, usual + span * _TWIN, usual + span * same
     weight = pull * _STRENGTH / max(n, 2) / spread if variety else pull
-    return weight, (np.log2(n / 2 + 2), _STEEPNESS if variety else 1.0), weights, bars
-
-
-@kernel
-def _discount(terms: Any, step: int) -> np.float32:
-    return np.float32((terms[1][0] / np.log2(step + 2)) ** terms[1][1])
+    discounts = np.empty(n, np.float32)
+    for step in range(n):
+        discounts[step] = (np.log2(n / 2 + 2) / np.log2(step + 2)) ** (_STEEPNESS if variety else 1.0)
+    return weight, discounts, weights, bars
 
 
 @kernel
 def _mark_relatives(offsets: np.ndarray, families: np.ndarray, item: int, others: Any, kin: Any) -> None:
     """Set `kin` to 1 for each of `others` that shares a family with `item`."""
-    for k in range(len(others) if offsets[item + 1] > offsets[item] else 0):
-        for theirs in range(offsets[others[k]], offsets[others[k] + 1]):
-            for own in range(offsets[item], offsets[item + 1]):
-                if families[own] == families[theirs]:
-                    kin[k] = 1
+    for own in range(offsets[item], offsets[item + 1]):
+        family = families[own]
+        for k in range(len(others)):
+            theirs, stop = entries_of(offsets, others[k])
+            while theirs < stop and families[theirs] != family:
+                theirs += np.uint64(1)
+            kin[k] = max(kin[k], np.float32(theirs < stop))
 
 
 @inlined
@@ -99,7 +100,7 @@ def _gains(
         named[k] = zero
     if len(families):
         _mark_relatives(offsets, families, items[last], others, named)
-    discount = _discount(terms, step)
+    discount = terms[1][step]
     for k in range(len(others)):
         count = relatives[k] = relatives[k] + max(kin[k], named[k])
         guard = single(cubic) * count * count * count + single(too_many) * max(count - single(allowed), zero)
@@ -112,7 +113,7 @@ def _ceilings(state: Any, step: int, last: int, span: int, relevance: Any, work:
     terms, squared = state[2], state[3]  # w² times the square of that length, or more
     if step and len(ceilings) > 1:
         squared[0] += terms[0] * (terms[0] + 2 * work[0, last])
-        discount, most = _discount(terms, step), 1.001 * np.sqrt(max(squared[0], 0))
+        discount, most = terms[1][step], 1.001 * np.sqrt(max(squared[0], 0))
         for index in range(len(ceilings)):
             ceilings[index] = discount * relevance[index * span] + most
     return False

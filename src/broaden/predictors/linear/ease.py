@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from broaden._numeric.checks import require, require_array, require_positions
-from broaden._numeric.compute import kernel, run_spans
+from broaden._numeric.compute import aligned_zeros, bare, kernel, run_spans
 from broaden._numeric.cooccurrence import Cooccurrence, positions_of, select_columns
 from broaden._numeric.memory import require_memory
 from broaden._numeric.progress import notes
@@ -27,7 +27,7 @@ _SHORT = 1 / 8  # of the usual size of a history
 _EXPANSION_ITEMS = 64
 _EXPANSION_WEIGHT = 4.0
 _SLOW_ITEMS = 25_000  # time grows with their cube
-_TILE = 512  # columns of the weights that a block of histories reads while they are in cache
+_TILE = 2048  # columns of the weights that a block of histories reads while they are in cache
 _NO_EXPANSION = np.empty((0, 0), np.int32), np.empty((0, 0), np.float32)
 
 
@@ -135,7 +135,7 @@ class Ease(Predictor):
     def _products(self, rows: Sparse, places: np.ndarray, width: int) -> np.ndarray:
         """Return rows × B, with B's columns put at `places`."""
         products = np.full((len(rows), width), UNSCORED)
-        _add_rows(*rows.arrays, self.weights, np.empty(_TILE, np.float32), places, products)
+        _add_rows(*rows.arrays, self.weights, aligned_zeros(_TILE), places, products)
         return products
 
     def _short(self, rows: Sparse) -> np.ndarray:
@@ -208,7 +208,17 @@ def require_table(size: int, name: str) -> None:
         notes.warning("%s on %s items takes minutes or more; for seconds, %s", name, f"{size:,}", alternative)
 
 
-@kernel
+@bare
+def _term(
+    entries: Any, entry: int, table: np.ndarray, start: int, stop: int
+) -> tuple[np.float32, np.ndarray]:
+    """Return an entry's weight and its part of `table`. Past the row's `last` entry, the weight is 0."""
+    columns, values, last = entries
+    own = np.uint64(min(entry, last))
+    return values[own] * np.float32(entry <= last), table[np.uint32(columns[own]), start:stop]
+
+
+@bare
 def _add_rows(
     offsets: np.ndarray,
     columns: np.ndarray,
@@ -218,7 +228,7 @@ def _add_rows(
     out_places: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For each row that has entries, the weighted sum of their rows of `table`, four at a time."""
+    """For each row that has entries, the weighted sum of their rows of `table`, eight at a time."""
     for start in range(0, len(table), len(sums)):
         stop = min(start + len(sums), len(table))
         places = out_places[start:stop]
@@ -228,20 +238,19 @@ def _add_rows(
                 continue
             for place in range(len(places)):
                 sums[place] = 0
-            for entry in range(first, last + 1, 4):
-                # Past the row's end, its last entry is read again with a weight of 0.
-                b, c, d = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
-                row_a, weight_a = table[columns[entry], start:stop], values[entry]
-                row_b, weight_b = table[columns[b], start:stop], values[b] * np.float32(b > entry)
-                row_c, weight_c = table[columns[c], start:stop], values[c] * np.float32(c > b)
-                row_d, weight_d = table[columns[d], start:stop], values[d] * np.float32(d > c)
-                for place in range(len(places)):
-                    sums[place] += (
-                        weight_a * row_a[place]
-                        + weight_b * row_b[place]
-                        + weight_c * row_c[place]
-                        + weight_d * row_d[place]
-                    )
+            entries = columns, values, last
+            for entry in range(first, last + 1, 8):
+                a, row_a = _term(entries, entry, table, start, stop)
+                b, row_b = _term(entries, entry + 1, table, start, stop)
+                c, row_c = _term(entries, entry + 2, table, start, stop)
+                d, row_d = _term(entries, entry + 3, table, start, stop)
+                e, row_e = _term(entries, entry + 4, table, start, stop)
+                f, row_f = _term(entries, entry + 5, table, start, stop)
+                g, row_g = _term(entries, entry + 6, table, start, stop)
+                h, row_h = _term(entries, entry + 7, table, start, stop)
+                for k in range(len(places)):
+                    half = a * row_a[k] + b * row_b[k] + c * row_c[k] + d * row_d[k]
+                    sums[k] += half + e * row_e[k] + f * row_f[k] + g * row_g[k] + h * row_h[k]
             scores = out[row]
             for place in range(len(places)):
                 # A sum is exactly 0 where no chain of users joins the item to the history.
