@@ -25,7 +25,7 @@ JOINT_VARIETY, JOINT_REACH = 0.3, 0.75  # where the dials are solved together
 _JOINT_FROM = 0.4  # the reach below which variety does not upset the balance
 _DILUTION = 0.15  # below that it only weakens the pull of bonuses that are matched to tastes, by this share
 _OFFSET = 0.7  # c₀, as a share of the mean count
-_ROUNDS = 32
+_MOST_ROUNDS = 32
 _FIRST_STEP = 0.2  # in units of relevance; larger ones start swings that the rounds do not settle
 
 
@@ -145,7 +145,7 @@ def solve(
         )
 
     plain = counts = counted(np.full(size, bonuses.max(initial=0)))
-    for _ in range(_ROUNDS):
+    for _ in range(min(int(12 + 4 * largest), _MOST_ROUNDS)):  # small bonuses settle sooner
         gaps = largest * offset / (counts + offset) - bonuses
         turns, directions = np.sign(gaps) * directions, np.sign(gaps)
         steps *= np.where(turns < 0, 0.5, np.where(turns > 0, 1.15, 1))
@@ -174,22 +174,28 @@ def _repick(
     merits, held = np.empty(items.shape[1], np.float32), np.empty(picks.shape[1], np.float32)
     for row in range(len(sizes)):
         own, size, n = picks[row], sizes[row], min(sizes[row], picks.shape[1])
-        weakest = 0
         for slot in range(n):
-            held[slot] = relevance[row, own[slot]] + bonuses[items[row, own[slot]]]
-            weakest = slot if held[slot] < held[weakest] else weakest
-        floor = held[weakest]
+            held[slot] = (
+                relevance[row, np.uint32(own[slot])] + bonuses[np.uint32(items[row, np.uint32(own[slot])])]
+            )
+        weakest, floor = _least(held, n)
         while size > 1 and relevance[row, size * 3 // 4] + largest < floor:  # no bonus could lift the rest
             size = size * 3 // 4
         for k in range(size):
             merits[k] = relevance[row, k] + bonuses[np.uint32(items[row, k])]
         for slot in range(n):
-            merits[own[slot]] = -np.inf
+            merits[np.uint32(own[slot])] = -np.inf
         for k in range(size):
             if merits[k] > floor:
                 own[weakest], held[weakest] = k, merits[k]
-                for slot in range(n):
-                    weakest = slot if held[slot] < held[weakest] else weakest
-                floor = held[weakest]
+                weakest, floor = _least(held, n)
         for slot in range(n):
-            counts[items[row, own[slot]]] += 1
+            counts[np.uint32(items[row, np.uint32(own[slot])])] += 1
+
+
+@kernel
+def _least(values: np.ndarray, count: int) -> tuple[np.uint32, np.float32]:
+    place, least = 0, np.float32(np.inf)
+    for k in range(count):
+        place, least = k if values[k] < least else place, min(values[k], least)
+    return np.uint32(place), least
