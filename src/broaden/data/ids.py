@@ -253,7 +253,8 @@ def _comparable(column: Column) -> Column:
 
 def _distinct_integers(column: Column) -> tuple[pa.Array, np.ndarray]:
     """Do what `arrow.distinct` does, by direct addressing where the numbers lie close together."""
-    pieces = [] if column.null_count else [arrow.to_numpy(p) for p in arrow.chunks(column) if len(p)]
+    is_worth_it = len(column) > 1000 and not column.null_count
+    pieces = [arrow.to_numpy(p) for p in arrow.chunks(column) if len(p)] if is_worth_it else []
     low = min((int(piece.min()) for piece in pieces), default=0)
     width = max((int(piece.max()) for piece in pieces), default=0) - low + 1
     if not pieces or width > 4 * len(column):

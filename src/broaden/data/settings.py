@@ -83,8 +83,8 @@ class Settings:
         for name in ("min_score", "rank_threshold"):
             check_number(name, getattr(self, name), Real, -math.inf, math.inf)
         for name, (kinds, example) in _KINDS.items():
-            if not isinstance(getattr(self, name), kinds | None):
-                raise InputError(f"{name} must be like {example}, not {type(getattr(self, name)).__name__}")
+            if (given := getattr(self, name)) is not None and not isinstance(given, kinds):
+                raise InputError(f"{name} must be like {example}, not {type(given).__name__}")
         for name in ("cluster_cap", "rank_threshold", "key", "reach_by"):
             kind, method = _IMPLIED[name]
             if getattr(self, name) is not None and getattr(self, kind) != method:

@@ -1,10 +1,10 @@
 """The state behind a model or a re-ranker, and how each kind of call enters the pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,8 @@ from broaden.pipeline.sources import GivenScores, PredictorScores, SimilaritySco
 from broaden.predictors import Predictor
 from broaden.similarity.items import ItemSimilarity
 
-_MOST_PLANS = 16
+T = TypeVar("T")
+_MOST_KEPT = 32  # settings and plans
 _SCALARS = frozenset({type(None), bool, int, float, str})
 
 
@@ -101,6 +102,11 @@ class Fitted:
 
     def settings(self, options: Mapping[str, Any]) -> Settings:
         """Return a call's settings over the stored ones. Its filters add to theirs, unless they are empty."""
+        if all(map(_is_plain, options.values())):
+            return self._keep(repr(options), lambda: self._over_stored(deepcopy(options)))
+        return self._over_stored(options)
+
+    def _over_stored(self, options: Mapping[str, Any]) -> Settings:
         options = dict(options)
         for rule, listed in ("exclude", lambda given: read_rule(given, "exclude")), ("where", _conditions):
             if self.defaults.get(rule) and options.get(rule) is not None and (own := listed(options[rule])):
@@ -138,14 +144,22 @@ class Fitted:
         return shares.with_shares(plan, self._solutions.of_shares(settings, live, plan.rules.shares))
 
     def planned(self, options: Mapping[str, Any]) -> Plan:
-        """Return the plan for a call's options. That of plain values is kept for the next such call."""
-        if not all(map(_is_plain, options.values())):
-            return self.plan(self.settings(options))
-        if (plan := self._plans.get(key := repr(options))) is None:
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            plan = self._plans[key] = self.plan(self.settings(deepcopy(options)))
-        return plan
+        """Return the plan for a call's options."""
+        settings = self.settings(options)
+        return self._plan_once(settings, "lists", lambda: self.plan(settings))
+
+    def _plan_once(
+        self, settings: Settings, call: str, make: Callable[[], Plan], as_fitted: bool = True
+    ) -> Plan:
+        """Return `make()`. It is kept for the next such call, if its settings were and nothing else varies."""
+        return self._keep((settings, call), make) if as_fitted and settings in self._kept.values() else make()
+
+    def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        if (found := self._kept.get(key)) is None:
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept.clear()
+            found = self._kept[key] = make()
+        return found
 
     def following(self, before: "Fitted") -> "Fitted":
         """Take over what was solved before a change to the item table, and return this."""
@@ -153,7 +167,7 @@ class Fitted:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_plans"}
+        return {name: value for name, value in vars(self).items() if name != "_kept"}
 
     def recommend(self, requests: Requests, plan: Plan) -> Call:
         return Call(
@@ -162,7 +176,12 @@ class Fitted:
 
     def similar(self, codes: np.ndarray, settings: Settings, live: Live = AS_FITTED) -> Call:
         source = SimilarityScores(self.calibration.similarity.space, self.own_predictor)
-        plan = self.plan(replace(settings, repeats=False, shares=None), live, calibrated_scores=False)
+        plan = self._plan_once(
+            settings,
+            "similar",
+            lambda: self.plan(replace(settings, repeats=False, shares=None), live, calibrated_scores=False),
+            live is AS_FITTED,
+        )
         if plan.rules.eligible.differs_by_user or (
             settings.shares and settings.shares != self.defaults.get("shares")
         ):
@@ -181,7 +200,10 @@ class Fitted:
             candidates = _with_pins(candidates, settings.pin)
         reranker = self.reranker(candidates, settings.n)
         if candidates.vectors is None or not settings.varies:
-            plan = reranker.plan(settings, live, candidates.items)
+            make = partial(reranker.plan, settings, live, candidates.items)
+            plan = reranker._plan_once(
+                settings, "lists", make, live is AS_FITTED and candidates.items is self.data.items
+            )
         else:
             plan = varied(reranker.plan(unvaried(settings), live, candidates.items), settings)
         if requests is None:
@@ -204,7 +226,7 @@ class Fitted:
         return self.sweep(histories, [self.settings(options)])[0]
 
     @cached_property
-    def _plans(self) -> dict[str, Plan]:
+    def _kept(self) -> dict[Hashable, Any]:
         return {}
 
     @cached_property

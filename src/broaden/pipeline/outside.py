@@ -34,7 +34,12 @@ def batch_calls(
 
     is_told = data.catalogue.vectors is not None or alike.get("similarity")
     return _calls(
-        candidates, data, reading, calibrated, settings, None if is_told else covering(settings, rest)
+        candidates,
+        data,
+        reading,
+        calibrated,
+        settings,
+        None if is_told else partial(covering, settings, rest),
     )
 
 
@@ -43,7 +48,7 @@ def stored_calls(fitted: Fitted, candidates: Any, options: Mapping[str, Any]) ->
     reading, rest = split_options(with_rules_read(options))
     reading.refuse_unread("a re-ranker has read its own already")
     settings = fitted.rerank_settings(rest)
-    with_vectors = covering(settings, rest, {} if fitted.predictor else fitted.defaults)
+    with_vectors = partial(covering, settings, rest, {} if fitted.predictor else fitted.defaults)
     return _calls(
         candidates, fitted.data, reading, partial(fitted.reranker, n=settings.n), settings, with_vectors, True
     )
@@ -55,17 +60,19 @@ def _calls(
     reading: Reading,
     calibrated: Callable[[Candidates], Fitted],
     settings: Settings,
-    with_vectors: Settings | None,
+    with_vectors: Callable[[], Settings] | None,
     alone: bool = False,
 ) -> Iterator[Call]:
     """Yield a call for each part of the candidates. `calibrated` makes the re-ranker from the sample.
 
-    `with_vectors` are the settings for candidates that have a vector column, or None to leave it unread.
+    `with_vectors` gives the settings for candidates that have a vector column, or is None to leave it unread.
     """
     vectors = with_vectors is not None and settings.varies
 
     def call(reranker: Fitted, read: Candidates) -> Call:
-        return reranker.rerank(read, with_vectors if with_vectors and read.vectors is not None else settings)
+        return reranker.rerank(
+            read, with_vectors() if with_vectors and read.vectors is not None else settings
+        )
 
     if not is_large(source):
         read = read_candidates(source, data.items, reading, alone, vectors)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from broaden._numeric.compute import spans
+from broaden._numeric.compute import kernel, spans
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import row_entries, row_numbers
 from broaden.data import arrow
@@ -17,6 +17,7 @@ from broaden.similarity.space import Space
 
 _CANDIDATES_A_BLOCK = 2**17
 _SIMILARITIES_A_BLOCK = 2**19
+_NO_DOUBT = np.empty(0, np.float32)
 
 
 class Source(ABC):
@@ -110,9 +111,19 @@ class SimilarityScores(Source):
 
     def score(self, block: Histories, start: int) -> Scores:
         found = self.space.between(block.items, np.arange(block.n_items, dtype=np.int32))
-        if self.space.doubt is not None:  # a likeness that rests on few users is often chance
-            found *= np.square(1 - self.space.doubt[:-1])
+        _trust(found, _NO_DOUBT if self.space.doubt is None else self.space.doubt)
         new = np.flatnonzero(~self.space.known[block.items])
         if len(new):  # like nothing yet, though the predictor may know it by its content
-            found[new] = self.predictor.score(block.take(new)).matrix(block.n_items)
-        return Scores.dense(np.where(found > 0, found, UNSCORED))
+            predicted = self.predictor.score(block.take(new)).matrix(block.n_items)
+            found[new] = np.where(predicted > 0, predicted, UNSCORED)
+        return Scores.dense(found)
+
+
+@kernel
+def _trust(found: np.ndarray, doubt: np.ndarray) -> None:
+    """Shrink each likeness that rests on few users, as it is often chance, and leave the unlike unscored."""
+    for row in range(len(found)):
+        for item in range(found.shape[1]):
+            trust = np.float32(1) - doubt[item] if len(doubt) else np.float32(1)
+            likeness = found[row, item] * (trust * trust)
+            found[row, item] = likeness if likeness > 0 else UNSCORED

@@ -224,11 +224,11 @@ def _add_features(
     for entry in range(offsets[item], offsets[item + 1]):
         scratch[columns[entry]] = values[entry]
     for k in range(len(others)):
-        entry, stop = entries_of(offsets, others[k])
+        at, stop = entries_of(offsets, others[k])
         shared = np.float32(0)
-        while entry < stop:  # LLVM would vectorise a `for`, which rows this short cannot repay
-            shared += scratch[np.uint32(columns[entry])] * values[entry]
-            entry += np.uint64(1)
+        while at < stop:  # LLVM would vectorise a `for`, which rows this short cannot repay
+            shared += scratch[np.uint32(columns[at])] * values[at]
+            at += np.uint64(1)
         out[k] += shared
     for entry in range(offsets[item], offsets[item + 1]):
         scratch[columns[entry]] = 0

@@ -14,11 +14,11 @@ import numpy as np
 
 from broaden._numeric.compute import bare, inlined, kernel
 from broaden._numeric.pool import Pool
-from broaden._numeric.sparse import entries_of
 from broaden.similarity.space import similarities
 from broaden.variety.context import Context
 from broaden.variety.loop import pick_greedily, run
 from broaden.variety.one_list import one_task, picked
+from broaden.variety.relatives import mark_relatives, write_filters
 
 _STRENGTH = 3.0
 _STEEPNESS = 1.35  # the power of nDCG's discount, on the dial
@@ -31,7 +31,11 @@ _SPAN = 256  # candidates in a part of a large pool
 
 def select(pool: Pool, context: Context) -> np.ndarray:
     similarity = context.similarity
-    families = similarity.families.offsets, similarity.families.columns
+    families = (
+        similarity.families.offsets,
+        similarity.families.columns,
+        np.empty(pool.items.shape[1], np.int64),
+    )
     terms = _terms(context.n, context.scales(), similarity.space.doubt is None)
     return run(_select, pool, context, similarity.space.reader(), families, terms, np.zeros(1))
 
@@ -42,7 +46,7 @@ def one_list(
 ) -> np.ndarray:
     task, reader, mean, spread = one_task(scores, vectors, order, n, _SPAN)
     if spread:
-        no_families = task[3], task[4]
+        no_families = task[3], task[4], task[3]
         _select(task, (reader, no_families, _terms(n, (pull, variety, mean, spread), True), np.zeros(1)))
     return picked(task, spread)
 
@@ -66,29 +70,19 @@ def _terms(n: int, scales: Any, loosens: bool) -> Any:
     return weight, discounts, weights, bars
 
 
-@kernel
-def _mark_relatives(offsets: np.ndarray, families: np.ndarray, item: int, others: Any, kin: Any) -> None:
-    """Set `kin` to 1 for each of `others` that shares a family with `item`."""
-    for own in range(offsets[item], offsets[item + 1]):
-        family = families[own]
-        for k in range(len(others)):
-            theirs, stop = entries_of(offsets, others[k])
-            while theirs < stop and families[theirs] != family:
-                theirs += np.uint64(1)
-            kin[k] = max(kin[k], np.float32(theirs < stop))
-
-
 @inlined
 def _gains(
     state: Any, row: int, step: int, last: int, part: Any, items: Any, relevance: Any, work: Any, gains: Any
 ) -> None:
-    (reader, (offsets, families), terms, _), (start, stop) = state, part
+    (reader, families, terms, _), (start, stop) = state, part
     weight, _, (cubic, too_many, allowed, copy, beside), (near, twin, same) = terms
     single, others, relevance, gains = np.float32, items[start:stop], relevance[start:stop], gains[start:stop]
     cost, relatives, kin, zero = work[0, start:stop], work[1, start:stop], work[2, start:stop], single(0)
     if step == 0:
         for k in range(len(others)):
             cost[k], relatives[k], gains[k] = zero, zero, relevance[k]
+        if len(families[1]):
+            write_filters(families, others)
         return
     similarities(reader, items[last], others, gains)
     ramp, slope = single(1 / (twin - near)), single(copy / (1 - same))
@@ -98,8 +92,8 @@ def _gains(
     named = gains  # its similarities are used up
     for k in range(len(others)):
         named[k] = zero
-    if len(families):
-        _mark_relatives(offsets, families, items[last], others, named)
+    if len(families[1]):
+        mark_relatives(families, items[last], others, named)
     discount = terms[1][step]
     for k in range(len(others)):
         count = relatives[k] = relatives[k] + max(kin[k], named[k])
