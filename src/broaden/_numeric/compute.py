@@ -45,10 +45,10 @@ def inlined(function: Callable[..., R]) -> Callable[..., R]:
     return _compile(function, inline="always")
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Return float32 zeros that start on a cache line, which makes wide vector loads half again as fast."""
-    room = np.zeros(prod(shape) + _CACHE_LINE // 4, np.float32)
-    return np.ndarray(shape, np.float32, room, -_address(room) % _CACHE_LINE)
+def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+    """Return zeros that start on a cache line, which makes wide vector loads half again as fast."""
+    room = np.zeros(prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -_address(room) % _CACHE_LINE)
 
 
 @kernel

@@ -8,8 +8,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from broaden._numeric.compute import kernel, run_spans, spans
-from broaden._numeric.products import gram, top_products
+from broaden._numeric.compute import aligned_zeros, bare, run_spans, spans
+from broaden._numeric.products import gram, top_products, weighted_rows
 from broaden._numeric.sparse import Sparse
 
 _COLUMNS_A_TASK = 64
@@ -91,9 +91,9 @@ class LocalCooccurrence:
         product = np.empty_like(matrix)
 
         def multiply(start: int, stop: int) -> None:
-            columns = np.ascontiguousarray(matrix[:, start:stop])
-            sums = np.zeros_like(columns)
-            _add_products(*self.rows.arrays, columns, np.empty_like(columns[0]), sums)
+            columns, sums = (aligned_zeros(len(matrix), stop - start, dtype=matrix.dtype) for _ in range(2))
+            columns[:] = matrix[:, start:stop]
+            _add_products(*self.rows.arrays, columns, aligned_zeros(stop - start, dtype=matrix.dtype), sums)
             product[:, start:stop] = sums
 
         run_spans(multiply, matrix.shape[1], _COLUMNS_A_TASK)
@@ -122,7 +122,7 @@ def select_columns(rows: Sparse, positions: np.ndarray, width: int) -> Sparse:
     return Sparse(rows.offsets, columns, rows.values, width).where(columns >= 0)
 
 
-@kernel
+@bare
 def _add_products(
     offsets: np.ndarray,
     columns: np.ndarray,
@@ -133,12 +133,7 @@ def _add_products(
 ) -> None:
     """Add xᵀ·(x·matrix) to `sums` for each row x."""
     for row in range(len(offsets) - 1):
-        for axis in range(len(own)):
-            own[axis] = 0
-        for entry in range(offsets[row], offsets[row + 1]):
-            column, value = np.uint32(columns[entry]), values[entry]
-            for axis in range(len(own)):
-                own[axis] += value * matrix[column, axis]
+        weighted_rows(columns, values, offsets[row], offsets[row + 1], matrix, 0, own)
         for entry in range(offsets[row], offsets[row + 1]):
             column, value = np.uint32(columns[entry]), values[entry]
             for axis in range(len(own)):

@@ -1,10 +1,11 @@
 """Products of sparse matrices: all of them as a dense table, or only the largest of each row."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import kernel, parallel, run_spans, spans, stream
+from broaden._numeric.compute import bare, kernel, parallel, run_spans, spans, stream
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse, offsets_of
 
@@ -51,6 +52,38 @@ def _add_lower_products(
                 # Unsigned positions spare Numba's test for negative ones.
                 for other in range(np.uint64(first), np.uint64(entry + 1)):
                     sums[np.uint32(columns[other])] += value * values[other]
+
+
+@bare
+def weighted_rows(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    first: int,
+    stop: int,
+    table: np.ndarray,
+    start: int,
+    sums: np.ndarray,
+) -> None:
+    """Write Σ weights[e] · table[rows[e], start:] over the entries e from `first` to `stop`, eight at a time."""
+    for k in range(len(sums)):
+        sums[k] = 0
+    given = rows, weights, stop, table, start
+    for entry in range(first, stop, 8):
+        (a, row_a), (b, row_b) = _term(given, entry), _term(given, entry + 1)
+        (c, row_c), (d, row_d) = _term(given, entry + 2), _term(given, entry + 3)
+        (e, row_e), (f, row_f) = _term(given, entry + 4), _term(given, entry + 5)
+        (g, row_g), (h, row_h) = _term(given, entry + 6), _term(given, entry + 7)
+        for k in range(len(sums)):
+            half = a * row_a[k] + b * row_b[k] + c * row_c[k] + d * row_d[k]
+            sums[k] += half + e * row_e[k] + f * row_f[k] + g * row_g[k] + h * row_h[k]
+
+
+@bare
+def _term(given: Any, entry: int) -> tuple[np.float32, np.ndarray]:
+    """Return an entry's weight and its row. Past the end, the last entry is read again with a weight of 0."""
+    rows, weights, stop, table, start = given
+    own = np.uint64(min(entry, stop - 1))
+    return weights[own] * np.float32(entry < stop), table[np.uint32(rows[own]), np.uint64(start) :]
 
 
 def top_products(

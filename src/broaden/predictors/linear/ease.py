@@ -10,6 +10,7 @@ from broaden._numeric.checks import require, require_array, require_positions
 from broaden._numeric.compute import aligned_zeros, bare, kernel, run_spans
 from broaden._numeric.cooccurrence import Cooccurrence, positions_of, select_columns
 from broaden._numeric.memory import require_memory
+from broaden._numeric.products import weighted_rows
 from broaden._numeric.progress import notes
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of
@@ -209,16 +210,6 @@ def require_table(size: int, name: str) -> None:
 
 
 @bare
-def _term(
-    entries: Any, entry: int, table: np.ndarray, start: int, stop: int
-) -> tuple[np.float32, np.ndarray]:
-    """Return an entry's weight and its part of `table`. Past the row's `last` entry, the weight is 0."""
-    columns, values, last = entries
-    own = np.uint64(min(entry, last))
-    return values[own] * np.float32(entry <= last), table[np.uint32(columns[own]), start:stop]
-
-
-@bare
 def _add_rows(
     offsets: np.ndarray,
     columns: np.ndarray,
@@ -228,29 +219,13 @@ def _add_rows(
     out_places: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For each row that has entries, the weighted sum of their rows of `table`, eight at a time."""
+    """For each row that has entries, the weighted sum of their rows of `table`."""
     for start in range(0, len(table), len(sums)):
-        stop = min(start + len(sums), len(table))
-        places = out_places[start:stop]
+        places = out_places[start : start + len(sums)]
         for row in range(len(offsets) - 1):
-            first, last = offsets[row], offsets[row + 1] - 1
-            if last < first:
+            if offsets[row + 1] == offsets[row]:
                 continue
-            for place in range(len(places)):
-                sums[place] = 0
-            entries = columns, values, last
-            for entry in range(first, last + 1, 8):
-                a, row_a = _term(entries, entry, table, start, stop)
-                b, row_b = _term(entries, entry + 1, table, start, stop)
-                c, row_c = _term(entries, entry + 2, table, start, stop)
-                d, row_d = _term(entries, entry + 3, table, start, stop)
-                e, row_e = _term(entries, entry + 4, table, start, stop)
-                f, row_f = _term(entries, entry + 5, table, start, stop)
-                g, row_g = _term(entries, entry + 6, table, start, stop)
-                h, row_h = _term(entries, entry + 7, table, start, stop)
-                for k in range(len(places)):
-                    half = a * row_a[k] + b * row_b[k] + c * row_c[k] + d * row_d[k]
-                    sums[k] += half + e * row_e[k] + f * row_f[k] + g * row_g[k] + h * row_h[k]
+            weighted_rows(columns, values, offsets[row], offsets[row + 1], table, start, sums[: len(places)])
             scores = out[row]
             for place in range(len(places)):
                 # A sum is exactly 0 where no chain of users joins the item to the history.
