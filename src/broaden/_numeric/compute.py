@@ -15,7 +15,7 @@ import numpy as np
 
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.cgroups import cpu_quota
-from broaden._numeric.kernel_cache import callee_digest, enable_cache
+from broaden._numeric.kernel_cache import code_digest, enable_cache
 from broaden.errors import InputError
 
 T = TypeVar("T")
@@ -27,8 +27,8 @@ _CACHE_LINE = 64  # bytes
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    # Numba's cache watches only the kernel's own source, so the name carries a checksum of its callees'.
-    function.__qualname__ += f"_{callee_digest(function)}"
+    # Numba's cache watches only the kernel's own file, so the name carries a checksum of all its code.
+    function.__qualname__ += f"_{code_digest(function)}"
     options |= {"nogil": True, "error_model": "numpy", "fastmath": _FLOAT_FREEDOMS}
     compiled = numba.njit(**options)(function)
     enable_cache(compiled)
