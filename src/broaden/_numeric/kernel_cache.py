@@ -55,7 +55,7 @@ def enable_cache(compiled: Any) -> None:
 
 
 def code_digest(function: Callable[..., Any]) -> str:
-    """A checksum of the function's module as imported, of the kernels that it can call, and of theirs in turn."""
+    """A checksum of the function's module as imported, of its callees', and of theirs in turn."""
     callees = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
     marks = {
         (_source_digest(f.__module__), f.__qualname__) for f in callees if f.__module__ != function.__module__

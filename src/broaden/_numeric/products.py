@@ -64,7 +64,7 @@ def weighted_rows(
     start: int,
     sums: np.ndarray,
 ) -> None:
-    """Write Σ weights[e] · table[rows[e], start:] over the entries e from `first` to `stop`, eight at a time."""
+    """Write Σ weights[e] · table[rows[e], start:] for e from `first` to `stop`, eight at a time."""
     for k in range(len(sums)):
         sums[k] = 0
     given = rows, weights, stop, table, start

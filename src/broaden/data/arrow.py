@@ -4,6 +4,7 @@
 # 0.3 s to every start. DLPack, which carries only numbers without nulls, and `from_buffers` do not.
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -94,10 +95,20 @@ def from_numpy(values: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
         texts = values if valid is None else np.where(valid, values, np.array(None))
         return from_texts(texts.tolist())
     if values.dtype.kind == "b":
-        return from_numpy(values.view(np.uint8), valid).cast(pa.bool_())
-    data = pa.py_buffer(np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
-    validity = None if valid is None else from_numpy(valid).buffers()[1]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+        kind, data = pa.bool_(), _bits(values)
+    else:
+        kind, native = _types(values.dtype)
+        data = pa.py_buffer(np.ascontiguousarray(values, native))
+    return pa.Array.from_buffers(kind, len(values), [None if valid is None else _bits(valid), data])
+
+
+@cache
+def _types(dtype: np.dtype) -> tuple[pa.DataType, np.dtype]:
+    return pa.from_numpy_dtype(dtype), dtype.newbyteorder("=")
+
+
+def _bits(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def from_texts(texts: Sequence[str | None]) -> pa.Array:
@@ -106,7 +117,7 @@ def from_texts(texts: Sequence[str | None]) -> pa.Array:
     data = b"".join(encoded)
     kind, width = (pa.string(), np.int32) if len(data) < MAX_STRING_BYTES else (pa.large_string(), np.int64)
     offsets = np.fromiter(accumulate(map(len, encoded), initial=0), width, len(encoded) + 1)
-    valid = from_numpy(np.array([text is not None for text in texts])).buffers()[1] if None in texts else None
+    valid = _bits(np.array([text is not None for text in texts])) if None in texts else None
     return pa.Array.from_buffers(kind, len(encoded), [valid, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 

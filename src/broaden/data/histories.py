@@ -55,6 +55,8 @@ class Histories:
 
     def take(self, rows: np.ndarray) -> "Histories":
         """The given rows, in that order; -1 gives an empty history."""
+        if len(rows) == 1 and (row := int(rows[0])) >= 0:
+            return self.span(row, row + 1)
         users = np.full(len(rows), -1, np.int32)
         users[rows >= 0] = self.users[rows[rows >= 0]]
         return self.of_entries(*row_entries(self.offsets, rows), users)

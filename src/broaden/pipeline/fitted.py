@@ -151,7 +151,7 @@ class Fitted:
     def _plan_once(
         self, settings: Settings, call: str, make: Callable[[], Plan], as_fitted: bool = True
     ) -> Plan:
-        """Return `make()`. It is kept for the next such call, if its settings were and nothing else varies."""
+        """Return `make()`, and keep it for the next such call if its settings are kept."""
         return self._keep((settings, call), make) if as_fitted and settings in self._kept.values() else make()
 
     def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
