@@ -142,6 +142,8 @@ class Dataset:
 
     def with_items(self, items: Ids) -> "Dataset":
         """The same data with more items, of which nothing is known; `items` starts with the present ones."""
+        if items is self.items:  # keeps what has been computed
+            return self
         histories = replace(self.histories, n_items=len(items))
         catalogue, totals = self.catalogue.padded(len(items)), self.totals and self.totals.padded(len(items))
         return replace(self, items=items, histories=histories, catalogue=catalogue, totals=totals)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,8 @@ _PAIRS = 200_000
 _POPULAR_ITEMS = 64
 _INTERESTS = 40  # clusters, where there are no categories
 ROUNDING = 1e-5
+# Its vectors cost more than judging a thousand lists does, so a judge lasts as long as its data.
+_JUDGES: WeakKeyDictionary[Dataset, "Judge"] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,12 @@ class Judge:
     @classmethod
     def of(cls, data: Dataset) -> "Judge":
         """Return the judge whose near-duplicates are as alike as a popular item and its nearest neighbour."""
+        if data not in _JUDGES:
+            _JUDGES[data] = cls._built_for(data)
+        return _JUDGES[data]
+
+    @classmethod
+    def _built_for(cls, data: Dataset) -> "Judge":
         content, likers = content_vectors(data), data.total("likers")
         vectors = behaviour_vectors(data) if content is None else content
         return cls(

@@ -166,6 +166,7 @@ class Distances:
         slots = np.empty(starts[-1], np.int64)
         _group_by_item(codes, starts[:-1].copy(), slots)
         shown = np.flatnonzero(np.diff(starts))
+        shown = shown[np.argsort(self._length_ranks[shown])]  # neighbours then read much the same rows
         sums, nearest = np.zeros(len(codes), np.float32), np.full(len(codes), -1, np.float32)
         close = np.zeros(len(codes), np.int32)
 
