@@ -142,7 +142,7 @@ def test_without_a_header_doubt_is_refused_and_long_ids_stay_ids(tmp_path):
         {"seen on": DAYS},
         {"Zeitpunkt": DAYS, "release_date": DAYS[::-1], "phone": [1651363200] * 4},
         {"listenedAt": [1651363200000 + 86400000 * n for n in range(4)]},
-        {"time": ["12:30"] * 4, "date": DAYS},
+        {"time": ["00:00"] * 4, "date": DAYS},
     ],
 )
 def test_the_only_dates_are_the_time(columns):
@@ -254,13 +254,13 @@ def test_facts_about_a_user_or_an_item_weigh_nothing(spare):
 @pytest.mark.parametrize(
     "columns",
     [
-        {"date": DAYS, "time": ["12:30:11", "03:51:10", "01:02:03", "23:00:00"]},
+        {"date": DAYS, "time": ["42:11", "51:10", "02:03", "23:00"]},
         {"date": DAYS, "time": [31, 600, 12, 45]},
         {"timestamp": [44682, 44683, 44684, 44685]},
         {"watched_at": [44682, 44683, 44684, 44685]},
     ],
 )
-def test_clocks_and_durations_give_way_to_days(columns):
+def test_durations_give_way_to_days(columns):
     assert read(PAIRS | columns).histories.times.tolist() == [1651363200 + 86400 * n for n in range(4)]
 
 
@@ -286,3 +286,18 @@ def test_ones_and_a_few_twos_are_counts():
 def test_an_items_name_is_not_replaced_by_its_text():
     items = {"id": ["x", "y"], "name": ["Mug", "Tee"], "content": ["Holds your tea", "Made of cotton"]}
     assert read(PAIRS, items).catalogue.titles([0, 1]) == ["Mug", "Tee"]
+
+
+@pytest.mark.parametrize("guest", [0, "0", -1, "Guest"])
+def test_guests_who_share_an_id_are_left_out(guest, caplog):
+    log = {"Customer ID": [guest, 7, guest, guest, 8, guest, guest, 7], "sku": list("pqrspqrs")}
+    data = read(log)
+    assert data.users.texts(np.arange(len(data.users))) == ["7", "8"]
+    assert "read as guests" in caplog.text and "5 row(s) without a user" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "users"), [("customer_id", [0, 0, 0, 1, 1, 2]), ("user", [0, 0, 0, 0, 1, 2])]
+)
+def test_a_real_user_may_be_numbered_zero(name, users):
+    assert len(read({name: users, "item": list("pqrspq")}).users) == 3

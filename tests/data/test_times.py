@@ -1,9 +1,9 @@
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 
 import numpy as np
 import pandas as pd
 import pytest
-from support.data_views import read
+from support.data_views import read, saved
 
 from broaden import InputError
 
@@ -90,3 +90,25 @@ def test_a_zero_among_dates_is_a_missing_time(values):
 
 def test_each_number_has_its_own_unit():
     assert times([int(MOMENT) * unit for unit in (1, 10**6, 10**3)]) == [MOMENT] * 3
+
+
+@pytest.mark.parametrize("day", [date(2021, 3, 14), "14.03.2021", "2021-03-14 00:00:00", 20210314, 44269])
+@pytest.mark.parametrize("clock", ["15:30", "3:30:00 PM", time(15, 30)])
+def test_a_clock_joins_its_day(day, clock):
+    table = {"user": [1, 1], "item": [1, 2], "Time": [clock, None], "Date": [day, day]}
+    assert read(table).histories.times.tolist() == [MOMENT, MIDNIGHT]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("user,item,Order Date,Ship Time,Order Time\n1,2,2021-03-14,9:00,15:30", {}, MOMENT),
+        ("user,item,Order Date,Ship Time\n1,2,2021-03-14,9:00", {}, MIDNIGHT),
+        ("user,item,date,watch_time\n1,2,2021-03-14,9:00", {}, MIDNIGHT),
+        ("user,item,date,hour\n1,2,2021-03-14 15:30,15:00", {}, MOMENT),
+        ("user,item,date,time\n1,2,14/03/21,15:30", {"date_format": "%d/%m/%y"}, MOMENT),
+        ("1,2,2021-03-14,15:30", {}, MOMENT),
+    ],
+)
+def test_which_clock_goes_with_a_day(tmp_path, text, options, expected):
+    assert read(saved(tmp_path, text), **options).histories.times.tolist() == [expected]

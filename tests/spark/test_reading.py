@@ -41,3 +41,15 @@ def test_vector_columns_become_lists(spark):
 
     rows = [(1, Vectors.dense(1, 2)), (2, Vectors.sparse(2, {1: 3}))]
     assert local(spark.createDataFrame(rows, ["item", "v"]))["v"].to_pylist() == [[1, 2], [0, 3]]
+
+
+def test_guests_and_clocks(spark):
+    from broaden.io.interactions import read_dataset
+    from broaden.spark.frames import interactions_in
+
+    log = {"customer_id": [0, 0, 0, 7, 8], "sku": list("pqrpq"), "Date": ["2021-03-14"] * 5}
+    log["Time"] = [f"{hour}:30" for hour in range(9, 14)]
+    narrowed = interactions_in(spark.createDataFrame(pa.table(log)), "log", Reading()).toArrow()
+    ours, expected = read_dataset(narrowed.drop_columns("key")), read_dataset(log)
+    assert ours.users.values.to_pylist() == [7, 8]
+    assert ours.histories.times.tolist() == expected.histories.times.tolist()

@@ -83,6 +83,7 @@ _HINTS = {
     "distance": ".*(distance|dissimilarity).*|(l[12])?dist(score)?|.*(cost|loss|error|penalty)(score)?",
     "order": f"(order|invoice|transaction|receipt|basket|bill)(name|{_ID})?|name|id",
     "product": f"(url)?handle|(parent|(item|product)group|style)(sku|{_ID})?|product{_ID}",
+    "shop": "(order|invoice|billing).*|.*(customer|buyer|shopper).*",
     "work": "book|movie|film|song|track|game|recipe|anime",
     "query": f"(query|topic|question|search){_ID}?|qid",
 }
@@ -122,6 +123,13 @@ def sure_role(name: str) -> str | None:
 @lru_cache(maxsize=4096)
 def hinted(name: str, kind: str) -> bool:
     return re.fullmatch(_HINTS[kind], normalised(name[:100])) is not None
+
+
+def without_time_words(name: str) -> str:
+    """Return what a date's or a clock's name says that it is of: "order" for `Order Date`."""
+    return re.sub(
+        "timeofday|date|day|time|clock|hour|utc|datum|uhrzeit|heure|fecha|hora", "", normalised(name)
+    )
 
 
 def is_column_name(text: str) -> bool:

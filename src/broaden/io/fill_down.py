@@ -11,6 +11,8 @@ from broaden.data.ids import gaps_in
 from broaden.data.names import hinted
 from broaden.io.sheet import Sheet
 
+OF_AN_ORDER = ("time", "clock", "event")  # the roles beside the user that its later lines may leave blank
+
 
 def first_order_lines(
     sheet: Sheet, taken: dict[str, str], users: np.ndarray, items: np.ndarray

@@ -17,7 +17,8 @@ from broaden.data.histories import LONG_AGO
 from broaden.data.ids import Ids
 from broaden.data.reading import Reading, option
 from broaden.errors import InputError
-from broaden.io.fill_down import filled_down, first_order_lines
+from broaden.io.fill_down import OF_AN_ORDER, filled_down, first_order_lines
+from broaden.io.guests import guest_codes
 from broaden.io.log_columns import RATING_EVENT, LogColumns, log_columns
 from broaden.io.sheet import Sheet
 
@@ -42,7 +43,7 @@ class Pairs:
 
 def _each(jobs: list[Callable[[], Any]], rows: int) -> list[Any]:
     results = parallel(lambda job: job(), jobs) if rows in _THREADED_ROWS else [job() for job in jobs]
-    if rows >= _LARGE_ROWS:  # Arrow would keep the raw columns' memory for later
+    if rows >= _THREADED_ROWS.start:  # Arrow would keep the raw columns' memory for later
         pa.default_memory_pool().release_unused()
     return results
 
@@ -52,13 +53,15 @@ def read_pairs(
 ) -> Pairs:
     """Read the users and items. Without a user column, all rows are one person's.
 
-    With `orders`, the later lines of an order take the user of its first.
+    With `orders`, guests have no user, and the later lines of an order take the user of its first.
     """
 
     def users_of() -> tuple[Ids, np.ndarray]:
         return sheet.ids(taken["user"]) if "user" in taken else Ids.of(np.zeros(sheet.size, np.int64))
 
     (users, user_codes), (items, item_codes) = _each([users_of, lambda: sheet.ids(taken["item"])], sheet.size)
+    if orders and len(guests := guest_codes(sheet, users, user_codes)):
+        user_codes = np.where(np.isin(user_codes, guests), np.int32(-1), user_codes)
     if not sheet.size or min(user_codes.min(), item_codes.min()) >= 0:
         return Pairs(users, user_codes, items, item_codes, None)
     first_rows = None
@@ -116,9 +119,7 @@ def read_log(
     taken = dict(columns.taken)
     pairs = read_pairs(sheet, taken, orders=True)
     if pairs.first_rows is not None:
-        sheet = filled_down(
-            sheet, [taken[role] for role in ("time", "event") if role in taken], pairs.first_rows
-        )
+        sheet = filled_down(sheet, [taken[role] for role in OF_AN_ORDER if role in taken], pairs.first_rows)
     kinds = _kinds(sheet, columns, pairs.rows)
 
     def amounts(role: str) -> np.ndarray | None:
@@ -138,7 +139,7 @@ def read_log(
 
     def times_of() -> np.ndarray | None:
         try:
-            return sheet.times(taken["time"], pairs.rows, reading.date_format) if "time" in taken else None
+            return sheet.times(taken, pairs.rows, reading.date_format) if "time" in taken else None
         except InputError as error:
             if "time" not in columns.guessed or reading.date_format or reading.half_life:
                 raise
@@ -148,7 +149,7 @@ def read_log(
     ratings, times, quantities = _each(
         [lambda: amounts("rating"), times_of, lambda: amounts("quantity")], sheet.size
     )
-    taken = {role: name for role, name in taken.items() if role != "time" or times is not None}
+    taken = {role: name for role, name in taken.items() if role not in ("time", "clock") or times is not None}
     if reading.ordered and (times is None or not np.fmin.reduce(times) < np.fmax.reduce(times)):
         times = LONG_AGO + np.arange(len(pairs.user_codes))
     log = Log(sheet, taken | columns.flags, pairs, ratings, quantities, times, kinds)

@@ -7,7 +7,7 @@ import numpy as np
 
 from broaden._numeric.progress import notes
 from broaden.data.feedback import EVENT_WEIGHTS, usual_event
-from broaden.data.names import best_matches, hinted, is_vague, listed, normalised
+from broaden.data.names import best_matches, hinted, is_vague, listed, normalised, without_time_words
 from broaden.data.reading import Reading, option
 from broaden.io.columns import asked_columns, assign, free_columns
 from broaden.io.sheet import Sheet
@@ -59,10 +59,22 @@ def log_columns(sheet: Sheet, reading: Reading, one_person: bool = False, rated:
         if role not in taken and role not in asked and (name := _by_values(sheet, taken, role)):
             taken[role] = name
             guessed.append(role)
+    if "time" in taken and (clock := _clock(sheet, taken)):
+        taken["clock"] = clock
     flags = _flags(sheet, taken, asked) if sheet.has_header else {}
     taken = {role: name for role, name in taken.items() if name not in flags.values()}
     by_event = "event" in taken and "rating" not in asked and _is_event_value(taken.get("rating", ""))
     return LogColumns(taken, tuple(guessed), flags, by_event)
+
+
+def _clock(sheet: Sheet, taken: dict[str, str]) -> str | None:
+    """Find the times of day that go with a column of days, as `Order Time` does with `Order Date`."""
+    day, free = taken["time"], free_columns(sheet, taken)
+    if sheet.has_header:
+        free = [
+            name for of in (without_time_words(day), "") for name in free if without_time_words(name) == of
+        ]
+    return next((name for name in free if sheet.profile(name).is_clocks), None)
 
 
 def _is_event_value(name: str) -> bool:

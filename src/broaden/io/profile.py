@@ -20,6 +20,7 @@ _is_date = re.compile(
     r"(?i)(\w+,? )?(\d{1,4}([^\w:])\d\d?\3\d{1,4}|"
     r"\d\d?\w*\W[a-z]{3,9}\W+\d{2,4}|[a-z]{3,9}\W+\d\d?\w*\W+\d{4})(?!\d)"
 ).match
+_is_clock = re.compile(r"(?i)([01]?\d|2[0-4]):[0-5]\d(:[0-6]\d([.,]\d+)?)?\s?([ap]\.?m\.?)?").fullmatch
 _is_list = re.compile(r"\[.*\]|\S*\d\S*( \S*\d\S*)+").fullmatch
 
 
@@ -124,6 +125,11 @@ class Profile:
         if not self.is_text:
             return pa.types.is_timestamp(self.values.type) or pa.types.is_date(self.values.type)
         return 10 * sum(bool(_is_date(text)) for text in self.texts[:50]) >= 9 * len(self.texts[:50])
+
+    @property
+    def is_clocks(self) -> bool:
+        """Whether the values are times of day with no date."""
+        return len(self.values) > 0 and all(_is_clock(text.strip()) for text in self.texts)
 
     @cached_property
     def is_times(self) -> bool:

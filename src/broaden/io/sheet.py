@@ -16,7 +16,7 @@ from broaden.data.numbers import NOT_A_NUMBER, BadValue, parse_numbers, printed_
 from broaden.data.reading import option
 from broaden.errors import InputError
 from broaden.io.profile import SAMPLE_ROWS, Profile
-from broaden.io.times import parse_times
+from broaden.io.times import DAY, parse_clocks, parse_times
 
 MAX_COLUMNS = 10_000
 MAX_ROWS = 2**31 - 1
@@ -144,9 +144,13 @@ class Sheet:
         """Read finite floats from the given rows, perhaps read-only. With `gaps`, an empty cell is NaN."""
         return self._parsed(name, what, rows, lambda column: parse_numbers(column, gaps, what))
 
-    def times(self, name: str, rows: np.ndarray | None, date_format: str | None) -> np.ndarray:
-        """Read seconds since 1970, NaN for an empty cell."""
-        return self._parsed(name, "time", rows, lambda column: parse_times(column, date_format))
+    def times(self, taken: Mapping[str, str], rows: np.ndarray | None, date_format: str | None) -> np.ndarray:
+        """Read the "time" column, with any "clock" added, as seconds since 1970; NaN for an empty cell."""
+        times = self._parsed(taken["time"], "time", rows, lambda column: parse_times(column, date_format))
+        if "clock" not in taken:
+            return times
+        is_bare_day = times % DAY == 0
+        return times + is_bare_day * self._parsed(taken["clock"], "time of day", rows, parse_clocks)
 
     def blank(self, rows: np.ndarray) -> np.ndarray:
         """Mark which of the given rows hold nothing at all."""

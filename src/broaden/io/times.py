@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from broaden.data import arrow
 from broaden.data.arrow import Column
-from broaden.data.ids import GAP_TEXTS
+from broaden.data.ids import GAP_TEXTS, GAPS
 from broaden.data.numbers import BadValue, parse_numbers, quick_cast
 from broaden.data.reading import option
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_DAY = 86400
+DAY = 86400
 _SPREADSHEET_EPOCH = 25569  # 1970 in days since 1900
 _LEAP_YEAR = 2000  # for dates without a year, so that 29 February exists
 # Hours east of UTC. IST, BST and CST each name several zones, and so are left out.
@@ -58,6 +58,14 @@ def parse_times(column: Column, date_format: str | None = None) -> np.ndarray:
     return arrow.spread(seconds, codes, np.nan)
 
 
+def parse_clocks(column: Column) -> np.ndarray:
+    """Return times of day as seconds since midnight, 0 for an empty cell."""
+    spellings, codes = arrow.distinct(column)
+    texts = [text.strip() for text in arrow.as_text(spellings).to_pylist()]
+    times = arrow.from_texts([None if text in GAPS else f"1970-01-01 {text}" for text in texts])
+    return np.nan_to_num(parse_times(arrow.take(times, codes)))
+
+
 def are_serial_days(low: float, high: float) -> bool:
     """Tell whether numbers are dates from 1968 to 2050, as a spreadsheet counts them."""
     return bool(low > 25_000 and high < 55_000)
@@ -80,7 +88,7 @@ def _from_numbers(column: Column) -> np.ndarray:
             except BadValue:
                 break
     if are_serial_days(low, high):
-        return np.round((numbers.astype(np.float64) - _SPREADSHEET_EPOCH) * _DAY, 3)
+        return np.round((numbers.astype(np.float64) - _SPREADSHEET_EPOCH) * DAY, 3)
     if _unit(low) != _unit(high):
         # Units are mixed if each number, in its own unit, falls between 1990 and 2100.
         seconds = numbers / _unit(numbers)

@@ -18,7 +18,8 @@ from broaden.data.numbers import TRUTHS
 from broaden.data.reading import Reading
 from broaden.errors import InputError
 from broaden.io.columns import asked_columns, assign, report
-from broaden.io.fill_down import first_order_lines
+from broaden.io.fill_down import OF_AN_ORDER, first_order_lines
+from broaden.io.guests import guest_codes, is_from_shop
 from broaden.io.item_columns import item_columns_in_log
 from broaden.io.log_columns import RATING_EVENT, ROLES, log_columns
 from broaden.io.profile import SAMPLE_ROWS
@@ -67,14 +68,18 @@ def interactions_in(frame: DataFrame, what: str, reading: Reading) -> DataFrame:
         columns["rating"] = F.when(is_rating, columns["rating"])
     if "time" in found.guessed and reading.half_life is None and reading.date_format is None:
         try:
-            sheet.times(found.taken["time"], None, None)
+            sheet.times(found.taken, None, None)
         except InputError:
             del columns["time"]
     if reading.ordered and "time" not in columns:
         raise InputError(f"{what}: a Spark table has no order of its own, so it needs a time column")
+    if is_from_shop(sheet):
+        users, codes = sheet.ids(found.taken["user"])
+        if guests := users.texts(guest_codes(sheet, users, codes)):
+            columns["user"] = F.when(~_spelling(frame, found.taken["user"]).isin(guests), columns["user"])
     if order := _order_column(sheet, found.taken):
         key = _column(order)
-        for role in columns.keys() & {"user", "time", "event"}:
+        for role in columns.keys() & {"user", *OF_AN_ORDER}:
             given = _without_gaps(columns[role])
             shared = F.when(_without_gaps(key).isNotNull(), F.min(given).over(Window.partitionBy(key)))
             columns[role] = F.coalesce(given, shared)
@@ -190,7 +195,7 @@ def _keyed(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:
 
 def _spelling(frame: DataFrame, name: str) -> Column:
     """Spell ids as `ids.key_of` does, so that all the forms of one id meet in one part."""
-    column, kind = F.col(name), frame.schema[name].dataType
+    column, kind = _column(name), frame.schema[name].dataType
     if isinstance(kind, IntegralType):
         return column.cast("string")
     if isinstance(kind, FractionalType):
