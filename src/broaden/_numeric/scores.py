@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broaden._numeric.sparse import row_entries, row_numbers
+from broaden._numeric.sparse import offsets_of, row_entries, row_numbers
 
 UNSCORED = np.float32(-np.inf)
 EVERY_ITEM = np.empty(0, np.int32)
@@ -28,6 +28,13 @@ class Scores:
         """Wrap a float32 users × items matrix without copying it."""
         offsets = np.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1]
         return cls(offsets, matrix.reshape(-1), EVERY_ITEM)
+
+    @classmethod
+    def stacked(cls, blocks: list["Scores"]) -> "Scores":
+        """Join blocks of sparse scores."""
+        parts = zip(*((np.diff(block.offsets), block.values, block.items) for block in blocks), strict=True)
+        sizes, values, items = map(np.concatenate, parts)
+        return cls(offsets_of(sizes), values, items)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -6,6 +6,7 @@ import numpy as np
 
 from broaden._numeric.compute import kernel
 from broaden._numeric.scores import Scores
+from broaden._numeric.sparse import offsets_of
 
 _LANES_A_PLACE = 8  # more lanes give a tighter floor, and cost more to partition
 
@@ -16,6 +17,10 @@ class Top(NamedTuple):
     items: np.ndarray  # int32, rows × depth; for dense scores, also the position in the row
     scores: np.ndarray
     sizes: np.ndarray  # int32
+
+    def as_scores(self) -> Scores:
+        own = np.arange(self.items.shape[1]) < self.sizes[:, None]
+        return Scores(offsets_of(self.sizes), self.scores[own], self.items[own])
 
 
 def top(scores: Scores, depth: int) -> Top:

@@ -10,6 +10,7 @@ import numpy as np
 from broaden._numeric.compute import parallel
 from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import HEAD, Pool
+from broaden._numeric.scores import Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -23,7 +24,7 @@ from broaden.pipeline.kept_sample import KeptSample
 from broaden.pipeline.learned import Learned
 from broaden.pipeline.relevance import Relevance, by_rank, off_sale_of, with_blanks
 from broaden.pipeline.sampling import JOINT_SAMPLE, SAMPLE, SCALE_SAMPLE, Sample
-from broaden.pipeline.sources import Source
+from broaden.pipeline.sources import GivenScores, Source
 from broaden.pipeline.suitability import Suitability, popularity_bias
 from broaden.reach.exposure import Exposure
 from broaden.similarity.items import ItemSimilarity
@@ -86,6 +87,34 @@ def calibrate(
     return replace(
         apart, variety_shift=Lazy(lambda: variety_shift(apart, partial(ranked, JOINT_SAMPLE, POOL), n))
     )
+
+
+def scored_once(sample: Sample, repeats: bool | None) -> Sample:
+    """Return a predictor's sample with its candidates kept, for when it is calibrated more than once."""
+
+    def score() -> tuple[Scores, Histories]:
+        source, histories = sample(SAMPLE)
+        parts = plain_rankings(
+            source,
+            histories,
+            POOL,
+            repeats_of(repeats, True),
+            histories.n_items,
+            lambda best, _: best.as_scores(),
+        )
+        return Scores.stacked(parts), histories
+
+    def first(count: int) -> tuple[Source, Histories]:
+        if count <= SCALE_SAMPLE:  # often all that is asked for
+            return sample(count)
+        scores, histories = kept.get()
+        count = min(count, len(histories))
+        offsets = scores.offsets[: count + 1]
+        own = Scores(offsets, scores.values[: offsets[-1]], scores.items[: offsets[-1]])
+        return GivenScores(own), histories.span(0, count)
+
+    kept = Lazy(score)
+    return first
 
 
 def provider_exposure(

@@ -5,11 +5,11 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
+import xxhash
 
 from broaden._numeric.compute import spans, stream, stream_to_user
 from broaden._numeric.progress import track
 from broaden._numeric.scores import Scores
-from broaden._numeric.sparse import offsets_of
 from broaden.data.histories import Histories
 from broaden.pipeline.candidates import Ranking, ranking
 from broaden.pipeline.filters import Exclusions, Filters, look_up, mask
@@ -23,14 +23,20 @@ _CELLS_A_RETRY = 2**19
 _A_BATCH = 256  # fewer requests come from a service, which must not pause to prepare
 
 T = TypeVar("T")
+Rankings = dict[int, dict[tuple, Ranking]]  # under each block's first row, and what a ranking depends on
 
 
 def run(
-    source: Source, requests: Requests, plans: Sequence[Plan], ahead: bool = True
+    source: Source,
+    requests: Requests,
+    plans: Sequence[Plan],
+    ahead: bool = True,
+    kept: Rankings | None = None,
 ) -> Iterator[list[Lists]]:
     """Yield each block's lists under each plan, in order. Every list in broaden is made here.
 
-    Unless `ahead`, no work goes on at a yield, so that a user's own code may run there.
+    Unless `ahead`, no work goes on at a yield, so that a user's own code may run there. `kept` holds the
+    rankings from one run of the same source and requests to the next.
     """
     if not len(requests):
         return iter([[Lists.empty(0, plan.n, np.dtype(np.float32)) for plan in plans]])
@@ -38,41 +44,40 @@ def run(
         if plan.variety and plan.variety.needs == "space":
             plan.context.similarity.space.expect(len(requests) * plan.n * (plan.shortlist or plan.depth))
 
-    def block_lists(scores: Scores, histories: Histories, filters: list[Filters]) -> list[Lists]:
-        lists = partial(_lists, scores, histories, {} if len(plans) > 1 else None)
-        return list(map(lists, plans, filters))
+    def block_lists(start: int, scores: Scores, histories: Histories, filters: list[Filters]) -> list[Lists]:
+        shared = kept.setdefault(start, {}) if kept is not None else {} if len(plans) > 1 else None
+        return list(map(partial(_lists, scores, histories, shared), plans, filters))
 
     return _by_block(source, requests, plans, block_lists, ahead)
 
 
-def run_all(source: Source, requests: Requests, plans: Sequence[Plan]) -> list[Lists]:
+def run_all(
+    source: Source, requests: Requests, plans: Sequence[Plan], kept: Rankings | None = None
+) -> list[Lists]:
     """Return everyone's lists under each plan."""
-    return [Lists.stacked(list(parts)) for parts in zip(*run(source, requests, plans), strict=True)]
+    return [
+        Lists.stacked(list(parts)) for parts in zip(*run(source, requests, plans, kept=kept), strict=True)
+    ]
 
 
 def kept_candidates(source: Source, requests: Requests, plan: Plan) -> GivenScores:
     """Return the scores that the plan chooses from, so that it and its like can be run again quickly."""
 
-    def entries(scores: Scores, histories: Histories, filters: list[Filters]) -> tuple[np.ndarray, ...]:
+    def scored(_: int, scores: Scores, histories: Histories, filters: list[Filters]) -> Scores:
         found = _filtered_ranking(plan, scores, histories, filters[0])
-        best, scored = found.best, found.scored
-        own = np.arange(best.items.shape[1]) < scored[:, None]
-        return scored, best.scores[own], best.items[own]
+        return found.best._replace(sizes=found.scored).as_scores()
 
-    sizes, scores, items = map(
-        np.concatenate, zip(*_by_block(source, requests, [plan], entries), strict=True)
-    )
-    return GivenScores(Scores(offsets_of(sizes), scores, items))
+    return GivenScores(Scores.stacked(list(_by_block(source, requests, [plan], scored))))
 
 
 def _by_block(
     source: Source,
     requests: Requests,
     plans: Sequence[Plan],
-    work: Callable[[Scores, Histories, list[Filters]], T],
+    work: Callable[[int, Scores, Histories, list[Filters]], T],
     ahead: bool = True,
 ) -> Iterator[T]:
-    """Yield `work` of each block's scores, its histories and its filters under each plan."""
+    """Yield `work` of each block's first row, scores and histories, and its filters under each plan."""
     own_filters = [plan.rules.eligible.filters(requests, plan.items) for plan in plans]
 
     def run_block(span: tuple[int, int]) -> T:
@@ -82,7 +87,7 @@ def _by_block(
             Filters(excluded) if own is None else own.take(np.arange(*span)).excluding(excluded)
             for excluded, own in zip(seen, own_filters, strict=True)
         ]
-        return work(source.score(histories, span[0]), histories, filters)
+        return work(span[0], source.score(histories, span[0]), histories, filters)
 
     blocks = source.blocks(requests.histories)
     results = (stream if ahead else stream_to_user)(run_block, blocks)
@@ -102,7 +107,12 @@ def _lists(
     if shared is not None:
         has_own = len(rules.pins) or rules.has_caps or rules.quotas or rules.eligible.differs_by_user
         if plan.settings.page == 1 and not has_own:
-            same = id(rules.allowed), plan.settings.min_score, plan.repeats, plan.fallback is None
+            same = (
+                xxhash.xxh3_128_digest(rules.allowed.data),
+                plan.settings.min_score,
+                plan.repeats,
+                plan.fallback is None,
+            )
             if (key := (plan.depth, plan.fallback_depth, plan.n, *same)) not in shared:
                 shared[key] = _filtered_ranking(plan, scores.copy(), histories, filters)
             return select(plan, scores, shared[key], None)

@@ -13,8 +13,10 @@ from broaden.evaluation.judge import Judge
 from broaden.evaluation.protocols import Holdout
 from broaden.evaluation.splits import Split, k_fold, leave_last_out, random_split, time_split, usual_split
 from broaden.evaluation.tuning.trials import Calibrate, Trial, Trials
+from broaden.pipeline.calibrate import scored_once
 from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.requests import Requests
+from broaden.pipeline.sampling import predictor_sample
 from broaden.pipeline.sources import PredictorScores
 from broaden.predictors import fit_predictor
 from broaden.similarity.items import ItemSimilarity
@@ -28,15 +30,22 @@ Stages = tuple[list[Split], list[Split], Split]  # to learn from, to choose on, 
 
 
 def refitted(
-    model: Fitted, similarity: ItemSimilarity, variant: dict[str, Any], defaults: dict[str, Any]
+    model: Fitted,
+    similarity: ItemSimilarity,
+    variant: dict[str, Any],
+    defaults: dict[str, Any],
+    is_trial: bool = False,
 ) -> Calibrate:
     """Fit the model's recipe, with the variant's parameters, to the data of `similarity`."""
     recipe = {"name": model.recipe.get("name"), "params": model.recipe.get("params", {}) | variant}
     predictor = model.own_predictor
     if similarity.data is not model.data or variant:
         predictor = fit_predictor(similarity.data, recipe["name"], similarity.seed, **recipe["params"])
+    sample = predictor_sample(predictor, similarity.data.users, similarity.data.histories)
+    if is_trial:
+        sample = scored_once(sample, defaults.get("repeats"))
     return lambda learned: Fitted.of_predictor(
-        predictor, similarity, defaults, learned=learned, recipe=recipe, frame=model.frame
+        predictor, similarity, defaults, sample=sample, learned=learned, recipe=recipe, frame=model.frame
     )
 
 
@@ -96,7 +105,7 @@ def from_splits(
 
     def trial(part: Split, variant: dict[str, Any]) -> Trial:
         calibrate, users = (
-            refitted(model, similarities[part], variant, measured | {"repeats": part.repeats or None}),
+            refitted(model, similarities[part], variant, measured | {"repeats": part.repeats or None}, True),
             part.users(_CASES, seed),
         )
         source, histories = PredictorScores(calibrate(None).own_predictor), part.seen.take(users)

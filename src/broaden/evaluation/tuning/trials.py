@@ -1,7 +1,7 @@
 """Runs and scores one ranker's lists for users whose held-out items are known."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from broaden.pipeline.learned import Example, Learned, Signals
 from broaden.pipeline.plan import Plan, make_plan
 from broaden.pipeline.relevance import by_rank
 from broaden.pipeline.requests import Requests
-from broaden.pipeline.run import kept_candidates, run_all
+from broaden.pipeline.run import Rankings, kept_candidates, run_all
 from broaden.pipeline.sources import GivenScores, Source
 
 Calibrate = Callable[[Learned | None], Fitted]
@@ -37,6 +37,7 @@ class Trial:
     users: np.ndarray  # their codes, by which trials on different folds are paired
     values: np.ndarray | None  # what a hit on each item is worth, in place of nDCG
     graded: bool = False  # whether the values of `relevant` are grades
+    rankings: Rankings = field(default_factory=dict)  # of the pools
 
     @classmethod
     def of(cls, calibrate: Calibrate, source: Source, requests: Requests, *truth: Any) -> "Trial":
@@ -48,8 +49,9 @@ class Trial:
 
     def lists(self, settings: Settings) -> np.ndarray:
         plan = self._plan(settings)
-        deep = plan.depth > pool_depth(self.fitted.calibration.own_scores)
-        return run_all(self.source if deep else self.best.get(), self.requests, [plan])[0].items
+        if plan.depth > pool_depth(self.fitted.calibration.own_scores):
+            return run_all(self.source, self.requests, [plan])[0].items
+        return run_all(self.best.get(), self.requests, [plan], self.rankings)[0].items
 
     def accuracies(self, settings: list[Settings]) -> np.ndarray:
         """Return settings × users, from all the scores, since the pools were cut under the stored rules."""
