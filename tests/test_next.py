@@ -194,7 +194,7 @@ def test_relevance_learns_a_known_chance_that_is_not_linear():
     chance = np.exp(signals[:, 0] - 1.5 * np.abs(signals[:, 1]) - 3)
     worth = rng.poisson(chance).astype(np.float32)
     examples = Examples(signals, worth, np.ones_like(worth), np.arange(3000) % 2 == 0)
-    relevance, held_out = LearnedRelevance.fit(examples, 0)
+    relevance, held_out = LearnedRelevance.fit([examples], 0)
     for found in (held_out, relevance.worth(signals.copy())):
         assert np.corrcoef(found.ravel(), chance.ravel())[0, 1] > 0.93
         assert found.mean() == pytest.approx(chance.mean(), rel=0.15)

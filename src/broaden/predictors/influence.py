@@ -52,18 +52,11 @@ def entry_weights(histories: Histories, weights: Sparse) -> np.ndarray:
     return found
 
 
-def link_influence(
-    histories: Histories, weights: np.ndarray, links: tuple[np.ndarray, ...], items: np.ndarray
-) -> np.ndarray:
-    """Return each entry's weight times its link to each of its row's items.
-
-    `links` are the offsets, targets and values of items × items. Where values have a column for each kind
-    of link, so do `weights`.
-    """
-    (offsets, targets, values), kinds = links, 1 if weights.ndim == 1 else weights.shape[1]
-    sources = histories.offsets, histories.items, np.ascontiguousarray(weights.reshape(-1, kinds), np.float32)
-    found, slots = no_influence(histories, items), np.zeros(max(histories.n_items, len(offsets)), np.int32)
-    _follow(*sources, offsets, targets, values.reshape(-1, kinds), np.array(items, np.int32), slots, found)
+def link_influence(histories: Histories, weights: np.ndarray, links: Sparse, items: np.ndarray) -> np.ndarray:
+    """Return each entry's weight times its link to each of its row's items."""
+    sources = histories.offsets, histories.items, np.array(weights, np.float32)
+    found, slots = no_influence(histories, items), np.zeros(max(histories.n_items, links.width), np.int32)
+    _follow(*sources, *links.arrays, np.array(items, np.int32), slots, found)
     return found
 
 
@@ -103,16 +96,13 @@ def _follow(
             if own[slot] >= 0:
                 slots[own[slot]] = slot + 1
         for entry in range(offsets[row], offsets[row + 1]):
-            source, counts = sources[entry], False
-            for kind in range(weights.shape[1]):
-                counts |= weights[entry, kind] != 0
-            if not counts or source >= len(link_offsets) - 1:
+            source = sources[entry]
+            if weights[entry] == 0 or source >= len(link_offsets) - 1:
                 continue
             for link in range(np.uint64(link_offsets[source]), np.uint64(link_offsets[source + 1])):
                 column = slots[np.uint32(targets[link])] - 1
                 if column >= 0:
-                    for kind in range(weights.shape[1]):
-                        out[entry, column] += weights[entry, kind] * values[link, kind]
+                    out[entry, column] += weights[entry] * values[link]
         for slot in range(len(own)):
             if own[slot] >= 0 and slots[own[slot]] == slot + 1:
                 slots[own[slot]] = 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.compute import kernel, parallel, serial_blas
+from broaden._numeric.compute import bare, kernel, parallel, serial_blas
 
 _HIDDEN = 16  # units learned from each half of the users
 _ROWS_A_STEP = 48
@@ -26,10 +26,6 @@ class Examples(NamedTuple):
     weights: np.ndarray  # float32: how many candidates each stands for; 0 for padding
     halves: np.ndarray  # bool, one a row; all of a user's rows are in one half
 
-    @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
 
 @dataclass(frozen=True, eq=False)
 class LearnedRelevance:
@@ -44,40 +40,41 @@ class LearnedRelevance:
 
     @classmethod
     def fit(
-        cls, examples: Examples, seed: int, start: np.ndarray | None = None, level: float = 1.0
+        cls, parts: Sequence[Examples], seed: int, start: np.ndarray | None = None, level: float = 1.0
     ) -> tuple["LearnedRelevance", np.ndarray]:
         """Return the mean of a model for each half of the users, and each row's worth by the other half's.
 
         The loss is Poisson's, split into the ranking within a row and the row's total, which counts by
         `level`. With few examples, the weights stay near `start`.
         """
-        signals, width = examples.signals, examples.signals.shape[1]
-        step = len(signals) // 1000 + 1
-        seen = signals[::step].transpose(1, 0, 2)[:, examples.weights[::step] > 0]
+        worth, weights, halves = map(np.concatenate, zip(*(part[1:] for part in parts), strict=True))
+        step = len(worth) // 1000 + 1
+        seen = np.hstack([part.signals[::step].swapaxes(0, 1)[:, part.weights[::step] > 0] for part in parts])
         bounds = np.stack([seen.min(axis=1), seen.max(axis=1)])
         mean, spread = seen.mean(axis=1), seen.std(axis=1) + np.float32(0.05)
-        prior = np.zeros(width, np.float32) if start is None else start * spread
+        prior = np.zeros_like(mean) if start is None else start * spread
+        held_out = np.empty_like(worth)
 
         def learn(half: bool) -> "LearnedRelevance":
-            rows = np.flatnonzero(examples.halves == half)
-            inputs = np.ones((len(rows), signals.shape[2], width + 1), np.float32)
-            _standardise(signals, rows, bounds, mean, 1 / spread, inputs)
+            own = halves == half
+            inputs, end = np.empty((np.count_nonzero(own), worth.shape[1], len(mean) + 1), np.float32), 0
+            for part in parts:
+                rows = np.flatnonzero(part.halves == half)
+                _standardise(part.signals, rows, bounds, mean, 1 / spread, inputs[end:])
+                end += len(rows)
             rng = np.random.default_rng([seed, half])
-            units, outputs = _descend(inputs, examples.worth[rows], examples.weights[rows], prior, level, rng)
+            units, outputs = _descend(inputs, worth[own], weights[own], prior, level, rng)
             units[:, :-1] /= spread
             units[:, -1] -= units[:, :-1] @ mean
-            return cls(bounds, units, outputs)
+            model = cls(bounds, units, outputs)
+            held_out[~own] = np.vstack([model.worth(part.signals[part.halves != half]) for part in parts])
+            return model
 
         with serial_blas():
             one, two = parallel(learn, [False, True])
-        worth = np.empty_like(examples.worth)
-        worth[examples.halves], worth[~examples.halves] = (
-            one.worth(signals[examples.halves]),
-            two.worth(signals[~examples.halves]),
-        )
         units = np.vstack([(one.units[0] + two.units[0]) / 2, one.units[1:], two.units[1:]])
         outputs = np.concatenate([[1], one.outputs[1:] / 2, two.outputs[1:] / 2], dtype=np.float32)
-        return cls(bounds, units, outputs), worth
+        return cls(bounds, units, outputs), held_out
 
     @classmethod
     def linear(cls, weights: np.ndarray) -> "LearnedRelevance":
@@ -86,11 +83,12 @@ class LearnedRelevance:
         return cls(bounds, np.append(weights, _RAISED).astype(np.float32)[None], np.ones(1, np.float32))
 
     @classmethod
-    def of_signal(cls, examples: Examples, signal: int) -> "LearnedRelevance":
+    def of_signal(cls, parts: Sequence[Examples], signal: int) -> "LearnedRelevance":
         """Return the relevance that ranks by one signal, at the examples' mean worth."""
-        width = examples.signals.shape[1]
-        units, expected = np.zeros((1, width + 1), np.float32), np.exp(examples.signals[:, signal])
-        wanted, found = ((values * examples.weights).sum() + 1e-3 for values in (examples.worth, expected))
+        width = parts[0].signals.shape[1]
+        wanted = sum(np.vdot(part.worth, part.weights) for part in parts) + 1e-3
+        found = sum(np.vdot(np.exp(part.signals[:, signal]), part.weights) for part in parts) + 1e-3
+        units = np.zeros((1, width + 1), np.float32)
         units[0, signal], units[0, -1] = 1, np.log(wanted / found)
         return cls(np.array([[-50] * width, [50] * width], np.float32), units, np.ones(1, np.float32))
 
@@ -137,17 +135,17 @@ def _descend(
     scales = (rates.sum() / rates / totals.sum() / _ROWS_A_STEP).astype(np.float32)[:, None]
     targets, totals, most = worth * weights, totals[:, None], 20 * totals.sum() / hits
     gradient, momentum, squares = np.zeros((3, *table.shape), np.float32)
+    drawn = np.empty((_ROWS_A_STEP, *inputs.shape[1:]), np.float32)
+    active = np.empty((len(units), _ROWS_A_STEP * inputs.shape[1]), np.float32)
     for step, rows in enumerate(batches, 1):
-        batch = inputs[rows].reshape(-1, width)
-        active = units @ batch.T
+        batch = inputs.take(rows, 0, drawn, "clip").reshape(-1, width)
+        np.matmul(units, batch.T, out=active)
         np.maximum(active[1:], 0, out=active[1:])
         expected = np.exp((outputs @ active).clip(-60, 30)).reshape(len(rows), -1) * weights[rows]
         sums = expected.sum(axis=1, keepdims=True) + np.float32(1e-30)
         wanted = totals[rows] + level * np.minimum(sums - totals[rows], most)
         errors = ((expected * (wanted / sums) - targets[rows]) * scales[rows]).ravel()
-        gradient[1:, -1] = active[1:] @ errors
-        active[0] = 1
-        np.multiply(active > 0, errors, out=active)
+        _pass_back(errors, active, gradient[:, -1])
         gradient[:, :-1] = (active @ batch) * outputs[:, None]
         pulled = gradient + decay * (table - centre)
         momentum += 0.1 * (pulled - momentum)
@@ -155,6 +153,20 @@ def _descend(
         rate = _RATE * min(1, 2.02 - 2 * step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         table -= rate * momentum / (np.sqrt(squares) + 1e-6)
     return units.copy(), outputs.copy()
+
+
+@kernel
+def _pass_back(errors: np.ndarray, active: np.ndarray, by_output: np.ndarray) -> None:
+    """Write the gradient of the hidden units' outputs, and replace each activation by its error."""
+    for place in range(len(errors)):
+        active[0, place] = errors[place]
+    for unit in range(1, len(active)):
+        total = np.float32(0)
+        for place in range(len(errors)):
+            value, error = active[unit, place], errors[place]
+            total += value * error
+            active[unit, place] = error if value > 0 else np.float32(0)
+        by_output[unit] = total
 
 
 @kernel
@@ -167,13 +179,15 @@ def _standardise(
     out: np.ndarray,
 ) -> None:
     for row in range(len(rows)):
+        for place in range(signals.shape[2]):
+            out[row, place, -1] = 1
         for signal in range(signals.shape[1]):
             values, low, high = signals[rows[row], signal], bounds[0, signal], bounds[1, signal]
             for place in range(len(values)):
                 out[row, place, signal] = (min(max(values[place], low), high) - mean[signal]) * scale[signal]
 
 
-@kernel
+@bare
 def _forward(
     signals: np.ndarray,
     bounds: np.ndarray,
@@ -194,10 +208,13 @@ def _forward(
         for unit in range(len(units)):
             for place in range(size):
                 active[place] = units[unit, width]
-            for signal in range(width):
-                weight = units[unit, signal]
+            for a in range(0, width, 4):  # past the end, the last signal is read again with a weight of 0
+                b, c, d = min(a + 1, width - 1), min(a + 2, width - 1), min(a + 3, width - 1)
+                wa, wb = units[unit, a], units[unit, b] * np.float32(b > a)
+                wc, wd = units[unit, c] * np.float32(c > b), units[unit, d] * np.float32(d > c)
+                xa, xb, xc, xd = own[a], own[b], own[c], own[d]
                 for place in range(size):
-                    active[place] += weight * own[signal, place]
+                    active[place] += wa * xa[place] + wb * xb[place] + wc * xc[place] + wd * xd[place]
             floor, output = np.float32(0 if unit else -np.inf), outputs[unit]
             for place in range(size):
                 sums[row, place] += output * max(active[place], floor)

@@ -135,9 +135,7 @@ class ContentFill(Predictor):
         indirect = indirect + is_liked_neighbour * (influences.sum(axis=0).max(initial=0) or 1)
         np.add.at(own.T, row_numbers(neighbours.offsets), (indirect * neighbours.values * _DISCOUNT).T)
         is_own = np.isin(full.items, history.items)
-        shares = link_influence(
-            history, history.weights.clip(0), self.lenders.arrays, full.items[None, ~is_own]
-        )
+        shares = link_influence(history, history.weights.clip(0), self.lenders, full.items[None, ~is_own])
         shares /= full.weights[~is_own].clip(1e-30)
         return own[is_own] + shares @ own[~is_own]
 

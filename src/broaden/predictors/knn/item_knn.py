@@ -173,7 +173,7 @@ class ItemKnn(ScalePredictor):
     @each_history
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
         if not self.scale.has_ratings:
-            return link_influence(history, history.weights, self.links.arrays, items[None])
+            return link_influence(history, history.weights, self.links, items[None])
         last = len(self.ranks) - 1
         cells = np.ix_(history.items.clip(max=last), items.clip(max=last))
         similarities = self.similarities[cells] * np.outer(history.items <= last, items <= last)

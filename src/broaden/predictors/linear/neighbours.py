@@ -74,7 +74,7 @@ class Neighbours(Predictor):
 
     def influence(self, histories: Histories, items: np.ndarray) -> np.ndarray:
         weights = entry_weights(histories, _saturated(query(histories)))
-        return link_influence(histories, weights, self.links.arrays, items)
+        return link_influence(histories, weights, self.links, items)
 
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"k": max(self.k // 5, 1)}, {"k": self.k * 3}]

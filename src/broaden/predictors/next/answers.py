@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.compute import parallel
+from broaden._numeric.compute import kernel, parallel
 from broaden._numeric.progress import notes
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, row_numbers
@@ -63,49 +63,60 @@ class Answers(NamedTuple):
 
         return parallel(answer, [block for part in lesson.questions for block in blocks(part, _ROWS_A_BLOCK)])
 
-    @classmethod
-    def joined(cls, parts: list["Answers"]) -> "Answers":
-        new, own, ideals, rivals = zip(*parts, strict=True)
-        return cls(Examples.joined(new), Examples.joined(own), np.concatenate(ideals), np.concatenate(rivals))
 
-    def winner(self, worth: np.ndarray, timed: bool) -> int | None:
-        """Return the signal of the base or of the trend, if that alone ranks new items as well as `worth`."""
-        if not (asked := self.ideals > 0).any():
-            return BASE
-        best = top(Scores.dense(np.where(self.new.weights > 0, worth, UNSCORED)), len(_DISCOUNTS)).items
-        learned = (np.take_along_axis(self.new.worth > 0, best, axis=1) & (best >= 0)) @ _DISCOUNTS
-        gains = np.column_stack([learned, self.rivals])[asked] / self.ideals[asked, None]
-        ours, base, trending = gains.mean(axis=0)
-        notes.debug("nDCG on the last takings: %.4f; without times %.4f; trending %.4f", ours, base, trending)
-        if timed and trending > max(ours, base):
-            return TREND
-        # The simpler model stays where times add less than chance could.
-        error = (gains[:, 0] - gains[:, 1]).std() / len(gains) ** 0.5
-        return BASE if ours - error <= base and not (timed and trending > base) else None
+def winner(parts: list[Answers], worth: np.ndarray, timed: bool) -> int | None:
+    """Return the signal of the base or of the trend, if that alone ranks new items as well as `worth`."""
+    columns = zip(
+        *((part.new.worth, part.new.weights, part.ideals, part.rivals) for part in parts), strict=True
+    )
+    hits, real, ideals, rivals = map(np.concatenate, columns)
+    if not (asked := ideals > 0).any():
+        return BASE
+    best = top(Scores.dense(np.where(real > 0, worth, UNSCORED)), len(_DISCOUNTS)).items
+    learned = (np.take_along_axis(hits > 0, best, axis=1) & (best >= 0)) @ _DISCOUNTS
+    gains = np.column_stack([learned, rivals])[asked] / ideals[asked, None]
+    ours, base, trending = gains.mean(axis=0)
+    notes.debug("nDCG on the last takings: %.4f; without times %.4f; trending %.4f", ours, base, trending)
+    if timed and trending > max(ours, base):
+        return TREND
+    # The simpler model stays where times add less than chance could.
+    error = (gains[:, 0] - gains[:, 1]).std() / len(gains) ** 0.5
+    return BASE if ours - error <= base and not (timed and trending > base) else None
 
 
 def among(rows: np.ndarray, items: np.ndarray, table: Sparse) -> np.ndarray:
-    """Tell whether each item is in its row of `table`."""
-    width = np.int64(table.width + 1)  # so that item -1 matches nothing
-    keys = np.append(row_numbers(table.offsets) * width + table.columns, np.iinfo(np.int64).max)
-    asked = rows * width + items
-    return keys[np.searchsorted(keys, asked)] == asked
+    """Tell whether each item is in its row of `table`. Item -1 is in none."""
+    shape = np.broadcast_shapes(rows.shape, items.shape)
+    pairs = (np.broadcast_to(values, shape).astype(np.int32).ravel() for values in (rows, items))
+    found = np.empty(shape, bool)
+    _look_up(*pairs, table.offsets, table.columns, np.full(table.width + 1, -1, np.int32), found.ravel())
+    return found
+
+
+@kernel
+def _look_up(
+    rows: np.ndarray,
+    items: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    marks: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`marks` holds the last row that had each item."""
+    for k in range(len(rows)):
+        row = rows[k]
+        if k == 0 or row != rows[k - 1]:
+            for entry in range(offsets[row], offsets[row + 1]):
+                marks[columns[entry]] = row
+        out[k] = marks[items[k]] == row
 
 
 def _hide(scores: Scores, seen: Sparse) -> None:
     """Leave each row's seen items unscored."""
     if scores.is_dense:
         scores.matrix(seen.width)[row_numbers(seen.offsets), seen.columns] = UNSCORED
-        return
-    marks = np.zeros(seen.width, bool)
-    for row in range(len(seen)):
-        own, entries = (
-            seen.columns[seen.offsets[row] : seen.offsets[row + 1]],
-            slice(*scores.offsets[row:][:2]),
-        )
-        marks[own] = True
-        scores.values[entries][marks.take(scores.items[entries])] = UNSCORED
-        marks[own] = False
+    else:
+        scores.values[among(row_numbers(scores.offsets), scores.items, seen)] = UNSCORED
 
 
 def _gain(ranked: np.ndarray, taken: Sparse) -> np.ndarray:

@@ -17,7 +17,7 @@ from broaden.errors import InputError
 from broaden.predictors.base import Predictor
 from broaden.predictors.content import Features
 from broaden.predictors.learned import LearnedRelevance
-from broaden.predictors.next.answers import Answers
+from broaden.predictors.next.answers import Answers, winner
 from broaden.predictors.next.lessons import lessons_of
 from broaden.predictors.next.links import Links
 from broaden.predictors.next.order import Takings
@@ -60,22 +60,18 @@ def fit_next(data: Dataset, seed: int, fit_base: Callable[[Dataset], Predictor])
     for lesson in lessons:
         parts += Answers.of(lesson, base, signals_of(lesson.known))
     base = base if share >= _BASE_KEPT else None
-    if sum(len(part.ideals) for part in parts) < _FEWEST_ANSWERS:
+    new, own = [part.new for part in parts], [part.own for part in parts]
+    if sum(len(part.worth) for part in new) < _FEWEST_ANSWERS or not any(part.weights.any() for part in new):
         return fit_base(data)
-    answers, start = Answers.joined(parts), np.zeros(SIGNALS, np.float32)
-    del parts
-    start[MIXTURE], repeats = 1, None
-    if not answers.new.weights.any():
-        return fit_base(data)
-    relevance, worth = LearnedRelevance.fit(answers.new, seed, start, _LEVEL)
-    if np.count_nonzero(answers.own.worth) >= max(_REPEATS * answers.own.weights.sum(), _FEWEST_ANSWERS):
-        repeats = LearnedRelevance.fit(answers.own, seed)[0]
-    if (winner := answers.winner(worth, trend is not None)) is not None:
-        trending = trend if winner == TREND else None
+    relevance, worth = LearnedRelevance.fit(new, seed, np.eye(SIGNALS, dtype=np.float32)[MIXTURE], _LEVEL)
+    again, asked = sum(np.count_nonzero(part.worth) for part in own), sum(part.weights.sum() for part in own)
+    repeats = LearnedRelevance.fit(own, seed)[0] if again >= max(_REPEATS * asked, _FEWEST_ANSWERS) else None
+    if (simpler := winner(parts, worth, trend is not None)) is not None:
+        trending = trend if simpler == TREND else None
         if repeats is None:
             return Trending(trending) if trending else fit_base(data)
-        relevance = LearnedRelevance.of_signal(answers.new, TREND + trending.clock.best if trending else BASE)
-    del answers
+        relevance = LearnedRelevance.of_signal(new, TREND + trending.clock.best if trending else BASE)
+    del parts, new, own
     return Next(
         base or fit_base(data), signals or signals_of(data), relevance, repeats, data.summed(cycles_of)
     )

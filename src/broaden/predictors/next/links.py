@@ -8,7 +8,7 @@ import numpy as np
 from broaden._numeric.checks import require, require_array, require_positions
 from broaden._numeric.compute import kernel, parallel, spans
 from broaden._numeric.products import keep_largest
-from broaden._numeric.sparse import offsets_of, row_entries, row_numbers
+from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
 from broaden.data.events import grouped
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
@@ -96,16 +96,27 @@ class Links:
         return Links(offsets, self.targets[kept], self.counts[kept], self.totals, self.usual, keep)
 
     @cached_property
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        """The links as kernels take them: a count times its source's scale is a chance.
+    def scales(self) -> np.ndarray:
+        """Items × KINDS: a count times its source's scale is a chance."""
+        return 1 / (self.totals + np.float32(_PRIOR))
 
-        The chance that a source's links leave over is spread over the items in their usual shares.
-        """
-        scales = 1 / (self.totals + np.float32(_PRIOR))
-        kept, filled = np.zeros_like(scales), np.diff(self.offsets) > 0
+    @cached_property
+    def spare(self) -> np.ndarray:
+        """Items × KINDS: the chance that an item's links leave over, which is spread as `shares`."""
+        kept, filled = np.zeros_like(self.scales), np.diff(self.offsets) > 0
         kept[filled] = np.add.reduceat(self.counts, self.offsets[:-1][filled])
-        shares = self.usual / np.float32(max(self.usual.sum(dtype=np.float64), 1e-9))
-        return self.offsets, self.targets, self.counts, scales, (1 - kept * scales).clip(0, 1), shares
+        return (1 - kept * self.scales).clip(0, 1)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return self.usual / np.float32(max(self.usual.sum(dtype=np.float64), 1e-9))
+
+    @cached_property
+    def chances(self) -> Sparse:
+        """Each link's chance, summed over the kinds. A row's targets are in no order."""
+        values = np.empty(len(self.targets), np.float32)
+        _sum_kinds(self.offsets, self.counts, self.scales, values)
+        return Sparse(self.offsets, self.targets, values, len(self.usual))
 
     @cached_property
     def widest(self) -> int:
@@ -143,6 +154,16 @@ def _sequences(histories: Histories, weights: np.ndarray) -> tuple[np.ndarray, .
             block, own = block.take(active), own[row_entries(block.offsets, active)[1]]
         end = _lay_out(*Takings.of(block), block.items, own, end, *columns)
     return tuple(column[:end] for column in columns)
+
+
+@kernel
+def _sum_kinds(offsets: np.ndarray, counts: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    for source in range(len(scales)):
+        for link in range(np.uint64(offsets[source]), np.uint64(offsets[source + 1])):
+            chance = np.float32(0)
+            for kind in range(KINDS):
+                chance += counts[link, kind] * scales[source, kind]
+            out[link] = chance
 
 
 @kernel

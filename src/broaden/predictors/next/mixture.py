@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.compute import kernel
+from broaden._numeric.compute import bare, kernel
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
 from broaden.predictors.influence import link_influence
-from broaden.predictors.next.links import KINDS, Links
-from broaden.predictors.next.recall import RECALLED, Recalled
+from broaden.predictors.next.links import Links
+from broaden.predictors.next.recall import RECALLED, VIEWS, Recalled
 
 _TRENDING = 1000  # items that are scored for everyone
+_MIXED = np.array([0, 1, 1, 1, 0], np.float32) / 6  # the weight of each view's links
 _FAINTEST = 1e-6  # even with no weight, the base orders the items that nothing else tells apart
 
 
@@ -52,7 +53,7 @@ class Mixture(NamedTuple):
         own = np.zeros(seen, np.float32)
         _mix(
             histories.offsets, histories.items, *recalled[:3], base.offsets, base.items, base.values,
-            base_weight, *links.arrays[:4], *trend, np.zeros(n_items, np.int32), offsets, items, values,
+            base_weight, *links.chances.arrays, *trend, np.zeros(n_items, np.int32), offsets, items, values,
             bases, own,
         )  # fmt: skip
         return cls(Scores(offsets, values[: offsets[-1]], items[: offsets[-1]]), bases, own)
@@ -62,20 +63,15 @@ def mixed_influence(
     histories: Histories, items: np.ndarray, links: Links, base: np.ndarray, base_weight: float
 ) -> np.ndarray:
     """Return what each entry adds to the mixture of each of its row's `items`, given the base's influence."""
-    weights = np.zeros((len(histories.items), KINDS), np.float32)
-    _link_weights(histories.items, *Recalled.of(histories)[:3], links.arrays[3], weights)
-    found = link_influence(histories, weights, links.arrays[:3], items)
+    recalled, weights = Recalled.of(histories), np.zeros(len(histories.items), np.float32)
+    real = np.arange(RECALLED) < recalled.sizes[:, None]
+    weights[recalled.entries[real]] = recalled.views[real] @ _MIXED
+    found = link_influence(histories, weights, links.chances, items)
     _add_base(histories.offsets, base, max(base_weight, _FAINTEST), found)
     return found
 
 
-@kernel
-def _mixed(view: np.ndarray) -> np.float32:
-    """Return the weight in the mixture of a taking's links."""
-    return np.float32((view[1] + view[2] + view[3]) / 6)
-
-
-@kernel
+@bare
 def _mix(
     offsets: np.ndarray,
     seen: np.ndarray,
@@ -88,8 +84,7 @@ def _mix(
     base_weight: float,
     link_offsets: np.ndarray,
     targets: np.ndarray,
-    counts: np.ndarray,
-    scales: np.ndarray,
+    chances: np.ndarray,
     trends: np.ndarray,
     trending: np.ndarray,
     places: np.ndarray,
@@ -126,36 +121,20 @@ def _mix(
                 items[end], values[end], bases[end], places[item] = item, trends[item], 0, end + 1
                 end += 1
         for k in range(sizes[row]):
-            source, weight = seen[entries[row, k]], _mixed(views[row, k])
-            if source >= len(scales):
+            source, weight = seen[entries[row, k]], np.float32(0)
+            if source >= len(link_offsets) - 1:
                 continue
-            a, b, c = weight * scales[source, 0], weight * scales[source, 1], weight * scales[source, 2]
+            for view in range(VIEWS):
+                weight += views[row, k, view] * _MIXED[view]
             for link in range(np.uint64(link_offsets[source]), np.uint64(link_offsets[source + 1])):
                 item = np.uint32(targets[link])
                 if places[item] <= first:
                     items[end], values[end], bases[end], places[item] = item, trends[item], 0, end + 1
                     end += 1
-                added = a * counts[link, 0] + b * counts[link, 1] + c * counts[link, 2]
-                values[np.uint32(places[item] - 1)] += added
+                values[np.uint32(places[item] - 1)] += weight * chances[link]
         for place in range(first, new):
             own[offsets[row] + place - first], values[place] = values[place], UNSCORED
         out_offsets[row + 1] = end
-
-
-@kernel
-def _link_weights(
-    seen: np.ndarray,
-    sizes: np.ndarray,
-    entries: np.ndarray,
-    views: np.ndarray,
-    scales: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for row in range(len(sizes)):
-        for k in range(sizes[row]):
-            entry, weight = entries[row, k], _mixed(views[row, k])
-            for kind in range(KINDS if seen[entry] < len(scales) else 0):
-                out[entry, kind] += weight * scales[seen[entry], kind]
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.compute import kernel
+from broaden._numeric.compute import aligned_zeros, bare, kernel
 from broaden._numeric.scores import EVERY_ITEM, Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.clock import HALF_LIVES
@@ -20,7 +20,8 @@ from broaden.predictors.next.recall import VIEWS, Recalled
 
 CANDIDATES = 128
 OLD = 1e4  # horizons
-_RARE_LINK = 3e-4
+_RARE_LINK = np.float32(3e-4)
+_SLOTS = CANDIDATES + 16  # and one for all other items, padded to a cache line
 
 # Where each signal, or each group of them, is.
 MIXTURE, _RANK, BASE, _SINCE_VISIT, _CONTENT, _USER, AWAY, TREND = 0, 1, 2, 3, 4, 6, 7, 10
@@ -75,8 +76,10 @@ class Signals:
             self.by_item, self.trend.counts, self.trend.now if self.timed else -np.inf,
             self.trend.clock.horizon, items, signals,
         )  # fmt: skip
-        sums = np.empty((CANDIDATES + 1, VIEWS, KINDS), np.float32)
-        _follow(*latest, *links.arrays, items, np.zeros(len(self.by_item), np.uint8), sums, signals)
+        _follow(
+            *latest, links.offsets, links.targets, links.counts, links.scales, links.spare, links.shares,
+            items, np.zeros(len(self.by_item), np.uint8), aligned_zeros(VIEWS + 1, KINDS, _SLOTS), signals,
+        )  # fmt: skip
         dense, sparse = self.features.dense, self.features.sparse
         if width := dense.shape[1] + sparse.width:
             _compare(*latest, dense, *sparse.arrays, items, np.zeros((2, width), np.float32), signals)
@@ -143,7 +146,7 @@ def _describe(
                 out[TREND + column, k] = by_item[item, column]
 
 
-@kernel
+@bare
 def _follow(
     seen: np.ndarray,
     sizes: np.ndarray,
@@ -157,54 +160,57 @@ def _follow(
     usual: np.ndarray,
     chosen: np.ndarray,
     slots: np.ndarray,
-    sums: np.ndarray,
+    scratch: np.ndarray,
     signals: np.ndarray,
 ) -> None:
     """Write each candidate's chance by each view and kind of link, over its usual share.
 
-    That is 1 for an item that came after the fit. Slot 0 of `sums` holds the chance that the links leave.
+    That is 1 for an item that came after the fit. A source's counts are first laid out by candidate, with no
+    branch, so that each view adds them as vectors. An item's slot counts down from CANDIDATES, or is 0.
     """
+    sums, counted, one = scratch[:VIEWS], scratch[VIEWS], np.float32(1)
     for row in range(len(sizes)):
-        sums[:] = 0
         for k in range(CANDIDATES):
             if chosen[row, k] >= 0:
-                slots[chosen[row, k]] = k + 1
+                slots[chosen[row, k]] = CANDIDATES - k
+        for view in range(VIEWS):
+            for kind in range(KINDS):
+                for k in range(CANDIDATES):
+                    sums[view, kind, k] = 0
         for k in range(sizes[row]):
             source = seen[entries[row, k]]
-            for kind in range(KINDS):
-                left = spare[source, kind] if source < len(usual) else np.float32(1)
-                for view in range(VIEWS):
-                    sums[0, view, kind] += views[row, k, view] * left
-            if source >= len(usual):
+            if source >= len(usual) or offsets[source] == offsets[source + 1]:
                 continue
-            faded = (
-                views[row, k, 0] + views[row, k, 1] + views[row, k, 4] < 1e-3
-            )  # as most are in a long history
             for link in range(np.uint64(offsets[source]), np.uint64(offsets[source + 1])):
-                slot = np.uint32(slots[np.uint32(targets[link])])
-                if slot == 0:
-                    continue
+                slot = np.uint32(CANDIDATES - slots[np.uint32(targets[link])])
                 for kind in range(KINDS):
-                    chance = counts[link, kind] * scales[source, kind]
-                    sums[slot, 2, kind] += views[row, k, 2] * chance
-                    sums[slot, 3, kind] += views[row, k, 3] * chance
-                    if not faded:
-                        for quick in (0, 1, 4):
-                            sums[slot, quick, kind] += views[row, k, quick] * chance
+                    counted[kind, slot] = counts[link, kind]
+            for kind in range(KINDS):
+                for view in range(VIEWS):
+                    weight = views[row, k, view] * scales[source, kind]
+                    for slot in range(CANDIDATES if weight > 0 else 0):
+                        sums[view, kind, slot] += weight * counted[kind, slot]
+                for slot in range(CANDIDATES):
+                    counted[kind, slot] = 0
+        shares = counted[0]
         for k in range(CANDIDATES):
             item = chosen[row, k]
-            if item < 0:
-                continue
-            slots[item], rare = 0, np.float32(_RARE_LINK)
-            share = usual[item] if item < len(usual) else np.float32(0)
-            for view in range(VIEWS):
-                for kind in range(KINDS):
-                    left = sums[0, view, kind] if sizes[row] > 1 or view < VIEWS - 1 else np.float32(1)
-                    chance = sums[k + 1, view, kind] + left * share
-                    signals[row, _LINKS + view * KINDS + kind, k] = (chance + rare) / (share + rare)
+            if item >= 0:
+                slots[item], shares[k] = 0, usual[item] if item < len(usual) else 0
+        for view in range(VIEWS):
+            for kind in range(KINDS):
+                left = np.float32(sizes[row] < 2 and view == VIEWS - 1)
+                for k in range(sizes[row]):
+                    source = seen[entries[row, k]]
+                    left += views[row, k, view] * (spare[source, kind] if source < len(usual) else one)
+                out = signals[row, _LINKS + view * KINDS + kind]
+                for k in range(CANDIDATES):
+                    out[k] = (sums[view, kind, k] + left * shares[k] + _RARE_LINK) / (shares[k] + _RARE_LINK)
+        for k in range(CANDIDATES):
+            shares[k] = 0
 
 
-@kernel
+@bare
 def _compare(
     seen: np.ndarray,
     sizes: np.ndarray,
@@ -219,32 +225,33 @@ def _compare(
     signals: np.ndarray,
 ) -> None:
     """Write each candidate's mean cosine with the latest takings, and with all that are recalled."""
-    width = dense.shape[1]
+    width, lately, always = dense.shape[1], profiles[0], profiles[1]
     for row in range(len(sizes)):
         for k in range(sizes[row]):
-            item = seen[entries[row, k]]
+            item, quick, slow = seen[entries[row, k]], views[row, k, 1], views[row, k, 3]
             if item < len(dense):
-                for side in range(2):
-                    weight = views[row, k, 1 + 2 * side]
-                    for column in range(width):
-                        profiles[side, column] += weight * dense[item, column]
-                    for entry in range(offsets[item], offsets[item + 1]):
-                        profiles[side, width + columns[entry]] += weight * values[entry]
+                for column in range(width):
+                    lately[column] += quick * dense[item, column]
+                    always[column] += slow * dense[item, column]
+                for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
+                    lately[np.uint32(width + columns[entry])] += quick * values[entry]
+                    always[np.uint32(width + columns[entry])] += slow * values[entry]
         for k in range(chosen.shape[1]):
             item = chosen[row, k]
             if 0 <= item < len(dense):
-                for side in range(2):
-                    cosine = np.float32(0)
-                    for column in range(width):
-                        cosine += profiles[side, column] * dense[item, column]
-                    for entry in range(offsets[item], offsets[item + 1]):
-                        cosine += profiles[side, width + columns[entry]] * values[entry]
-                    signals[row, _CONTENT + side, k] = np.maximum(1 + cosine, 0.1) ** 4
-        for side in range(2):
-            for column in range(width):
-                profiles[side, column] = 0
-            for k in range(sizes[row]):
-                item = seen[entries[row, k]]
-                if item < len(dense):
-                    for entry in range(offsets[item], offsets[item + 1]):
-                        profiles[side, width + columns[entry]] = 0
+                quick = slow = np.float32(1)
+                for column in range(width):
+                    quick += lately[column] * dense[item, column]
+                    slow += always[column] * dense[item, column]
+                for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
+                    quick += lately[np.uint32(width + columns[entry])] * values[entry]
+                    slow += always[np.uint32(width + columns[entry])] * values[entry]
+                signals[row, _CONTENT, k] = max(quick, 0.1) ** 4
+                signals[row, _CONTENT + 1, k] = max(slow, 0.1) ** 4
+        for column in range(width):
+            lately[column] = always[column] = 0
+        for k in range(sizes[row]):
+            item = seen[entries[row, k]]
+            if item < len(dense):
+                for entry in range(offsets[item], offsets[item + 1]):
+                    lately[width + columns[entry]] = always[width + columns[entry]] = 0
