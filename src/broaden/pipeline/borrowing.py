@@ -1,4 +1,4 @@
-"""Scores the items that a predictor has never seen through their neighbours by content."""
+"""Scores the items that a predictor has never seen through their lenders."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from broaden._numeric.scores import Scores
-from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
+from broaden._numeric.sparse import Sparse, offsets_of, row_entries
 from broaden._numeric.top_k import Top, top
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -17,11 +17,12 @@ from broaden.pipeline.eligible import EVERYTHING
 from broaden.pipeline.filters import Exclusions, mask
 from broaden.pipeline.recent import AmongFitted
 from broaden.predictors import Predictor
+from broaden.predictors.hybrid.lenders import with_lenders
 from broaden.predictors.influence import each_history, influence_among
 from broaden.predictors.linear.propagation import propagate
 from broaden.similarity.space import Space
 
-_DISCOUNT = 0.7  # on the neighbours' lead; in validation, more cost accuracy and less hid new items
+_DISCOUNT = 0.7  # on the lenders' lead; in validation, more cost accuracy and less hid new items
 _SPACING = 4  # fitted items between two borrowers, at the least, so that a big batch floods no list
 _TIE_BREAK = 1e-4
 
@@ -30,8 +31,8 @@ _TIE_BREAK = 1e-4
 class Borrowing(Predictor):
     """A fitted predictor in a catalogue that has grown. It is never stored.
 
-    A borrower gains a discounted mean of its neighbours' scores, and liking it counts as liking them. For
-    anyone else, no other score changes.
+    A borrower gains a discounted mean of its lenders' scores, and liking it counts as liking them. For
+    anyone else, no other score changes. Unlike `content-fill`, it lifts borrowers into plain lists.
     """
 
     name: ClassVar[str] = "borrowing"
@@ -76,7 +77,8 @@ class Borrowing(Predictor):
         return Sparse(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32), size)
 
     def score(self, histories: Histories) -> Scores:
-        scores = AmongFitted(self.base, self.known).score(self._expanded(histories), 0)
+        expanded = with_lenders(histories, self.lenders, histories.weights > 0)
+        scores = AmongFitted(self.base, self.known).score(expanded, 0)
         if not len(self.lenders.columns):
             return scores
         best = _best_unseen(scores.copy(), histories, min(POOL, self.known // 2 + 1))
@@ -84,9 +86,8 @@ class Borrowing(Predictor):
         leads = np.where(best.items >= 0, best.scores - floors[:, None], 0)
         # A predictor need not score the history's own items, so they count as the best item does.
         liked = histories.liked()
-        liked = liked.with_values(liked.values.clip(max=1)).scaled(
-            np.where(leads[:, 0] > 0, leads[:, 0], 1e-6)
-        )
+        best_leads = np.where(leads[:, 0] > 0, leads[:, 0], 1e-6)
+        liked = liked.with_values(liked.values.clip(max=1)).scaled(best_leads)
         gains = propagate(_rows(best, leads, histories.n_items), self._borrowers)
         gains = propagate(liked, self._borrowers, gains)
         lifted = _best_unseen(gains, histories, POOL)
@@ -95,22 +96,6 @@ class Borrowing(Predictor):
         amounts = np.minimum(amounts, most + _TIE_BREAK * amounts)
         scores = propagate(_rows(lifted, amounts, histories.n_items), self._themselves, scores, floors)
         return propagate(liked.scaled(1 / np.maximum(liked.sizes, 1)), self._closest, scores, floors)
-
-    def _expanded(self, histories: Histories) -> Histories:
-        """Add each liked borrower's neighbours, as if they were taken with it."""
-        liked = np.where(histories.weights > 0, histories.items, -1)
-        offsets, links = row_entries(self.lenders.offsets, liked)
-        if not len(links):
-            return histories
-        entries = np.append(np.arange(len(liked)), row_numbers(offsets))
-        items = np.append(histories.items, self.lenders.columns[links])
-        shares = np.append(np.ones(len(liked), np.float32), self.lenders.values[links])
-        rows = row_numbers(histories.offsets)[entries]
-        kept = np.unique(rows * np.int64(histories.n_items) + items, return_index=True)[1]
-        offsets = offsets_of(np.bincount(rows[kept], minlength=len(histories)))
-        users = np.where(np.diff(offsets) == histories.sizes, histories.users, np.int32(-1))
-        copied = histories.of_entries(offsets, entries[kept], users)
-        return replace(copied, items=items[kept], weights=copied.weights * shares[kept])
 
     @each_history
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray | None:

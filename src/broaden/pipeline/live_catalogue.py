@@ -19,13 +19,16 @@ from broaden.data.totals import Totals
 from broaden.pipeline.borrowing import Borrowing
 from broaden.pipeline.calibration import Calibration
 from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.live_content import MOST_LENDERS, LiveContent
+from broaden.pipeline.live_content import LiveContent
 from broaden.pipeline.live_similarity import extended
-from broaden.predictors.hybrid.content_fill import USUAL_SUPPORT
+from broaden.predictors.content import Features
+from broaden.predictors.hybrid.lenders import USUAL_SUPPORT, closest_lenders
 from broaden.predictors.linear.weighting import most_liked
 from broaden.reach.exposure import Exposure
 from broaden.similarity.items import ItemSimilarity
 from broaden.similarity.vectors import words_of
+
+_MOST_CANDIDATES, _LENDERS_AN_ITEM = 2**15, 8
 
 
 class _Summary(NamedTuple):
@@ -33,7 +36,7 @@ class _Summary(NamedTuple):
 
     totals: Totals | None
     likers: np.ndarray
-    lenders: np.ndarray  # the items that may lend their scores
+    candidates: np.ndarray  # the items that may lend their scores
 
     @classmethod
     def of(cls, data: Dataset) -> "_Summary":
@@ -41,7 +44,7 @@ class _Summary(NamedTuple):
         if totals is None and data.has_interactions:
             totals = replace(Totals.of(data.histories, data.feedback), trend=data.trend, stopped=data.stopped)
         likers = data.total("likers")
-        return cls(totals, likers, most_liked(likers, MOST_LENDERS))
+        return cls(totals, likers, most_liked(likers, _MOST_CANDIDATES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,7 @@ class LiveCatalogue:
     fitted: Fitted  # with the changes so far
     content: LiveContent
     borrowers: np.ndarray  # the codes of new items, and of barely liked ones that are now described otherwise
-    lenders: Sparse  # items × items: each borrower's neighbours by content
+    lenders: Sparse  # items × items: each borrower's, closest first
     summary: Lazy[_Summary]
 
     @classmethod
@@ -79,14 +82,17 @@ class LiveCatalogue:
 
     def _described(self, data: Dataset, moved: np.ndarray) -> "LiveCatalogue":
         """Return the catalogue of `data`, in which the items `moved` have new content."""
-        original, (_, likers, lending), size = self.original, self.summary.get(), len(data.items)
+        original, (_, likers, candidates), size = self.original, self.summary.get(), len(data.items)
         content = self.content.changed(data.catalogue, moved)
         cold = moved[np.append(likers, 0).take(moved, mode="clip") < USUAL_SUPPORT]
         cold = cold[_differs(original.data.catalogue, data.catalogue, cold, whole=False)]
         borrowers = np.union1d(np.setdiff1d(self.borrowers, moved), cold).astype(np.int32)
-        asking = borrowers if np.isin(moved, lending).any() else cold
+        asking = borrowers if np.isin(moved, candidates).any() else cold
         lenders = self.lenders.with_rows(moved, Sparse.empty(len(moved), size), size)
-        lenders = lenders.with_rows(asking, content.neighbours(asking, lending, likers), size)
+        if (vectors := content.vectors) is not None:
+            features = Features(vectors.dense, vectors.sparse)
+            found = closest_lenders(features, asking, candidates, likers, _LENDERS_AN_ITEM)
+            lenders = lenders.with_rows(asking, found, size)
         similarity = extended(original.calibration.similarity, data, content, lenders)
         predictor = original.predictor
         if predictor is not None:

@@ -1,4 +1,4 @@
-"""Keeps the items' content vectors up to date, and finds the well-liked items that a new one resembles."""
+"""Keeps the items' content vectors up to date."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,20 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from broaden._numeric.compute import serial_blas, spans
-from broaden._numeric.scores import Scores
-from broaden._numeric.sparse import Sparse, offsets_of
-from broaden._numeric.top_k import top
+from broaden._numeric.sparse import Sparse
 from broaden.data.catalogue import Catalogue
-from broaden.predictors.content import Features
 from broaden.similarity.vectors import ItemVectors, joined, weighted_terms, words_of
-
-MOST_LENDERS = 2**15  # the best-liked items, among which neighbours are sought
-_NEIGHBOURS = 8
-_RELIABLE_FROM = 5.0  # likings at which a neighbour counts half
-_SHARPNESS = 4
-_SHRINKAGE = 0.005  # keeps an item with only faint similarities from borrowing much
-_CELLS_A_BLOCK = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,26 +53,6 @@ class LiveContent:
     def vectors(self) -> ItemVectors | None:
         parts = [part for name in ("categories", "text", "vectors") if (part := self.part(name)) is not None]
         return joined(parts) if parts else None
-
-    def neighbours(self, codes: np.ndarray, lenders: np.ndarray, likers: np.ndarray) -> Sparse:
-        """Return `codes` × all items: each one's closest `lenders`, with weights that sum to under 1."""
-        if self.vectors is None or not len(codes) or not len(lenders):
-            return Sparse.empty(len(codes), self.catalogue.size)
-        features = Features(self.vectors.dense, self.vectors.sparse)
-        candidates, likers = features.take(lenders), likers[lenders]
-        reliability = (likers / (likers + _RELIABLE_FROM)).astype(np.float32)
-        found = []
-        with serial_blas():
-            for start, stop in spans(len(codes), max(_CELLS_A_BLOCK // len(lenders), 1)):
-                alike = candidates.products(features.take(codes[start:stop])) * np.sqrt(reliability)
-                alike[np.nonzero(codes[start:stop, None] == lenders)] = 0
-                found.append(top(Scores.dense(alike), _NEIGHBOURS))
-        places = np.concatenate([best.items for best in found])
-        weights = np.concatenate([best.scores for best in found]).clip(0) ** _SHARPNESS
-        weights /= weights.sum(axis=1, keepdims=True) + np.float32(_SHRINKAGE)
-        offsets = offsets_of(np.full(len(codes), places.shape[1]))
-        rows = Sparse(offsets, lenders[places].ravel(), weights.ravel(), self.catalogue.size)
-        return rows.where(rows.values > 0)
 
 
 def _numbered(words: list[list[str]], known: dict[str, int]) -> dict[str, int]:

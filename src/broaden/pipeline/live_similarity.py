@@ -1,7 +1,7 @@
 """Carries a fitted similarity over to a changed catalogue.
 
 An item's own content counts wherever the similarity reads content. What it lacks, which is above all
-behaviour, it borrows from its neighbours by content.
+behaviour, it borrows from its lenders.
 """
 
 from dataclasses import replace
@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from broaden._numeric.scores import Scores
-from broaden._numeric.sparse import Sparse, offsets_of
-from broaden._numeric.top_k import top
+from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
 from broaden.pipeline.live_content import LiveContent
+from broaden.predictors.knn.neighbourhood import nearest
 from broaden.predictors.linear.propagation import propagate
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.items import ItemSimilarity
@@ -106,8 +106,6 @@ def _by_pairs(space: Space, known: int, lenders: Sparse) -> Space:
 
 
 def _closest(similarities: Scores, count: int, width: int) -> Sparse:
+    """Return `nearest`, with no room spent on the empty rows."""
     rows = np.flatnonzero(np.diff(similarities.offsets))
-    best, sizes = top(similarities.take(rows), count), np.zeros(len(similarities), np.int64)
-    kept = (best.items >= 0) & (best.scores > 0)
-    sizes[rows] = kept.sum(axis=1)
-    return Sparse(offsets_of(sizes), best.items[kept], best.scores[kept], width)
+    return Sparse.empty(0).with_rows(rows, nearest(similarities.take(rows), count, width), len(similarities))

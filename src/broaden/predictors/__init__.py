@@ -13,8 +13,9 @@ from broaden.predictors.content import Content, Features
 from broaden.predictors.factors.als import Als
 from broaden.predictors.factors.svd import Svd
 from broaden.predictors.hybrid.blend import Blend
-from broaden.predictors.hybrid.content_fill import USUAL_SUPPORT, ContentFill, content_neighbours
+from broaden.predictors.hybrid.content_fill import ContentFill, cold_lenders
 from broaden.predictors.hybrid.joint import Joint
+from broaden.predictors.hybrid.lenders import USUAL_SUPPORT
 from broaden.predictors.hybrid.svd_knn import SvdKnn
 from broaden.predictors.knn.item_knn import ItemKnn
 from broaden.predictors.knn.user_knn import UserKnn
@@ -53,20 +54,16 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
     if name is not None:
         return _fit(choose("predictor", name, PREDICTORS), data, seed, params)
 
+    features = Features.of_any(data)
+
     def without_times(part: Dataset) -> Predictor:
-        return _with_content(_fit(_default_predictor(part), part, seed, params), part)
+        base = _fit(_default_predictor(part), part, seed, params)
+        lenders = cold_lenders(part, features, USUAL_SUPPORT)
+        return ContentFill(base, lenders) if len(lenders.columns) else base
 
-    return fit_next(data, seed, without_times) if data.is_ordered or data.trend else without_times(data)
-
-
-def _with_content(base: Predictor, data: Dataset) -> Predictor:
-    """Wrap `base` in `content-fill` if any item has content but little data."""
-    try:
-        features = Features.of(data, "content", ContentFill.name)
-    except InputError:  # the items have no content
-        return base
-    neighbours = content_neighbours(data, features, USUAL_SUPPORT)
-    return ContentFill(base, neighbours) if len(neighbours.columns) else base
+    if data.is_ordered or data.trend:
+        return fit_next(data, features, seed, without_times)
+    return without_times(data)
 
 
 def fit_part(data: Dataset, part: str | Mapping[str, Any], seed: int, **params: Any) -> Predictor:

@@ -13,10 +13,10 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import InputError, choose
 from broaden.predictors.base import Predictor
-from broaden.predictors.influence import each_history
+from broaden.predictors.influence import each_history, no_influence
 from broaden.predictors.linear.propagation import propagate
 from broaden.predictors.linear.weighting import query
-from broaden.similarity.sources import SOURCES, item_vectors
+from broaden.similarity.sources import SOURCES, content_vectors, item_vectors
 
 _CONTENT_SOURCES = dict.fromkeys(("content", "categories", "text", "vectors"))
 
@@ -37,6 +37,17 @@ class Features:
         except InputError:
             raise InputError(f"the predictor {name} needs {SOURCES[source][1]}") from None
         return cls(vectors.dense, vectors.sparse)
+
+    @classmethod
+    def of_any(cls, data: Dataset) -> Self:
+        """The features from all of the items' content, with no columns where there is none."""
+        if (vectors := content_vectors(data)) is None:
+            return cls(np.zeros((len(data.items), 0), np.float32), Sparse.empty(len(data.items)))
+        return cls(vectors.dense, vectors.sparse)
+
+    def check(self, n_items: int) -> None:
+        require_array(self.dense, np.float32, (n_items, None), "item features")
+        self.sparse.check(n_items, self.sparse.width, "item features")
 
     def take(self, rows: np.ndarray) -> "Features":
         return Features(self.dense[rows], self.sparse.take(rows))
@@ -89,11 +100,10 @@ class Content(Predictor):
         weights = query(history)
         length = self.features.sums(weights).lengths().clip(1e-12)
         cosines = self.features.take(items).products(self.features.take(weights.columns))
-        shares = np.zeros((len(history.items), len(items)), np.float32)
+        shares = no_influence(history, items[None])
         shares[np.searchsorted(history.items, weights.columns)] = weights.values[:, None] * cosines / length
         return shares
 
     def check(self, n_users: int, n_items: int) -> None:
         require(isinstance(self.features, Features), "item features")
-        require_array(self.features.dense, np.float32, (n_items, None), "item features")
-        self.features.sparse.check(n_items, self.features.sparse.width, "item features")
+        self.features.check(n_items)

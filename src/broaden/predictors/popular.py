@@ -13,19 +13,12 @@ from broaden.predictors.base import Predictor
 from broaden.predictors.influence import no_influence
 
 
-@dataclass(frozen=True, eq=False)
-class Popular(Predictor):
-    """Scores an item by the share of users who like it. A partial liking counts in part."""
+class SameForAll(Predictor):
+    """Scores every history by the items' `shares`."""
 
-    name: ClassVar[str] = "popular"
     summable: ClassVar[bool] = True
 
-    shares: np.ndarray  # float32
-
-    @classmethod
-    def fit(cls, data: Dataset, seed: int) -> Self:
-        users = data.totals.users if data.totals else len(data.histories)
-        return cls((data.total("likings") / max(users, 1)).astype(np.float32))
+    shares: np.ndarray
 
     def score(self, histories: Histories) -> Scores:
         return Scores.dense(np.tile(self.shares, (len(histories), 1)))
@@ -36,6 +29,20 @@ class Popular(Predictor):
 
     def influence(self, histories: Histories, items: np.ndarray) -> np.ndarray:
         return no_influence(histories, items)
+
+
+@dataclass(frozen=True, eq=False)
+class Popular(SameForAll):
+    """Scores an item by the share of users who like it. A partial liking counts in part."""
+
+    name: ClassVar[str] = "popular"
+
+    shares: np.ndarray  # float32
+
+    @classmethod
+    def fit(cls, data: Dataset, seed: int) -> Self:
+        users = data.totals.users if data.totals else len(data.histories)
+        return cls((data.total("likings") / max(users, 1)).astype(np.float32))
 
     def check(self, n_users: int, n_items: int) -> None:
         require_array(self.shares, np.float32, (n_items,), "popularities")

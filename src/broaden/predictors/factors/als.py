@@ -17,7 +17,8 @@ from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.predictors.base import Predictor
 from broaden.predictors.factors.factor_table import FactorTable
-from broaden.predictors.factors.shared import MOST_FACTORS, Equations, random_factors
+from broaden.predictors.factors.least_squares import Equations
+from broaden.predictors.factors.start import MOST_FACTORS, random_factors
 from broaden.predictors.influence import each_history
 from broaden.predictors.parameters import number, whole
 
@@ -163,12 +164,5 @@ def _diagonalise(factors: np.ndarray, *others: np.ndarray) -> np.ndarray:
 
 def _improve(equations: Equations, solutions: np.ndarray, fixed: np.ndarray) -> None:
     spectrum = _diagonalise(fixed, solutions)
-    run_spans(
-        equations.improve,
-        len(solutions),
-        max(128, len(solutions) // _TASKS),
-        fixed,
-        spectrum,
-        _STEPS,
-        solutions,
-    )
+    rows_a_task = max(128, len(solutions) // _TASKS)
+    run_spans(equations.improve, len(solutions), rows_a_task, fixed, spectrum, _STEPS, solutions)

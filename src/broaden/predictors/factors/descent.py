@@ -14,7 +14,7 @@ import numpy as np
 from broaden._numeric.compute import aligned_zeros, kernel, parallel, thread_count
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import offsets_of
-from broaden.predictors.factors.shared import random_factors
+from broaden.predictors.factors.start import random_factors
 
 _FIRST_SIZE = 0.02  # of the random factors
 _RATINGS_A_BLOCK = 15_000
@@ -94,11 +94,8 @@ def _shuffle_into_blocks(
         start, end = starts[blocks[entry]], ends[blocks[entry]]
         ends[blocks[entry]] = end + 1
         place = start + (np.int64(draws[entry]) * (end - start + 1) >> 32)
-        out_users[end], out_items[end], out_values[end] = (
-            out_users[place],
-            out_items[place],
-            out_values[place],
-        )
+        out_users[end], out_items[end] = out_users[place], out_items[place]
+        out_values[end] = out_values[place]
         out_users[place], out_items[place], out_values[place] = users[entry], items[entry], values[entry]
 
 

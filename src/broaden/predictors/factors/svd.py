@@ -14,9 +14,11 @@ from broaden.data.dataset import Dataset
 from broaden.errors import InputError
 from broaden.predictors.factors.descent import Ratings, descend
 from broaden.predictors.factors.factor_table import FactorTable
-from broaden.predictors.factors.shared import MOST_FACTORS, Equations
+from broaden.predictors.factors.least_squares import Equations
+from broaden.predictors.factors.start import MOST_FACTORS
 from broaden.predictors.parameters import number, whole
-from broaden.predictors.rating_scale import RatingScale, ScalePredictor
+from broaden.predictors.rating_scale import RatingScale
+from broaden.predictors.scale_predictor import ScalePredictor
 
 _FOLD_IN_PRIOR = 3.0  # holds a short history's factors near zero
 _NEGATIVES_A_LIKING = 3
@@ -56,21 +58,16 @@ class Svd(ScalePredictor):
         scale = RatingScale.of(data, min_support)
         if scale.has_ratings:
             values = (rated.values - np.float32(scale.mean)) / np.float32(scale.deviation)
-            ratings, counts = (
-                Ratings(row_numbers(rated.offsets), rated.columns, values),
-                (rated.sizes, scale.counts),
-            )
+            ratings = Ratings(row_numbers(rated.offsets), rated.columns, values)
+            counts = rated.sizes, scale.counts
         else:
             ratings = _with_negative_samples(data.histories.preferences(), rng)
-            counts = (
-                np.bincount(ratings.users, minlength=len(rated)),
-                np.bincount(ratings.items, minlength=rated.width),
-            )
-        p, q, user_biases, item_biases = learned = descend(
-            ratings, counts, factors, epochs, rate, penalty, rng
-        )
+            by_user = np.bincount(ratings.users, minlength=len(rated))
+            counts = by_user, np.bincount(ratings.items, minlength=rated.width)
+        learned = descend(ratings, counts, factors, epochs, rate, penalty, rng)
         if not all(np.abs(array).max(initial=0) < 1e6 for array in learned):
             raise InputError(f"svd diverged at a learning_rate of {rate:g}; give a lower one")
+        p, q, user_biases, item_biases = learned
         ones = np.ones(len(q), np.float32)
         return cls(scale, np.column_stack([p, user_biases]), np.column_stack([q, ones]), item_biases, penalty)
 
@@ -87,14 +84,12 @@ class Svd(ScalePredictor):
 
     def _fold_in(self, ratings: Sparse) -> np.ndarray:
         """The factors and bias that fit each history best, with the items held fixed."""
-        residuals = (ratings.values - self.scale.mean) / self.scale.deviation - self.item_biases[
-            ratings.columns
-        ]
+        standardised = (ratings.values - self.scale.mean) / self.scale.deviation
+        residuals = standardised - self.item_biases[ratings.columns]
         prior = np.full(self.item_factors.shape[1], _FOLD_IN_PRIOR, np.float32)
         ridges = (self.regularisation * ratings.sizes).astype(np.float32)
-        return Equations(ratings.with_values(np.ones_like(residuals)), residuals, ridges).solve(
-            self.item_factors, prior
-        )
+        equations = Equations(ratings.with_values(np.ones_like(residuals)), residuals, ridges)
+        return equations.solve(self.item_factors, prior)
 
     def _directions(self, items: np.ndarray | slice) -> np.ndarray:
         return _unit_rows(self.item_factors[items, :-1])

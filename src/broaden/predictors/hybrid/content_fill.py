@@ -1,49 +1,45 @@
 """`content-fill`: any predictor, with content filling in for items that have little data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from broaden._numeric.checks import require
-from broaden._numeric.compute import kernel, serial_blas, spans, stream
-from broaden._numeric.progress import track
+from broaden._numeric.compute import kernel
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.predictors.base import Predictor
 from broaden.predictors.content import Features
+from broaden.predictors.hybrid.lenders import USUAL_SUPPORT, closest_lenders, with_lenders
 from broaden.predictors.influence import each_history, link_influence
 from broaden.predictors.linear.propagation import propagate
 from broaden.predictors.linear.weighting import most_liked
 from broaden.predictors.parameters import whole
 
-USUAL_SUPPORT = 3
 _MOST_CANDIDATES = 4096
-_NEIGHBOURS_AN_ITEM = (3, 16)  # the fewest and the most
-_LINKS = 2**20  # items get fewer neighbours past this many in all, to keep a request quick
-_RELIABLE_FROM = 5.0  # likings at which a neighbour counts half
-_SHARPNESS = 4
-_SHRINKAGE = 0.02  # keeps an item with only faint similarities from gaining much
+_LENDERS_AN_ITEM = (3, 16)  # the fewest and the most
+_LINKS = 2**20  # items get fewer lenders past this many in all, to keep a request quick
 _DISCOUNT = 0.15  # the most that left plain lists as accurate as before
 _THRESHOLD = 0.05  # of the way from a history's mean score to its best
 
 
 @dataclass(frozen=True, eq=False)
 class ContentFill(Predictor):
-    """Scores a cold item, one with little data, through its nearest well-liked neighbours by content.
+    """Scores a cold item, one with little data, through its lenders.
 
     It gains a discounted mean of how far they score above the history's mean. A history made largely of
-    cold items is expanded with their neighbours.
+    cold items is expanded with their lenders.
     """
 
     name: ClassVar[str] = "content-fill"
 
     base: Predictor
-    lenders: Sparse  # each cold item's neighbours: a row sums to under 1, and less the more data its item has
+    lenders: Sparse  # items × items: a cold item's row sums to under 1, and less the more data its item has
 
     @classmethod
     def fit(
@@ -57,47 +53,30 @@ class ContentFill(Predictor):
     ) -> Self:
         from broaden.predictors import fit_part  # the registry imports this file
 
-        neighbours = content_neighbours(
-            data, Features.of(data, features, cls.name), whole("support", support, 1)
-        )
-        return cls(fit_part(data, base, seed, **base_params), neighbours)
+        lenders = cold_lenders(data, Features.of(data, features, cls.name), whole("support", support, 1))
+        return cls(fit_part(data, base, seed, **base_params), lenders)
 
     @cached_property
-    def _cold_by_neighbour(self) -> Sparse:
+    def _borrowers(self) -> Sparse:
         return self.lenders.transposed()
 
     @cached_property
-    def _is_neighbour(self) -> np.ndarray:
-        return self._cold_by_neighbour.sizes > 0
+    def _is_lender(self) -> np.ndarray:
+        return self._borrowers.sizes > 0
 
     @cached_property
     def _is_cold(self) -> np.ndarray:
         return self.lenders.sizes > 0
 
     def _expanded(self, histories: Histories) -> Histories:
-        """Add the neighbours of liked cold items, where those are a third or more of the likings."""
+        """Add the lenders of liked cold items, where those are a third or more of the likings."""
         cold = self._is_cold.take(histories.items)
         if not np.count_nonzero(cold):
             return histories
         weights, liked = histories.preferences(), histories.weights > 0
         cold &= liked
         changed = 3 * weights.row_sums(cold) >= weights.row_sums(liked).clip(1)
-        if not changed.any():
-            return histories
-        added = propagate(weights.where(cold & np.repeat(changed, histories.sizes)), self.lenders)
-        rows = np.concatenate([row_numbers(histories.offsets), row_numbers(added.offsets)])
-        items = np.concatenate([histories.items, added.items])
-        kept = np.unique(rows * np.int64(histories.n_items) + items, return_index=True)[1]
-        unrated = np.full_like(added.values, np.nan)
-        return Histories(
-            offsets_of(np.bincount(rows[kept], minlength=len(histories))),
-            items[kept],
-            np.concatenate([histories.weights, added.values])[kept],
-            None if histories.ratings is None else np.concatenate([histories.ratings, unrated])[kept],
-            None,
-            np.where(changed, np.int32(-1), histories.users),
-            histories.n_items,
-        )
+        return with_lenders(histories, self.lenders, cold & np.repeat(changed, histories.sizes))
 
     def score(self, histories: Histories) -> Scores:
         histories = self._expanded(histories)
@@ -106,10 +85,10 @@ class ContentFill(Predictor):
         offsets, means = np.zeros(len(scores) + 1, np.int64), np.zeros(len(scores), np.float32)
         items, amounts = np.empty(room + 1, np.int32), np.empty(room + 1, np.float32)
         seen = histories.offsets, histories.items, histories.weights
-        inputs = scores.offsets, scores.items, scores.values, *seen, self._is_neighbour
-        _neighbour_gains(*inputs, means, offsets, items, amounts)
+        inputs = scores.offsets, scores.items, scores.values, *seen, self._is_lender
+        _lender_gains(*inputs, means, offsets, items, amounts)
         gains = Sparse(offsets, items[: offsets[-1]], amounts[: offsets[-1]], histories.n_items)
-        return propagate(gains, self._cold_by_neighbour, scores, means)
+        return propagate(gains, self._borrowers, scores, means)
 
     def block_size(self, n_items: int) -> int:
         cold = int(np.count_nonzero(self._is_cold))
@@ -126,14 +105,14 @@ class ContentFill(Predictor):
 
     @each_history
     def _cold_influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
-        """Explain a cold item through its neighbours, and credit added neighbours to their cold items."""
-        full, neighbours = self._expanded(history), self.lenders.take(items)
-        influences = self.base.influence(full, np.concatenate([items, neighbours.columns])[None])
+        """Explain a cold item through its lenders, and credit added lenders to their cold items."""
+        full, lenders = self._expanded(history), self.lenders.take(items)
+        influences = self.base.influence(full, np.concatenate([items, lenders.columns])[None])
         assert influences is not None
         own, indirect = influences[:, : len(items)].copy(), influences[:, len(items) :]
-        is_liked_neighbour = (full.items[:, None] == neighbours.columns) & (full.weights > 0)[:, None]
-        indirect = indirect + is_liked_neighbour * (influences.sum(axis=0).max(initial=0) or 1)
-        np.add.at(own.T, row_numbers(neighbours.offsets), (indirect * neighbours.values * _DISCOUNT).T)
+        is_liked_lender = (full.items[:, None] == lenders.columns) & (full.weights > 0)[:, None]
+        indirect = indirect + is_liked_lender * (influences.sum(axis=0).max(initial=0) or 1)
+        np.add.at(own.T, row_numbers(lenders.offsets), (indirect * lenders.values * _DISCOUNT).T)
         is_own = np.isin(full.items, history.items)
         shares = link_influence(history, history.weights.clip(0), self.lenders, full.items[None, ~is_own])
         shares /= full.weights[~is_own].clip(1e-30)
@@ -148,51 +127,34 @@ class ContentFill(Predictor):
         self.lenders.check(n_items, n_items, "items' content neighbours")
 
 
-def content_neighbours(data: Dataset, features: Features, support: int) -> Sparse:
-    """Find weighted neighbours for each item that has content and fewer than `support` likings."""
+def cold_lenders(data: Dataset, features: Features, support: int) -> Sparse:
+    """Return items × items: the lenders of each item that has content and fewer than `support` likings."""
+    if not (described := features.lengths() > 0).any():
+        return Sparse.empty(len(described), len(described))
     likers = data.total("likers")
-    described = features.lengths() > 0
     cold = np.flatnonzero(described & (likers < support))
-    neighbours = most_liked(likers * described, _MOST_CANDIDATES)
-    count = min(int(np.clip(_LINKS // (len(cold) or 1), *_NEIGHBOURS_AN_ITEM)), len(neighbours))
-    if not count or not len(cold):
-        return Sparse.empty(len(likers), len(likers))
-    candidates = features.take(neighbours)
-    reliability = (likers[neighbours] / (likers[neighbours] + _RELIABLE_FROM)).astype(np.float32)
-
-    def closest(span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        items = cold[slice(*span)]
-        similarity = candidates.products(features.take(items))
-        similarity *= reliability
-        similarity[np.nonzero(items[:, None] == neighbours)] = 0
-        best = np.sort(np.argpartition(similarity, -count)[:, -count:])
-        weights = np.take_along_axis(similarity, best, 1).clip(0) ** _SHARPNESS
-        weights *= (1 - likers[items, None] / support) / (weights.sum(axis=1, keepdims=True) + _SHRINKAGE)
-        return neighbours[best].ravel(), weights.ravel()
-
-    tasks = spans(len(cold), 128)
-    with serial_blas():
-        found = list(track(stream(closest, tasks), "Comparing content", len(tasks)))
-    columns, weights = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    offsets = offsets_of(np.bincount(cold, minlength=len(likers)) * count)
-    return Sparse(offsets, columns, weights, len(likers)).where(weights > 0)
+    count = int(np.clip(_LINKS // (len(cold) or 1), *_LENDERS_AN_ITEM))
+    found = closest_lenders(features, cold, most_liked(likers * described, _MOST_CANDIDATES), likers, count)
+    sizes = np.zeros(len(likers), np.int64)
+    sizes[cold] = found.sizes
+    return replace(found.scaled(1 - likers[cold] / support), offsets=offsets_of(sizes))
 
 
 @kernel
-def _neighbour_gains(
+def _lender_gains(
     offsets: np.ndarray,
     items: np.ndarray,
     scores: np.ndarray,
     seen_offsets: np.ndarray,
     seen: np.ndarray,
     weights: np.ndarray,
-    is_neighbour: np.ndarray,
+    is_lender: np.ndarray,
     means: np.ndarray,
     out_offsets: np.ndarray,
     out_items: np.ndarray,
     out_amounts: np.ndarray,
 ) -> None:
-    """Find each row's mean score, and the gain that its high-scoring and liked neighbours pass on."""
+    """Find each row's mean score, and the gain that its high-scoring and liked lenders pass on."""
     dense = len(items) < len(scores)
     for row in range(len(means)):
         first, end = offsets[row], out_offsets[row]
@@ -208,9 +170,9 @@ def _neighbour_gains(
         for place in range(len(values)):
             item = place if dense else items[first + place]
             out_items[end], out_amounts[end] = item, _DISCOUNT * (values[place] - mean)
-            end += (values[place] > least) & is_neighbour[item]
+            end += (values[place] > least) & is_lender[item]
         # A predictor need not score the history's own items well, so they count as the best item does.
         for entry in range(seen_offsets[row], seen_offsets[row + 1]):
             out_items[end], out_amounts[end] = seen[entry], _DISCOUNT * lead * min(weights[entry], 1)
-            end += (weights[entry] > 0) & is_neighbour[seen[entry]]
+            end += (weights[entry] > 0) & is_lender[seen[entry]]
         out_offsets[row + 1] = end

@@ -16,16 +16,17 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.predictors.influence import each_history, link_influence
+from broaden.predictors.knn.measures import RowSimilarity
 from broaden.predictors.knn.neighbourhood import (
     Neighbourhood,
-    RowSimilarity,
     descending_order,
     l1_normalised,
     moments,
     nearest,
 )
 from broaden.predictors.linear.propagation import propagate
-from broaden.predictors.rating_scale import RatingScale, ScalePredictor
+from broaden.predictors.rating_scale import RatingScale
+from broaden.predictors.scale_predictor import ScalePredictor
 
 _MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
 _ROWS_A_TASK = 64
@@ -104,12 +105,8 @@ class ItemKnn(ScalePredictor):
         squares = products.diagonal().astype(np.float64)
         _to_cosines(products, options.keep_negative and scale.has_ratings)
         if scale.has_ratings:
-            return cls._of_table(
-                options,
-                scale,
-                options.baselines(scale.counts[: len(totals)], totals, squares, scale),
-                products,
-            )
+            baselines = options.baselines(scale.counts[: len(totals)], totals, squares, scale)
+            return cls._of_table(options, scale, baselines, products)
         np.fill_diagonal(products, 0)
         blocks = [Scores.dense(products[slice(*span)]) for span in spans(len(products), _ROWS_A_TASK)]
         links = parallel(lambda block: nearest(block, options.k, len(products)), blocks)
@@ -199,10 +196,8 @@ class ItemKnn(ScalePredictor):
         self.links.check(n_items, n_items, "item neighbours")
         require_array(self.similarities, np.float32, (None, None), "item similarities")
         size, rated = len(self.similarities), n_items if self.scale.has_ratings else 0
-        require(
-            min(rated, 1) <= size == self.similarities.shape[1] <= min(rated, _MOST_ITEMS),
-            "item similarities",
-        )
+        require(min(rated, 1) <= size <= min(rated, _MOST_ITEMS), "item similarities")
+        require_array(self.similarities, np.float32, (size, size), "item similarities")
         require_array(self.ranks, np.uint16, (size, size), "item similarities")
         require_array(self.centres, np.float32, (rated,), "item means")
         require_array(self.spreads, np.float32, (rated,), "item means")
@@ -292,11 +287,8 @@ def _sum_nearest(
                 bit //= 2
             row_sums, row_masses = sums[row, start:stop], masses[row, start:stop]
             for entry in range(first, last):
-                its_ranks, its_weights = (
-                    ranks[columns[entry], start:stop],
-                    similarities[columns[entry], start:stop],
-                )
-                value = values[entry]
+                its_ranks, value = ranks[columns[entry], start:stop], values[entry]
+                its_weights = similarities[columns[entry], start:stop]
                 for place in range(len(its_ranks)):
                     weight = its_weights[place] * np.float32(its_ranks[place] < limits[place])
                     if not weighted:

@@ -10,16 +10,17 @@ from broaden._numeric.compute import kernel
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
+from broaden.predictors.knn.measures import RowSimilarity
 from broaden.predictors.knn.neighbourhood import (
     Neighbourhood,
-    RowSimilarity,
     descending_order,
     l1_normalised,
     moments,
     nearest,
 )
 from broaden.predictors.linear.propagation import propagate
-from broaden.predictors.rating_scale import RatingScale, ScalePredictor
+from broaden.predictors.rating_scale import RatingScale
+from broaden.predictors.scale_predictor import ScalePredictor
 
 _LEAST_NEIGHBOURS = 3  # behind a listed item's rating
 _MORE_FOR_CLICKS = 4  # these neighbours serve all items, where each rating has k of its own
@@ -97,10 +98,8 @@ class UserKnn(ScalePredictor):
         """The share of the 4k most similar users who like each item, weighted by similarity."""
         cosines = propagate(preferences.unit_rows(), self._likers)
         cosines.values[cosines.values > _SAME] = 0  # someone with the same history has nothing to add
-        return propagate(
-            l1_normalised(nearest(cosines, _MORE_FOR_CLICKS * self.options.k, len(self.likings))),
-            self.likings,
-        )
+        neighbours = nearest(cosines, _MORE_FOR_CLICKS * self.options.k, len(self.likings))
+        return propagate(l1_normalised(neighbours), self.likings)
 
     def alternatives(self) -> list[dict[str, Any]]:
         return self.options.alternatives()

@@ -1,5 +1,6 @@
 """Turns a lesson into examples to learn from, and judges what was learned against the simpler predictors."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from broaden._numeric.sparse import Sparse, row_numbers
 from broaden._numeric.top_k import top
 from broaden.predictors.base import Predictor
 from broaden.predictors.learned import Examples
-from broaden.predictors.next.lessons import Lesson, Questions, blocks
+from broaden.predictors.next.lessons import Lesson, Questions
 from broaden.predictors.next.repeats import REPEAT_SIGNALS, cycles_of, repeat_signals
 from broaden.predictors.next.signals import BASE, CANDIDATES, TREND, Signals
 
@@ -61,7 +62,15 @@ class Answers(NamedTuple):
                 np.stack(rivals, axis=1),
             )
 
-        return parallel(answer, [block for part in lesson.questions for block in blocks(part, _ROWS_A_BLOCK)])
+        return parallel(answer, [block for part in lesson.questions for block in _blocks(part)])
+
+
+def _blocks(questions: Questions) -> Iterator[Questions]:
+    """Yield the questions that have an answer, some at a time."""
+    answered = np.flatnonzero(questions.taken.sizes)
+    for start in range(0, len(answered), _ROWS_A_BLOCK):
+        rows = answered[start : start + _ROWS_A_BLOCK]
+        yield Questions(questions.histories.take(rows), questions.taken.take(rows), questions.users[rows])
 
 
 def winner(parts: list[Answers], worth: np.ndarray, timed: bool) -> int | None:

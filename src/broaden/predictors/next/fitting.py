@@ -8,12 +8,10 @@ from operator import add
 import numpy as np
 
 from broaden._numeric.compute import spans
-from broaden._numeric.sparse import Sparse
 from broaden.data.clock import Clock
 from broaden.data.dataset import Dataset
 from broaden.data.histories import JUST_NOW, Histories
 from broaden.data.trend import Trend
-from broaden.errors import InputError
 from broaden.predictors.base import Predictor
 from broaden.predictors.content import Features
 from broaden.predictors.learned import LearnedRelevance
@@ -38,7 +36,9 @@ _BASE_KEPT, _SIGNALS_KEPT = 0.9, 0.99
 _BY_POSITION = Clock(6.0, 1.0, 2, JUST_NOW / 2, np.empty(0))
 
 
-def fit_next(data: Dataset, seed: int, fit_base: Callable[[Dataset], Predictor]) -> Predictor:
+def fit_next(
+    data: Dataset, features: Features, seed: int, fit_base: Callable[[Dataset], Predictor]
+) -> Predictor:
     """Return `next` or, where one does as well on the log's last takings, the base or `trending`."""
     trend = None if data.is_ordered else data.trend
     lessons = lessons_of(data.sample(_SAMPLE, seed), trend, seed)
@@ -48,7 +48,7 @@ def fit_next(data: Dataset, seed: int, fit_base: Callable[[Dataset], Predictor])
     signals_of = partial(
         _signals,
         clock=trend.clock if trend else None,
-        features=_features(data),
+        features=features,
         base_weight=0.0 if trend and _turns_over(trend) else _BASE_WEIGHT,
     )
     base: Predictor | None = fit_base(first.known)
@@ -81,13 +81,6 @@ def _turns_over(trend: Trend) -> bool:
     """Tell whether items come and go so fast that a base is out of date as soon as it is fitted."""
     young = trend.first >= trend.now - _YOUNG * trend.clock.horizon
     return trend.clock.share < _FAST and trend.recent[young].sum() > 0.5
-
-
-def _features(data: Dataset) -> Features:
-    try:
-        return Features.of(data, "content", Next.name)
-    except InputError:  # the items have no content
-        return Features(np.zeros((len(data.items), 0), np.float32), Sparse.empty(len(data.items)))
 
 
 def _signals(data: Dataset, clock: Clock | None, features: Features, base_weight: float) -> Signals:

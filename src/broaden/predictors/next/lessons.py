@@ -107,11 +107,3 @@ def _by_order(data: Dataset, order: np.ndarray, count: int, rng: np.random.Gener
     histories = merged(known.histories.take(asked), ends.where(since < 0))
     taken = ends.preferences().where((since == 0) & data.feedback.relevant(ends))
     return Lesson(known, [Questions(histories, taken, np.repeat(places, depths))])
-
-
-def blocks(questions: Questions, size: int) -> Iterator[Questions]:
-    """Yield the questions that have an answer, some at a time."""
-    answered = np.flatnonzero(questions.taken.sizes)
-    for start in range(0, len(answered), size):
-        rows = answered[start : start + size]
-        yield Questions(questions.histories.take(rows), questions.taken.take(rows), questions.users[rows])

@@ -76,13 +76,9 @@ class Links:
         keys, places = np.unique(np.concatenate(pairs), return_inverse=True)
         both = np.concatenate([self.counts, other.counts])
         counts = np.stack([np.bincount(places, kind, len(keys)) for kind in both.T], 1, dtype=np.float32)
-        offsets, targets = (
-            offsets_of(np.bincount(keys // size, minlength=size)),
-            (keys % size).astype(np.int32),
-        )
-        whole = Links(
-            offsets, targets, counts, self.totals + other.totals, self.usual + other.usual, self.keep
-        )
+        offsets, targets = offsets_of(np.bincount(keys // size, minlength=size)), keys % size
+        totals, usual = self.totals + other.totals, self.usual + other.usual
+        whole = Links(offsets, targets.astype(np.int32), counts, totals, usual, self.keep)
         return whole.strongest(self.keep)
 
     def strongest(self, keep: int) -> "Links":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
+from broaden._numeric.checks import require
 from broaden._numeric.compute import aligned_zeros, bare, kernel
 from broaden._numeric.scores import EVERY_ITEM, Scores
 from broaden._numeric.top_k import Top, top
@@ -24,7 +24,8 @@ _RARE_LINK = np.float32(3e-4)
 _SLOTS = CANDIDATES + 16  # and one for all other items, padded to a cache line
 
 # Where each signal, or each group of them, is.
-MIXTURE, _RANK, BASE, _SINCE_VISIT, _CONTENT, _USER, AWAY, TREND = 0, 1, 2, 3, 4, 6, 7, 10
+MIXTURE, _RANK, BASE, _SINCE_VISIT, _LIKE_LATEST, _LIKE_ALL = range(6)
+_LENGTH, AWAY, _USUAL_POPULARITY, _LAST_POPULARITY, TREND = range(6, 11)
 _LINKS = TREND + len(HALF_LIVES) + 3
 SIGNALS = _LINKS + VIEWS * KINDS
 
@@ -88,8 +89,7 @@ class Signals:
     def check(self, n_items: int) -> None:
         self.trend.check(n_items)
         self.links.check(n_items)
-        require_array(self.features.dense, np.float32, (n_items, None), "item features")
-        self.features.sparse.check(n_items, self.features.sparse.width, "item features")
+        self.features.check(n_items)
         require(0 <= self.base_weight <= 1, "signals")
 
 
@@ -129,8 +129,8 @@ def _describe(
             taste += views[row, k, 2] * np.log(by_item[seen[entries[row, k]], popularity])
         length, typical = seen_offsets[row + 1] - seen_offsets[row], np.exp(taste)
         for k in range(CANDIDATES):
-            out[_USER, k], out[AWAY, k], out[_USER + 2, k] = length, away + 0.005, typical
-            out[_USER + 3, k] = by_item[seen[entries[row, 0]], popularity]
+            out[_LENGTH, k], out[AWAY, k], out[_USUAL_POPULARITY, k] = length, away + 0.005, typical
+            out[_LAST_POPULARITY, k] = by_item[seen[entries[row, 0]], popularity]
         for k in range(counts[row]):
             place = offsets[row] + places[row, k]
             item = items[place]
@@ -166,7 +166,7 @@ def _follow(
     """Write each candidate's chance by each view and kind of link, over its usual share.
 
     That is 1 for an item that came after the fit. A source's counts are first laid out by candidate, with no
-    branch, so that each view adds them as vectors. An item's slot counts down from CANDIDATES, or is 0.
+    branch, so that each view adds them as vectors. `slots` counts down from CANDIDATES to 0, for the rest.
     """
     sums, counted, one = scratch[:VIEWS], scratch[VIEWS], np.float32(1)
     for row in range(len(sizes)):
@@ -188,10 +188,10 @@ def _follow(
             for kind in range(KINDS):
                 for view in range(VIEWS):
                     weight = views[row, k, view] * scales[source, kind]
-                    for slot in range(CANDIDATES if weight > 0 else 0):
-                        sums[view, kind, slot] += weight * counted[kind, slot]
-                for slot in range(CANDIDATES):
-                    counted[kind, slot] = 0
+                    for place in range(CANDIDATES if weight > 0 else 0):
+                        sums[view, kind, place] += weight * counted[kind, place]
+                for place in range(CANDIDATES):
+                    counted[kind, place] = 0
         shares = counted[0]
         for k in range(CANDIDATES):
             item = chosen[row, k]
@@ -246,8 +246,8 @@ def _compare(
                 for entry in range(np.uint64(offsets[item]), np.uint64(offsets[item + 1])):
                     quick += lately[np.uint32(width + columns[entry])] * values[entry]
                     slow += always[np.uint32(width + columns[entry])] * values[entry]
-                signals[row, _CONTENT, k] = max(quick, 0.1) ** 4
-                signals[row, _CONTENT + 1, k] = max(slow, 0.1) ** 4
+                signals[row, _LIKE_LATEST, k] = max(quick, 0.1) ** 4
+                signals[row, _LIKE_ALL, k] = max(slow, 0.1) ** 4
         for column in range(width):
             lately[column] = always[column] = 0
         for k in range(sizes[row]):

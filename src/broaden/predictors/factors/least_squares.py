@@ -1,4 +1,4 @@
-"""What the factor models share: a random start, and least squares for sparse rows."""
+"""Ridge regression of each sparse row on fixed factors, by conjugate gradients."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,7 @@ import numpy as np
 from broaden._numeric.compute import aligned_zeros, kernel
 from broaden._numeric.sparse import Sparse
 
-MOST_FACTORS = 1024
 _CONVERGED = 1e-10  # of the squared residual against its first value
-
-
-def random_factors(active: np.ndarray, width: int, size: float, rng: np.random.Generator) -> np.ndarray:
-    """Initial factors: uniform within ±`size`, and 0 in the rows that nothing will train."""
-    factors = rng.random(dtype=np.float32, out=aligned_zeros(len(active), width))
-    factors -= 0.5
-    factors *= np.float32(2 * size) * active[:, None]
-    return factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +32,8 @@ class Equations:
     ) -> None:
         """Take conjugate gradient steps from the present `solutions`, where D is `diagonal`."""
         scratch = aligned_zeros(4, factors.shape[1])
-        _solve(
-            start,
-            stop,
-            *self.rows.arrays,
-            self.targets,
-            factors,
-            diagonal,
-            self.ridges,
-            steps,
-            *scratch,
-            solutions,
-        )
+        system = *self.rows.arrays, self.targets, factors, diagonal, self.ridges
+        _solve(start, stop, *system, steps, *scratch, solutions)
 
     def solve(self, factors: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
         solutions = np.zeros((len(self.rows), factors.shape[1]), np.float32)
@@ -129,12 +110,8 @@ def _add_entries(
     share = np.float32(less_targets)
     for a in range(first, last, 4):
         b, c, d = min(a + 1, last - 1), min(a + 2, last - 1), min(a + 3, last - 1)
-        ya, yb, yc, yd = (
-            factors[np.uint32(columns[a])],
-            factors[np.uint32(columns[b])],
-            factors[np.uint32(columns[c])],
-            factors[np.uint32(columns[d])],
-        )
+        ya, yb = factors[np.uint32(columns[a])], factors[np.uint32(columns[b])]
+        yc, yd = factors[np.uint32(columns[c])], factors[np.uint32(columns[d])]
         sa = sb = sc = sd = np.float32(0)
         for f in range(len(vector)):
             sa += ya[f] * vector[f]
