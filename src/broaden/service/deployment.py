@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable
 from copy import copy
 from functools import partial
 from typing import Any
@@ -68,7 +68,7 @@ class Deployment:
         trend = self.data.trend if self.is_model and not self.data.is_ordered else None
         self._trend = LiveTrend(self.data, trend, store, clock) if trend else None
         self._recent: Recent | None = None
-        self._plans: dict[Hashable, Plan] = {}
+        self._plans: dict[str, Plan] = {}
         self._traffic: dict[float, np.ndarray] = {}
         self._traffic_lists, self._traffic_until = 0, 0.0
 
@@ -91,18 +91,21 @@ class Deployment:
         gone = np.array([key_of(item) in self.unavailable for item in unknown], bool)
         return Live(np.append(self._out_of_stock, gone), self._exposure, self._on_offer)
 
-    def plan(self, options: Mapping[str, Any], key: Hashable | None) -> Plan:
-        """Return the plan for a recommendation. `key` stands for `options`, if they may come again."""
+    def plan(self, options: dict[str, Any], fades: dict[str, float] | None = None) -> Plan:
+        """Return the plan for a recommendation. One without a user's `fades` is kept for the next request."""
+        if fades:
+            return self._new_plan(options | {"fade": fades})
         plans = self._plans  # first, so that a plan made from old stock goes with the old plans
-        if (plan := plans.get(key)) is None:
-            recent = self._recent
-            live = self.live(recent.items if recent else None)._replace(recent=recent)
-            plan = self.model.plan(self.model.settings(options), live)
+        if (plan := plans.get(key := repr(options))) is None:
             if len(plans) >= _MAX_PLANS:
                 plans.clear()
-            if key is not None:
-                plans[key] = plan
+            plan = plans[key] = self._new_plan(options)
         return plan
+
+    def _new_plan(self, options: dict[str, Any]) -> Plan:
+        recent = self._recent
+        live = self.live(recent.items if recent else None)._replace(recent=recent)
+        return self.model.plan(self.model.settings(options), live)
 
     def caught_up(self, revision: int) -> "Deployment":
         """Return the deployment with the store's items and stock, as of `revision`. One thread at a time.

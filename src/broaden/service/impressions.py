@@ -8,8 +8,9 @@ import numpy as np
 import orjson
 import xxhash
 
+from broaden.service.answers import Answer
 from broaden.service.deployment import Deployment
-from broaden.service.messages import PersonalRequest
+from broaden.service.messages import PersonalRequest, RerankRequest
 from broaden.service.telemetry import Telemetry
 from broaden.store.store import Store
 
@@ -39,13 +40,7 @@ class ImpressionWriter:
         self._lock = threading.Lock()
 
     def add(
-        self,
-        deployment: Deployment,
-        answer: Any,
-        asked: PersonalRequest,
-        route: str,
-        now: float,
-        period: float | None,
+        self, deployment: Deployment, answer: Answer, asked: PersonalRequest, now: float, period: float | None
     ) -> None:
         """Queue a list. With a `period`, it also counts towards fading and exposure."""
         if len(self._waiting) >= _MAX_WAITING:
@@ -54,15 +49,14 @@ class ImpressionWriter:
         reply, settings = answer.reply, answer.settings
         items = orjson.dumps([row["item"] for row in reply["items"]]).decode()
         shared = {"user_id": asked.user, "page": settings.page, "items": items}
+        route = "rerank" if isinstance(asked, RerankRequest) else "recommendations"
         row = {"request_id": reply["request_id"], "time": now, "route": route, "arm": reply["arm"]}
         showing = None
         if period is not None:
             reach = settings.reach if settings.reach_method == "exposure" and not settings.reach_by else 0.0
             showing = shared | {"user_id": asked.user or _stand_in(asked), "period": period, "reach": reach}
-        fell_back = any(row["fallback"] for row in reply["items"])
-        self._waiting.append(
-            Impression(row | shared | reply["dials"], showing, answer.codes, fell_back, deployment)
-        )
+        row |= shared | reply["dials"]
+        self._waiting.append(Impression(row, showing, answer.codes, answer.fell_back, deployment))
 
     def flush(self) -> None:
         """Write the queued lists. Those that the store refuses stay queued."""

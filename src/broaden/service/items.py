@@ -51,7 +51,7 @@ def checked(batch: Sequence[Item], catalogues: Sequence[LiveCatalogue]) -> Put:
     changes: dict[str, dict[str, Any]] = {}
     available: dict[str, bool] = {}
     for one in batch:
-        if (item := str(one.item)) in changes:
+        if (item := one.item) in changes:
             _refuse(item, "it is given twice")
         fields = {
             name: getattr(one, name) for name in _USUAL[1:] if name in one.model_fields_set - {"category"}

@@ -1,8 +1,9 @@
-"""Turns HTTP requests into calls of the pipeline, and its result rows into JSON."""
+"""Turns HTTP requests into calls of the pipeline."""
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +11,13 @@ from broaden.data.candidates import Candidates
 from broaden.data.extended_ids import ExtendedIds
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
-from broaden.data.settings import NAMES, Settings, amounts_in
+from broaden.data.settings import NAMES, amounts_in
 from broaden.errors import InputError
 from broaden.pipeline.filters import Exclusions
-from broaden.pipeline.fitted import Call
-from broaden.pipeline.lists import SOURCES
 from broaden.pipeline.own_vectors import covering
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.requests import Requests
-from broaden.pipeline.results import result_rows
+from broaden.service.answers import Answer, Json, answers
 from broaden.service.deployment import Deployment
 from broaden.service.messages import (
     MAX_RERANK_BODY,
@@ -27,24 +26,15 @@ from broaden.service.messages import (
     RerankRequest,
     SimilarRequest,
 )
-from broaden.service.options import DIALS
 from broaden.service.visitors import Visitor
 
-Json = dict[str, Any]
 _SOMEONE = Ids.of(np.zeros(1, np.int64))[0]
 _AMOUNTS = "boost", "floors", "shares"
 _SETTINGS = frozenset(NAMES)
-_COLUMNS = "items", "weights", "ratings", "times", "users", "recurrence"  # of a history
 
 
 class NotFound(InputError):
     pass
-
-
-class Answer(NamedTuple):
-    reply: Json
-    codes: np.ndarray
-    settings: Settings
 
 
 def options_of(asked: ListRequest) -> Json:
@@ -63,14 +53,9 @@ def _cap(text: str) -> tuple[str, int]:
     return column, int(count)
 
 
-def dials_of(settings: Settings) -> Json:
-    return {name: getattr(settings, name) for name in DIALS}
-
-
 class PlannedRequest(NamedTuple):
-    """A request for a recommendation, with its plan and history."""
+    """What the pipeline needs of a request for a recommendation."""
 
-    asked: PersonalRequest
     plan: Plan
     history: Histories
 
@@ -78,28 +63,22 @@ class PlannedRequest(NamedTuple):
     def of(
         cls, deployment: Deployment, asked: PersonalRequest, options: Json, visitor: Visitor
     ) -> "PlannedRequest":
-        if visitor.fades:
-            plan = deployment.plan(options | {"fade": visitor.fades}, None)
-        else:
-            plan = deployment.plan(
-                options,
-                frozenset((k, tuple(v.items()) if type(v) is dict else v) for k, v in options.items()),
-            )
-        return cls(asked, plan, _history(deployment, asked, visitor).among(len(plan.items)))
+        plan = deployment.plan(options, visitor.fades)
+        return cls(plan, _history(deployment, asked, visitor).among(len(plan.items)))
 
 
 def recommend(deployment: Deployment, planned: list[PlannedRequest]) -> list[Answer]:
-    """Answer each request. Those that share a plan run as one block."""
+    """Answer each request. Those that share a plan, and whose histories have the same columns, run as one."""
     groups = defaultdict(list)
-    for place, (_, plan, history) in enumerate(planned):
-        groups[plan, tuple(getattr(history, name) is None for name in _COLUMNS)].append(place)
-    answers: dict[int, Answer] = {}
-    for (plan, _), places in groups.items():
+    for place, (plan, history) in enumerate(planned):
+        groups[plan, history.ratings is None, history.times is None, history.recurrence is None].append(place)
+    found: dict[int, Answer] = {}
+    for (plan, *_), places in groups.items():
         requests = Requests(_stacked([planned[place].history for place in places]))
-        answers.update(
-            zip(places, _answers(deployment, deployment.model.recommend(requests, plan)), strict=True)
+        found.update(
+            zip(places, answers(deployment, deployment.model.recommend(requests, plan)), strict=True)
         )
-    return [answers[place] for place in range(len(planned))]
+    return [found[place] for place in range(len(planned))]
 
 
 def _stacked(rows: list[Histories]) -> Histories:
@@ -107,8 +86,8 @@ def _stacked(rows: list[Histories]) -> Histories:
     if len(rows) == 1:
         return first
     columns: Json = {
-        name: np.concatenate([getattr(row, name) for row in rows])
-        for name in _COLUMNS
+        name: np.concatenate(list(map(attrgetter(name), rows)))
+        for name in ("items", "weights", "ratings", "times", "users", "recurrence")
         if getattr(first, name) is not None
     }
     return replace(first, offsets=np.cumsum([0, *(len(row.items) for row in rows)]), parts=None, **columns)
@@ -119,15 +98,14 @@ def similar(deployment: Deployment, asked: SimilarRequest) -> Answer:
     if codes[0] < 0:
         raise NotFound(f"there is no item {asked.item!r}")
     settings = deployment.model.settings(options_of(asked))
-    return _answers(deployment, deployment.model.similar(codes, settings, deployment.live()))[0]
+    return answers(deployment, deployment.model.similar(codes, settings, deployment.live()))[0]
 
 
 def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor: Visitor) -> Answer:
     read, excluded = _candidates(deployment.data.items, asked), None
     if not asked.repeats and (fresh := [*visitor.touched, *(asked.history or ())]):
-        excluded = Exclusions.of_lists(
-            read.items.positions(fresh)[None]
-        )  # the outside ranker cannot know yet
+        # The outside ranker cannot know of these yet.
+        excluded = Exclusions.of_lists(read.items.positions(fresh)[None])
     live = deployment.live(read.items)
     if deployment.is_model:  # its exposure is that of its own scores
         live = live._replace(exposure=None)
@@ -137,11 +115,13 @@ def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor:
     requests = Requests(
         _history(deployment, asked, visitor).among(len(deployment.data.items)), excluded=excluded
     )
-    return _answers(deployment, deployment.fitted.rerank(read, settings, requests, live))[0]
+    return answers(deployment, deployment.fitted.rerank(read, settings, requests, live))[0]
 
 
 def _history(deployment: Deployment, asked: PersonalRequest, visitor: Visitor) -> Histories:
-    return deployment.visitors.extended(visitor.history, [{"item": item} for item in asked.history or ()])
+    if not asked.history:
+        return visitor.history
+    return deployment.visitors.extended(visitor.history, [{"item": item} for item in asked.history])
 
 
 def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
@@ -176,38 +156,3 @@ def _vectors(asked: RerankRequest) -> np.ndarray | None:
             raise InputError(f"candidates.{place}.vector: {len(vector)} numbers where the first has {width}")
         vectors[place] = vector
     return vectors
-
-
-def _answers(deployment: Deployment, call: Call) -> list[Answer]:
-    """Run the call, and return each request's reply."""
-    labels, settings = deployment.labels, call.plan.settings
-    listed: list[list[Json]] = [[] for _ in range(len(call.requests))]
-    codes, unmet = [], [list(call.plan.rules.notes) for _ in listed]
-    for rows in result_rows(*call):
-        codes.append(rows.items)
-        for note, requests in rows.shortfalls.items():
-            for request in requests:
-                unmet[request].append(note.format("the list"))
-        named = labels.named(rows.items.tolist(), call.plan.items)
-        if rows.variants is not None and (aliases := call.plan.items.aliases) is not None:
-            for row, variant in zip(named, aliases.plain(rows.variants), strict=True):
-                row["item"] = row["item"] if variant is None else variant
-        columns = rows.requests, rows.ranks, rows.scores, rows.fallback
-        for row, request, rank, score, fallback in zip(named, *(c.tolist() for c in columns), strict=True):
-            row["rank"], row["score"], row["fallback"] = rank, score, fallback
-            listed[request].append(row)
-        if rows.because is not None:
-            for row, code, source, own in zip(named, rows.items, rows.sources, rows.because, strict=True):
-                row["source"], row["groups"] = SOURCES[source], labels.groups(code)
-                row["because"] = labels.named(own[own >= 0].tolist(), call.plan.items)
-                row["popularity"] = labels.popularity(code)
-    answers, rest = [], np.concatenate(codes)
-    for items, notes in zip(listed, unmet, strict=True):
-        own, rest = rest[: len(items)], rest[len(items) :]
-        reply: Json = {"items": items, "dials": dials_of(settings)}
-        if notes:
-            reply["notes"] = notes
-        if settings.explain:
-            reply["measures"] = deployment.measures.of(own) | {"judged_by": deployment.measures.judged_by}
-        answers.append(Answer(reply, own, settings))
-    return answers

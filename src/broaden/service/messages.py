@@ -8,6 +8,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     StrictInt,
     StrictStr,
     with_config,
@@ -49,7 +50,8 @@ def _id(value: Any) -> str:
 
 
 Text = Annotated[str, AfterValidator(_text), Field(json_schema_extra={"maxLength": MAX_TEXT})]
-Id = Annotated[StrictStr | StrictInt | float, AfterValidator(_id)]
+_OR_NUMBER = GetPydanticSchema(lambda _, schema_of: schema_of(StrictStr | StrictInt | float))
+Id = Annotated[str, _OR_NUMBER, AfterValidator(_id)]
 TextId = Annotated[str, AfterValidator(_id), Field(json_schema_extra={"minLength": 1, "maxLength": MAX_TEXT})]
 Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_BATCH)]
 Conditions = Annotated[tuple[Text, ...], Field(max_length=MAX_CONDITIONS)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_plus
 
 from fastapi import Request
 from pydantic import BaseModel
@@ -37,11 +37,15 @@ def _repeatable(kind: type[BaseModel]) -> frozenset[str]:
 def read_query(request: Request, kind: type[M], is_item: Callable[[str], bool]) -> M:
     """The message in a request's query. A parameter with no value counts as not given."""
     values: dict[str, Any] = {}
-    for name, value in parse_qsl(request.scope["query_string"].decode(errors="replace"), True):
+    repeatable = _repeatable(kind)
+    for pair in request.scope["query_string"].decode(errors="replace").split("&"):
+        name, _, value = pair.partition("=")
+        if "%" in pair or "+" in pair:
+            name, value = unquote_plus(name), unquote_plus(value)
         # An empty `allow` must not allow everything, and `price<20` is a name with no value.
         if not value and name != "allow" and not {"<", ">"} & set(name):
             continue
-        if name in _repeatable(kind):
+        if name in repeatable:
             several = "," in value and name not in _CONDITIONS and not is_item(value)
             values.setdefault(name, []).extend(value.split(",") if several else [value])
         elif values.setdefault(name, value) != value and name in kind.model_fields:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from broaden._numeric.progress import notes
 from broaden.data.histories import Histories
 from broaden.errors import BroadenError, InputError, ModelFileError
 from broaden.service import drift, items, lists
+from broaden.service.answers import Answer, Json, dials_of
 from broaden.service.deployment import Deployment, file_stamp
 from broaden.service.events import event_row
 from broaden.service.example import some_users
 from broaden.service.impressions import INTERVAL, ImpressionWriter
-from broaden.service.lists import Json
 from broaden.service.messages import (
     Availability,
     Dials,
@@ -39,13 +39,6 @@ _MOVES_A_DIAL = frozenset({*DIALS, "cluster_cap", "bound", "weight", "rank_thres
 _LIKINGS_SHOWN = 12
 _EVENTS_SHOWN = 5
 _DAY = 86400
-
-
-class Context(NamedTuple):
-    asked: Any
-    visitor: Visitor
-    options: Json
-    arm: str | None
 
 
 class Service:
@@ -113,38 +106,45 @@ class Service:
     def recommend(self, requests: list[PersonalRequest]) -> list[Json | InputError]:
         """For each request, its reply or the error that refuses it."""
         states = self.store.states([asked.user for asked in requests])
-        deployment, planned = self._current(0, states[-1]), {}
-        contexts = [self._context(deployment, *pair) for pair in zip(requests, states, strict=True)]
+        deployment, planned, accepted = self._current(0, states[0]), [], []
         replies: list[Any] = [None] * len(requests)
-        for place, context in enumerate(contexts):
+        for place, (asked, state) in enumerate(zip(requests, states, strict=True)):
+            visitor = self._visitor(deployment, asked.user, state)
             try:
-                planned[place] = lists.PlannedRequest.of(
-                    deployment, context.asked, context.options, context.visitor
-                )
+                options, arm = self._dials(asked.user, state.dials, lists.options_of(asked))
+                planned.append(lists.PlannedRequest.of(deployment, asked, options, visitor))
+                accepted.append((place, visitor, arm))
             except InputError as error:
                 replies[place] = error
-        for place, answer in zip(planned, lists.recommend(deployment, list(planned.values())), strict=True):
-            replies[place] = self._logged(deployment, answer, contexts[place], "recommendations")
+        for (place, visitor, arm), answer in zip(accepted, lists.recommend(deployment, planned), strict=True):
+            replies[place] = self._logged(deployment, requests[place], visitor, arm, answer)
         return replies
 
     def rerank(self, asked: RerankRequest) -> Json:
         deployment = self._current(-1, state := self.store.state(asked.user))
-        context = self._context(deployment, asked, state)
+        visitor = self._visitor(deployment, asked.user, state)
+        options, arm = self._dials(asked.user, state.dials, lists.options_of(asked))
         return self._logged(
-            deployment, lists.rerank(deployment, asked, context.options, context.visitor), context, "rerank"
+            deployment, asked, visitor, arm, lists.rerank(deployment, asked, options, visitor)
         )
 
-    def _context(self, deployment: Deployment, asked: Any, state: State) -> Context:
-        visitor = deployment.visitors.get(asked.user, state.revision, self._period(self._clock()))
-        return Context(asked, visitor, *self._dials(asked.user, state.dials, lists.options_of(asked)))
+    def _visitor(self, deployment: Deployment, user: str | None, state: State) -> Visitor:
+        return deployment.visitors.get(user, state.revision, self._period(self._clock()))
 
-    def _logged(self, deployment: Deployment, answer: lists.Answer, context: Context, route: str) -> Json:
-        asked, visitor, _, answer.reply["arm"] = context
+    def _logged(
+        self,
+        deployment: Deployment,
+        asked: PersonalRequest,
+        visitor: Visitor,
+        arm: str | None,
+        answer: Answer,
+    ) -> Json:
+        answer.reply["arm"] = arm
         answer.reply["request_id"] = f"{random.getrandbits(96):024x}" if asked.log else None
         if asked.log:
             period = None if answer.settings.page in visitor.pages_shown else visitor.period
             visitor.pages_shown.add(answer.settings.page)
-            self.impressions.add(deployment, answer, asked, route, self._clock(), period)
+            self.impressions.add(deployment, answer, asked, self._clock(), period)
         return answer.reply
 
     def is_item(self, item: str) -> bool:
@@ -182,14 +182,14 @@ class Service:
         self._nudge_trend()
         return {"events": len(gone), "in_model": any(self.store.covers(absorbed, row) for row in gone)}
 
-    def _unknown(self, items: list[Any]) -> list[str]:
+    def _unknown(self, items: list[str]) -> list[str]:
         codes = self.deployments[0].data.items.positions(items)
         return list(dict.fromkeys(items[place] for place in np.flatnonzero(codes < 0)))
 
     def set_availability(self, change: Availability) -> Json:
         for item in set(change.available) & set(change.unavailable):
             raise InputError(f"item {item!r} cannot be both available and unavailable")
-        stock: Any = dict.fromkeys(change.available, True) | dict.fromkeys(change.unavailable, False)
+        stock = dict.fromkeys(change.available, True) | dict.fromkeys(change.unavailable, False)
         put_items(self.store, {}, stock)
         self.follow_items()
         return {
@@ -213,14 +213,14 @@ class Service:
 
     def profile(self, user: str) -> Json:
         deployment = self._current(0, state := self.store.state(user))
-        visitor = deployment.visitors.get(user, state.revision, self._period(self._clock()))
+        visitor = self._visitor(deployment, user, state)
         options, arm = self._dials(user, state.dials, {})
         return {
             "user": user,
             "in_model": self._in_model(user),
             "arm": arm,
             "saved": state.dials,
-            "dials": lists.dials_of(deployment.fitted.settings(options)),
+            "dials": dials_of(deployment.fitted.settings(options)),
             "seen": len(visitor.history.items),
             "liked": deployment.labels.named(
                 _latest_likings(visitor.history.among(len(deployment.data.items)))
@@ -272,7 +272,7 @@ class Service:
 
     def example(self) -> Json:
         deployment = self.deployments[0]
-        return deployment.example.get() | {"default": lists.dials_of(deployment.model.settings({}))}
+        return deployment.example.get() | {"default": dials_of(deployment.model.settings({}))}
 
     def metrics(self) -> bytes:
         deployment = self.deployments[0]
