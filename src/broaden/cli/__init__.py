@@ -46,13 +46,9 @@ for _module in _COMMANDS:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command, and return its exit code: 0 done, 2 bad input, 130 interrupted, 141 a closed pipe."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with (
-            reporting(),
-            commands.make_context(
-                "broaden", list(sys.argv[1:] if arguments is None else arguments)
-            ) as context,
-        ):
+        with reporting(), commands.make_context("broaden", arguments) as context:
             commands.invoke(context)
             sys.stdout.flush()
     except click.exceptions.Exit as done:

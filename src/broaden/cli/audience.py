@@ -1,17 +1,9 @@
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from broaden.cli.options import (
-    check_output,
-    fit_options,
-    given,
-    ids_option,
-    model_from,
-    output_option,
-    read_ids_given,
-)
+from broaden.cli.files import check_table_outputs, model_from
+from broaden.cli.options import fit_options, given, ids_option, output_option, read_ids_given
 from broaden.cli.output import emit
 
 
@@ -34,8 +26,6 @@ def command(
     source: str, asked: list[Any], n: int, per_user: int, exclude: Any, output: str | None, **options: Any
 ) -> None:
     """List the users to tell about each ITEM."""
-    from broaden.model import Model
-
-    check_output(output, source, options["items"], options["vectors"])
-    model: Model = Model(replace(model_from(source, given(options))._fitted, frame="arrow"))
+    check_table_outputs(output)
+    model = model_from(source, given(options))
     emit(model.audience(asked, n, per_user=per_user, exclude=exclude), output)

@@ -8,7 +8,8 @@ import click
 
 from broaden.cli.arms import report_arms
 from broaden.cli.figures import show_providers
-from broaden.cli.options import check_output, given, item_options, reading_options, score_option
+from broaden.cli.files import check_table_outputs
+from broaden.cli.options import given, item_options, reading_options, score_option
 from broaden.cli.output import emit, show_table
 
 if TYPE_CHECKING:
@@ -100,8 +101,7 @@ def command(
         raise click.UsageError("--history is needed: the interactions that the lists were made from")
     if per_provider and "reach_by" not in options:
         raise click.UsageError("--per-provider needs --reach-by, the item column that names them")
-    for path in (per_user, per_provider):
-        check_output(path, lists, *map(options.get, ("history", "held_out", "subtopics", "items", "vectors")))
+    check_table_outputs(per_user, per_provider)
     result = audit(lists, **options)
     if "arms" in result:
         report_arms(result, as_json, per_user)

@@ -44,16 +44,15 @@ def command(user: str, folder: str | None, serve: bool, port: int) -> None:
 
 def _show_effect(model: Any) -> None:
     from broaden import metrics
+    from broaden.evaluation.judge import Judge
 
     histories, count = model.data.histories, len(model.data.items)
-    distances, rows = metrics.Distances.of_behaviour(histories), []
+    judge, rows = Judge.of(model.data), []
     for name, dials in (("plain", {}), ("with the dials", _DIALS)):
         lists = model._fitted.lists(histories, n=_N, **dials).items
         shown = metrics.coverage(metrics.exposure_counts(lists, count))
-        apart = float(distances.within(lists).ild.mean())
-        rows.append(
-            {"lists": name, "distance within a list": f"{apart:.2f}", "catalogue shown": f"{shown:.0%}"}
-        )
+        sameness = judge.measure(lists)["sameness"].mean()
+        rows.append({"lists": name, "sameness": f"{sameness:.2f}", "catalogue shown": f"{shown:.0%}"})
     show_table(rows, f"All {len(histories):,} viewers")
 
 

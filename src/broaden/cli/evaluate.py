@@ -8,7 +8,8 @@ import click
 
 from broaden._numeric.progress import notes
 from broaden.cli.figures import show_providers, show_rule_costs
-from broaden.cli.options import check_output, fit_options, given, output_option, rule_options, score_option
+from broaden.cli.files import check_output, check_table_outputs
+from broaden.cli.options import fit_options, given, length_option, output_option, rule_options, score_option
 from broaden.cli.output import emit, printable, show_table
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def _share_or_table(context: click.Context, option: click.Parameter, text: str |
 @click.option("--report", metavar="FILE.html", help="Write a page of charts that works offline.")
 @output_option
 @click.option("--sweep", metavar="FILE", help="Write every metric at every setting to a table.")
-@click.option("-n", "n", type=int, metavar="N", help="Items in a list.  [default: 20]")
+@length_option
 @click.option("--max-loss", metavar="SHARE", help="The accuracy that the advice may cost.  [default: 2%]")
 @click.option("--favour", metavar="DIAL", help="variety, reach or both.  [default: both]")
 @click.option("--method", "methods", multiple=True, metavar="NAME", help="Sweep this variety method, or all.")
@@ -81,13 +82,9 @@ def command(
     """
     from broaden.evaluation.commands import Typed
     from broaden.evaluation.sweep import evaluate
-    from broaden.io.writing import writer_for
 
-    for path in (report, output, sweep):
-        inputs = (options[name] for name in ("items", "vectors", "history", "held_out"))
-        check_output(path, interactions, *(source for source in inputs if isinstance(source, str)))
-    for path in filter(None, (output, sweep)):
-        writer_for(path)
+    check_output(report)
+    check_table_outputs(output, sweep)
     options = given(options)
     for name, words in click.get_current_context().meta.get("typed", {}).items():
         options[name] = Typed(options[name], words)

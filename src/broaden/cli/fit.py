@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from broaden._numeric.progress import notes
-from broaden.cli.options import check_output, fit_options, given
+from broaden.cli.files import check_output
+from broaden.cli.options import fit_options, given
 
 
 @click.command()
@@ -17,7 +18,7 @@ def command(interactions: str, output: str, **options: Any) -> None:
     """
     import broaden
 
-    check_output(output, interactions, options["items"], options["vectors"])
+    check_output(output)
     model = broaden.fit(interactions, **given(options))
     model.save(output)
     users, items = f"{len(model.data.users):,}", f"{len(model.data.items):,}"

@@ -6,8 +6,6 @@ from typing import Any
 
 import click
 
-from broaden.errors import InputError
-
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _BY_COLUMN = "The {} column: a name, a number from 1, or none."
 
@@ -129,6 +127,7 @@ score_option = _together(
         "--lower-is-better/--higher-is-better", default=None, help="Which way scores run, as for distances."
     ),
 )
+length_option = click.option("-n", "n", type=int, metavar="N", help="Items in a list.  [default: 20]")
 seed_option = click.option("--seed", type=int, metavar="S", help="For all that is random.  [default: 0]")
 repeats_option = click.option(
     "--repeats/--no-repeats", default=None, help="Allow items that a user already has."
@@ -192,7 +191,7 @@ rule_options = _together(
 )
 
 list_options = _together(
-    click.option("-n", "n", type=int, metavar="N", help="Items in a list.  [default: 20]"),
+    length_option,
     click.option("--variety", type=float, metavar="0..1", help="How unlike each other a list's items are."),
     click.option("--reach", type=float, metavar="0..1", help="How much of the catalogue gets shown."),
     click.option(
@@ -234,39 +233,3 @@ def split_settings(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, A
         {name: value for name, value in options.items() if name not in NAMES or name in ("seed", "repeats")}
     )
     return lists, fitting
-
-
-def refuse_fit_options(fitting: dict[str, Any], source: str) -> None:
-    for name in fitting:
-        if name not in ("seed", "repeats"):
-            raise InputError(f"{source} is fitted already; {name.replace('_', '-')} belongs to `broaden fit`")
-
-
-def model_from(source: str, fitting: dict[str, Any]) -> Any:
-    """The model in a file, or one fitted to interactions."""
-    import broaden
-    from broaden.modelfile import is_model_file
-
-    if not is_model_file(source):
-        return broaden.fit(source, **fitting)
-    refuse_fit_options(fitting, source)
-    model = broaden.load(source)
-    if not isinstance(model, broaden.Model):
-        raise InputError(
-            f"{source} is a re-ranker; use it with `broaden rerank CANDIDATES --reranker {source}`"
-        )
-    return model
-
-
-def check_output(output: str | None, *inputs: str | None) -> None:
-    """Refuse, before long work, to write over an input or into a folder that is not there."""
-    if output is None:
-        return
-    target, context = Path(output).expanduser(), click.get_current_context()
-    inputs += context.params.get("events"), *context.meta.get("id files", ())
-    if not target.resolve().parent.is_dir():
-        raise InputError(f"cannot write {output}: there is no folder {target.parent}")
-    if target.is_file() and any(
-        source and Path(source).exists() and target.samefile(source) for source in inputs
-    ):
-        raise InputError(f"cannot write {output}: it is also an input")

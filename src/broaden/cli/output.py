@@ -97,16 +97,12 @@ def _write(source: Any, output: str | None) -> None:
         write_table(source, output)
 
 
-def emit_lists(parts: Iterable["pa.Table"], output: str | None, data: "Dataset | None") -> None:
+def emit_lists(parts: Iterable["pa.Table"], output: str | None, data: "Dataset") -> None:
     """As `emit`; a terminal gets the first few lists, with titles."""
     if output is not None or not sys.stdout.isatty():
         from broaden.io.writing import marked_mixed
 
-        owners = (
-            {}
-            if data is None
-            else {"user": data.users} | dict.fromkeys(("item", "like", "because"), data.items)
-        )
+        owners = {"user": data.users} | dict.fromkeys(("item", "like", "because"), data.items)
         mixed = [name for name, ids in owners.items() if ids.mixed]
         parts = (marked_mixed(part, mixed) if mixed else part for part in parts)
         _write(chain([next(parts)], parts), output)
@@ -117,35 +113,28 @@ def emit_lists(parts: Iterable["pa.Table"], output: str | None, data: "Dataset |
         if shown == _LISTS_ON_A_TERMINAL:
             progress.notes.info("These are the first %d lists; -o FILE or a pipe gets them all.", shown)
             break
-        title = (
-            f"Like {_names([owner], data)[0]}"
-            if role == "like"
-            else "Visitor"
-            if owner is None
-            else f"User {owner}"
-        )
-        show_table(readable(list(own), data), title)
+        whose = "Visitor" if owner is None else f"User {owner}"
+        show_table(readable(list(own), data), f"Like {_names([owner], data)[0]}" if role == "like" else whose)
         shown += 1
     if not shown:
         progress.notes.info("No item is eligible.")
 
 
-def _names(items: list[Any], data: "Dataset | None") -> list[str]:
-    titles = data and data.catalogue.titles(data.items.positions(items))
+def _names(items: list[Any], data: "Dataset") -> list[str]:
+    titles = data.catalogue.titles(data.items.positions(items))
     return [title or str(item) for title, item in zip(titles or [""] * len(items), items, strict=True)]
 
 
-def readable(rows: list[dict[str, Any]], data: "Dataset | None") -> list[dict[str, Any]]:
+def readable(rows: list[dict[str, Any]], data: "Dataset") -> list[dict[str, Any]]:
     """One list's rows with titles and categories, and without the columns that would say nothing."""
     columns: dict[str, list[Any]] = {name: [row[name] for row in rows] for name in ("rank", "item")}
-    if data is not None:
-        codes, catalogue = data.items.positions(columns["item"]), data.catalogue
-        if titles := catalogue.titles(codes):
-            columns["title"] = titles
-        if catalogue.category_column:
-            labels, members = catalogue.groups()
-            own = (members.take(codes[k : k + 1]).columns for k in range(len(codes)))
-            columns[catalogue.category_column] = [", ".join(labels[label] for label in each) for each in own]
+    codes, catalogue = data.items.positions(columns["item"]), data.catalogue
+    if titles := catalogue.titles(codes):
+        columns["title"] = titles
+    if catalogue.category_column:
+        labels, members = catalogue.groups()
+        own = (members.take(codes[k : k + 1]).columns for k in range(len(codes)))
+        columns[catalogue.category_column] = [", ".join(labels[label] for label in each) for each in own]
     columns["score"] = [row["score"] for row in rows]
     if "source" in rows[0]:
         columns["source"] = [row["source"] for row in rows]

@@ -2,15 +2,8 @@ from typing import Any
 
 import click
 
-from broaden.cli.options import (
-    check_output,
-    fit_options,
-    ids_option,
-    list_options,
-    model_from,
-    output_option,
-    split_settings,
-)
+from broaden.cli.files import check_table_outputs, model_from
+from broaden.cli.options import fit_options, ids_option, list_options, output_option, split_settings
 from broaden.cli.output import emit_lists
 
 
@@ -27,12 +20,10 @@ def command(source: str, users: Any, liked: Any, output: str | None, **options: 
     A terminal gets a table with titles, and a pipe gets CSV.
     """
     from broaden.data.settings import Settings
-    from broaden.io.writing import writer_for
     from broaden.pipeline.results import result_tables
 
     settings, fitting = split_settings(options)
     Settings.of(settings)  # a bad setting or ending should not wait for the fit
-    check_output(output, source, options["items"], options["vectors"])
-    writer_for(output or "")
+    check_table_outputs(output)
     model = model_from(source, fitting)
     emit_lists(result_tables(*model._call(users, liked, settings)), output, model.data)

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from broaden.cli import options as shared
+from broaden.cli.files import check_table_outputs, refuse_fit_options
 from broaden.cli.output import emit_lists
 
 
@@ -32,11 +33,9 @@ def command(
     """
     from broaden import modelfile
     from broaden.io.interactions import read_dataset, split_options
-    from broaden.io.writing import writer_for
     from broaden.pipeline.outside import batch_calls, stored_calls, tables_of
 
-    shared.check_output(output, candidates, history, reranker, options["items"], options["vectors"])
-    writer_for(output or "")
+    check_table_outputs(output)
     options = shared.given(options)
     if reranker is None:
         reading, rest = split_options(options)
@@ -45,11 +44,7 @@ def command(
         emit_lists(tables_of(batch_calls(candidates, data, None, None, columns | rest)), output, data)
         return
     known = options | {"history": history}
-    stored = {
-        name: known[name]
-        for name in ("history", "items", "vectors", "similarity", "clusters")
-        if known.get(name)
-    }
-    shared.refuse_fit_options(stored, reranker)
+    stored = "history", "items", "vectors", "similarity", "clusters"
+    refuse_fit_options([name for name in stored if known.get(name)], reranker)
     fitted = modelfile.read(reranker)
     emit_lists(tables_of(stored_calls(fitted, candidates, options)), output, fitted.data)

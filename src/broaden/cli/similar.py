@@ -1,16 +1,9 @@
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from broaden.cli.options import (
-    check_output,
-    fit_options,
-    list_options,
-    model_from,
-    output_option,
-    split_settings,
-)
+from broaden.cli.files import check_table_outputs, model_from
+from broaden.cli.options import fit_options, list_options, output_option, split_settings
 from broaden.cli.output import emit_lists
 
 
@@ -23,8 +16,6 @@ from broaden.cli.output import emit_lists
 def command(source: str, asked: tuple[str, ...], output: str | None, **options: Any) -> None:
     """List the items like each ITEM, with the same dials."""
     settings, fitting = split_settings(options)
-    check_output(output, source, options["items"], options["vectors"])
-    from broaden.model import Model
-
-    model: Model = Model(replace(model_from(source, fitting)._fitted, frame="arrow"))
+    check_table_outputs(output)
+    model = model_from(source, fitting)
     emit_lists([model.similar(asked, **settings)], output, model.data)

@@ -6,7 +6,8 @@ import click
 
 from broaden._numeric.progress import notes
 from broaden.cli.figures import show_providers, show_rule_costs
-from broaden.cli.options import check_output, fit_options, given, rule_options, score_option
+from broaden.cli.files import check_output
+from broaden.cli.options import fit_options, given, length_option, rule_options, score_option
 from broaden.cli.output import show_table
 
 
@@ -17,7 +18,7 @@ from broaden.cli.output import show_table
 @click.option("--held-out", metavar="INTERACTIONS", help="What users went on to do. Candidates need it.")
 @click.option("--history", metavar="INTERACTIONS", help="For candidates: what users did before.")
 @click.option("--value", metavar="COLUMN", help="Count this column, such as price, in place of nDCG.")
-@click.option("-n", "n", type=int, metavar="N", help="Items in a list.  [default: 20]")
+@length_option
 @click.option("--method", metavar="NAME", help="For variety.  [default: max-sum]")
 @click.option("--reach-method", metavar="NAME", help="For reach.  [default: exposure]")
 @click.option("--split", metavar="KIND", help="time, leave-last-out or random.  [default: by time, if any]")
@@ -31,11 +32,9 @@ def command(source: str, output: str | None, as_json: bool, **options: Any) -> N
     import broaden
     from broaden.modelfile import is_model_file
 
-    if is_model_file(source):
-        output, inputs = output or source, []
-    else:
-        inputs = [source]
-    check_output(output, *inputs, *(options[name] for name in ("held_out", "history", "items", "vectors")))
+    is_model = is_model_file(source)
+    output = output or (source if is_model else None)
+    check_output(output, may_replace="source" if is_model else None)
     result = broaden.tune(source, **given(options))
     if output is not None:
         result.save(output)
@@ -62,11 +61,7 @@ def _show(result: Any) -> None:
     if not settings["variety"] and not settings["reach"]:
         print("No setting was clearly within the budget, so the lists stay plain.")
     for name, value in result.params.items():
-        print(
-            f"The predictor's {name} is now {value:g}."
-            if isinstance(value, float)
-            else f"The predictor's {name} is now {value}."
-        )
+        print(f"The predictor's {name} is now {value:{'g' if isinstance(value, float) else ''}}.")
     if result.learned:
         print("Relevance is learned, since that gained on validation data.")
     print(f"On validation data, {result.measure} changed by {percent(result.validation.value, True)}.\n")
