@@ -1,6 +1,7 @@
 """Finds items by their titles, as people type them."""
 
 import re
+import unicodedata
 from copy import copy
 
 import numpy as np
@@ -107,13 +108,22 @@ def _mistyped(word: str) -> str:
 
 def _folded(texts: list[str]) -> pa.Array:
     """Drop case, accents and punctuation but "(", put "Thing, The" in order, and a space before each word."""
-    plain = pc.utf8_normalize(arrow.from_texts([f" {text.casefold()}" for text in texts]), "NFKD")
+    texts = [unicodedata.normalize("NFKD", f" {text.casefold()}") for text in texts]
+    # The patterns list the characters that occur, since one of all Unicode's takes milliseconds to compile.
+    kinds = {character: unicodedata.category(character) for character in set("".join(texts)) - {"("}}
+    marks = [character for character, kind in kinds.items() if kind == "Mn"]
+    signs = [character for character, kind in kinds.items() if kind[0] not in "LN" and kind != "Mc"]
+    plain = arrow.from_texts(texts)
     for pattern, replacement in (
         (rf"(^|\()([^()]+), ({_ARTICLES})'? ?(\)|\(|: |$)", r"\1 \3 \2 \4"),
-        (r"[\p{Mn}'’]", ""),
+        (_one_of([*marks, "'", "’"]), ""),
         ("&", " and "),
         (r"\(", " ( "),
-        (r"[^\pL\pN\p{Mc}(]+", " "),
+        (_one_of([*signs, " "]) + "+", " "),
     ):
         plain = pc.replace_substring_regex(plain, pattern, replacement)
     return plain
+
+
+def _one_of(characters: list[str]) -> str:
+    return "[" + "".join(rf"\x{{{ord(character):x}}}" for character in characters) + "]"
