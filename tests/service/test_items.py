@@ -2,6 +2,8 @@
 
 import random
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from support.timed import DAY, START, news
 
 import broaden
 from broaden import reach, variety
+from broaden.pipeline.live_catalogue import LiveCatalogue
 from broaden.similarity import content_vectors
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
@@ -286,6 +289,25 @@ def test_files_of_the_first_release(tmp_path, name):
         if name != "reranker":
             assert "twin" in listed(client, history=[best], n=30) and "twin" in similar(client, best, n=30)
             every_kind_of_list(client, "twin")
+
+
+def test_lists_go_on_while_a_put_is_taken_up(client, monkeypatch):
+    before, changed = listed(client, "u1"), LiveCatalogue.changed
+    has_begun, may_finish = threading.Event(), threading.Event()
+
+    def slowly(*arguments):
+        has_begun.set()
+        assert may_finish.wait(20)
+        return changed(*arguments)
+
+    monkeypatch.setattr(LiveCatalogue, "changed", slowly)
+    with ThreadPoolExecutor() as pool:
+        putting = pool.submit(put, client, {"item": before[0], "available": False})
+        assert has_begun.wait(20)
+        assert listed(client, "u1") == before
+        may_finish.set()
+        putting.result()
+    assert before[0] not in listed(client, "u1")
 
 
 def test_a_big_batch_floods_no_list(model_file, tmp_path):

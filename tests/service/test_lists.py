@@ -50,6 +50,7 @@ def test_requests_that_arrive_together_get_their_own_lists(planted, planted_item
         for user in ("u1", "u2", "u3", "visitor", "stranger")
         for more in ({}, {"explain": True}, {"history": "i9"}, {"method": "calibrated"}, {"method": "x"})
     ] * 2
+    queries.insert(3, {"user": "u1", "cap": "brand"})
 
     async def together():
         async with httpx.AsyncClient(
@@ -65,7 +66,7 @@ def test_requests_that_arrive_together_get_their_own_lists(planted, planted_item
         )
         alone = [client.get("/v1/recommendations", params=one).json() for one in queries]
         assert [response.json() for response in client.portal.call(together)] == alone
-    assert sum("detail" in reply for reply in alone) == 10
+    assert sum("detail" in reply for reply in alone) == 11
 
 
 def test_ids_between_commas(shared):

@@ -8,19 +8,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, HTTPException, Request, Response
-from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.staticfiles import StaticFiles
-from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp
 
-from broaden import __version__
-from broaden.service import items, messages, replies
+from broaden.service import items, messages, reference, replies
 from broaden.service.background import BackgroundTasks
 from broaden.service.batching import MicroBatcher
 from broaden.service.deployment import Deployment
 from broaden.service.fields import ignored_names
-from broaden.service.guard import GUARDED, Guard
+from broaden.service.guard import Guard
 from broaden.service.messages import TextId
 from broaden.service.pool import FailFastPool
 from broaden.service.query import documented, read_query
@@ -30,23 +27,7 @@ from broaden.service.shortcut import Shortcut
 
 _PAGE = Path(__file__).parent / "page"
 _PAGE_POLICY = {"content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}
-_SWAGGER = "static-offline-docs"
 _THREADS = 8  # for reads, and as many for writes; each may hold a connection to the database
-# For the reference, whose own examples would be refused. It needs no key, so these hold no real id.
-_EVENT = {"user": "visitor-1", "item": "item-1", "event": "click"}
-_CANDIDATES = {"candidates": [{"item": "item-1", "score": 0.9}, {"item": "item-2", "score": 0.4}]}
-_ITEM = {"item": "item-1", "title": "Red wool scarf", "categories": ["Scarves", "Winter"], "price": 19.5}
-_PROBLEMS = {
-    400: "The request cannot be read.",
-    401: "The API key is missing or wrong.",
-    403: "The request came from another site's page.",
-    404: "There is no such thing.",
-    413: "The body is too large.",
-    414: "The query is too long.",
-    415: "The body is not JSON.",
-    422: "A value cannot be used; `detail` says which and why.",
-    503: "The service is warming up, or the event store is down.",
-}
 
 
 def create_app(service: Service) -> ASGIApp:
@@ -62,22 +43,8 @@ def create_app(service: Service) -> ASGIApp:
         writers.shutdown()
         service.close()
 
-    responses: Any = {
-        code: {"model": replies.Problem, "description": text} for code, text in _PROBLEMS.items()
-    }
-    responses[400]["content"] = responses[413]["content"] = {"text/plain": {}}  # the server's own refusals
-    app = FastAPIOffline(
-        title="broaden",
-        version=__version__,
-        description="Lists with two live dials: `variety` within a list and `reach` across the catalogue.",
-        docs_url=None,
-        redoc_url=None,
-        static_url=f"/{_SWAGGER}",
-        servers=[{"url": "."}],  # like every link of ours, relative, so that any path prefix works
-        root_path_in_servers=False,
+    app = reference.documented_app(
         lifespan=lifespan,
-        responses=responses,
-        generate_unique_id_function=lambda route: route.name,
         max_body_size=messages.MAX_BODY,
         exception_handlers=dict.fromkeys(REFUSED, refuse),
     )
@@ -118,7 +85,9 @@ def create_app(service: Service) -> ASGIApp:
     @app.post("/v1/events", response_model=replies.Receipt)
     async def events(
         request: Request,
-        batch: Annotated[list[messages.Event], Body(max_length=messages.MAX_BATCH, examples=[[_EVENT]])],
+        batch: Annotated[
+            list[messages.Event], Body(max_length=messages.MAX_BATCH, examples=[[reference.EVENT]])
+        ],
     ) -> Response:
         """Store what users did: all of the batch or none. The next list reflects it."""
         return reply(check(request, *batch), await write(service.add_events, batch))
@@ -129,17 +98,15 @@ def create_app(service: Service) -> ASGIApp:
         asked, ignored = parse(request, messages.Undo)
         return reply(ignored, await write(service.undo, asked.user, asked.id))
 
-    @app.post("/v1/rerank", response_model=replies.ItemList, max_body_size=messages.MAX_RERANK_BODY)
+    @app.post("/v1/rerank", response_model=replies.ItemList, max_body_size=messages.MAX_LARGE_BODY)
     async def rerank(
-        request: Request, asked: Annotated[messages.RerankRequest, Body(examples=[_CANDIDATES])]
+        request: Request, asked: Annotated[messages.RerankRequest, Body(examples=[reference.CANDIDATES])]
     ) -> Response:
         """One list from another system's scores, on any scale."""
-        quick = (
-            not service.deployments[-1].is_model
-            and _is_quick(asked, service.deployments[-1])
-            and len(asked.candidates) <= 2000
-        )
-        quick = quick and not any("vector" in candidate for candidate in asked.candidates)
+        reranker, candidates = service.deployments[-1], asked.candidates
+        # A model calibrates itself on each request's candidates.
+        quick = not reranker.is_model and _is_quick(asked, reranker) and len(candidates) <= 2000
+        quick = quick and not any("vector" in candidate for candidate in candidates)
         return reply(check(request, asked), await read(service.rerank, asked, quick=quick))
 
     @app.get(
@@ -148,9 +115,8 @@ def create_app(service: Service) -> ASGIApp:
     async def similar(request: Request) -> Response:
         """Items like this one, with the same dials."""
         asked, ignored = parse(request, messages.SimilarRequest)
-        return reply(
-            ignored, await read(service.similar, asked, quick=_is_quick(asked, service.deployments[0]))
-        )
+        quick = _is_quick(asked, service.deployments[0])
+        return reply(ignored, await read(service.similar, asked, quick=quick))
 
     @app.get("/v1/search", response_model=replies.Matches, openapi_extra=documented(messages.Search))
     async def search(request: Request) -> Response:
@@ -165,10 +131,10 @@ def create_app(service: Service) -> ASGIApp:
         """Take items out of every list, or put them back."""
         return reply(check(request, change), await write(service.set_availability, change))
 
-    @app.put("/v1/items", response_model=replies.Stored, max_body_size=messages.MAX_RERANK_BODY)
+    @app.put("/v1/items", response_model=replies.Stored, max_body_size=messages.MAX_LARGE_BODY)
     async def put_items(
         request: Request,
-        batch: Annotated[list[items.Item], Body(max_length=messages.MAX_BATCH, examples=[[_ITEM]])],
+        batch: Annotated[list[items.Item], Body(max_length=messages.MAX_BATCH, examples=[[reference.ITEM]])],
     ) -> Response:
         """Add items, or change some of their fields: all of the batch or none. The next list reflects it."""
         return reply(check(request), await write(service.put_items, batch))
@@ -237,23 +203,9 @@ def create_app(service: Service) -> ASGIApp:
     async def page() -> Response:
         return Response((_PAGE / "index.html").read_bytes(), headers=_PAGE_POLICY, media_type="text/html")
 
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return get_swagger_ui_html(
-            openapi_url="openapi.json",
-            title="broaden's API",
-            swagger_js_url=f"{_SWAGGER}/swagger-ui-bundle.js",
-            swagger_css_url=f"{_SWAGGER}/swagger-ui.css",
-            swagger_favicon_url="page/icon.svg",
-        )
-
     app.mount("/page", StaticFiles(directory=_PAGE))
     if service.options.api_key:
-        document = app.openapi()  # FastAPI keeps this very dict
-        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        for path in filter(lambda path: path.startswith(GUARDED), document["paths"]):
-            for operation in document["paths"][path].values():
-                operation["security"] = [{"key": []}]
+        reference.document_key(app)
     return Guard(Shortcut(app, recommendations, similar, search), service.options, service.telemetry)
 
 

@@ -14,7 +14,7 @@ from broaden import modelfile
 from broaden._numeric.lazy import Lazy
 from broaden.data.changes import skipping
 from broaden.data.extended_ids import ExtendedIds
-from broaden.data.ids import Ids, key_of
+from broaden.data.ids import Ids
 from broaden.data.trend import Trend
 from broaden.errors import InputError
 from broaden.pipeline.fitted import Fitted
@@ -25,6 +25,7 @@ from broaden.reach.exposure import Exposure
 from broaden.service.example import example
 from broaden.service.labels import Labels
 from broaden.service.measures import Measures
+from broaden.service.stock import Stock, padded
 from broaden.service.telemetry import shared_marks
 from broaden.service.trend import LiveTrend
 from broaden.service.visitors import Visitors
@@ -59,11 +60,8 @@ class Deployment:
         self.visitors = Visitors(self.data, store, fade_after)
         self.shown = shared_marks(self.stamp, len(self.data.items))
         self.example = Lazy(partial(example, self.fitted))
-        self.unavailable: frozenset[str] = frozenset()
+        self.stock = Stock.of(self.data.items)
         self.revision = self._items_revision = 0  # of the stock, and of the items
-        self._stock: dict[str, bool] = {}
-        self._out_of_stock = np.zeros(len(self.data.items.aliases or ()) + len(self.data.items), bool)
-        self._on_offer: np.ndarray | None = None
         self._exposure: Exposure | None = None
         trend = self.data.trend if self.is_model and not self.data.is_ordered else None
         self._trend = LiveTrend(self.data, trend, store, clock) if trend else None
@@ -84,12 +82,7 @@ class Deployment:
 
     def live(self, items: Ids | None = None) -> Live:
         """Return the stock and exposure as they are now. `items` may go on past our own."""
-        if not self.unavailable:
-            return Live(None, self._exposure, self._on_offer)
-        known = len(self.data.items)
-        unknown = [] if items is None else items.plain(np.arange(known, len(items), dtype=np.int32))
-        gone = np.array([key_of(item) in self.unavailable for item in unknown], bool)
-        return Live(np.append(self._out_of_stock, gone), self._exposure, self._on_offer)
+        return Live(self.stock.mask(items), self._exposure, self.stock.on_offer)
 
     def plan(self, options: dict[str, Any], fades: dict[str, float] | None = None) -> Plan:
         """Return the plan for a recommendation. One without a user's `fades` is kept for the next request."""
@@ -116,12 +109,9 @@ class Deployment:
             return self
         changes, last = item_changes(self._store, self._items_revision)
         served = self._with_items(changes, last) if changes else self
-        stock = stock_changes(self._store, self.revision)
-        self._stock.update(stock)
-        if stock:
-            back = {item for item, available in stock.items() if available}
-            served.unavailable = (self.unavailable | stock.keys()) - back
-            served._mark_stock(list(stock))
+        if stock := stock_changes(self._store, self.revision):
+            served.stock = served.stock.changed(stock)
+            served._plans = {}
         served.revision = revision
         return served
 
@@ -136,41 +126,21 @@ class Deployment:
             with skipping() as skip:
                 new.catalogue = catalogue.changed(changes, skip) if changes else catalogue
         new.fitted, new._items_revision = new.catalogue.fitted, revision
-        new.data, similarity, kept = (
-            new.fitted.data,
-            new.fitted.calibration.similarity,
-            catalogue.fitted.data.items,
-        )
-        items, new.columns = new.data.items, new.data.catalogue.table.schema.names
+        new.data, similarity = new.fitted.data, new.fitted.calibration.similarity
+        kept, items = catalogue.fitted.data.items, new.data.items
+        new.columns = new.data.catalogue.table.schema.names
         new.labels = labels.changed(similarity, np.unique(items.positions(changes))) if changes else labels
         if new.catalogue.content is not self.catalogue.content:
             new.measures = self.measures.changed(similarity, new.catalogue.content.vectors)
+        new._traffic = {reach: padded(counts, kept, items) for reach, counts in self._traffic.items()}
         if items is not self.data.items:
-            new.visitors, more = Visitors(new.data, self._store, self._fade_after), len(items) - len(kept)
-            aliases = self._out_of_stock[: len(kept.aliases or ())]
-            own = self._out_of_stock[len(self.data.items.aliases or ()) :][: len(kept)]
-            aliases = np.pad(aliases, (0, len(items.aliases or ()) - len(aliases)))
-            new._out_of_stock = np.append(aliases, np.pad(own, (0, more)))
-            new._on_offer = None if self._on_offer is None else np.pad(self._on_offer[: len(kept)], (0, more))
-            new._mark_stock([item for item in changes if item in self._stock])
-        new._traffic = {
-            reach: np.pad(counts[: len(kept)], (0, len(items) - len(kept)))
-            for reach, counts in self._traffic.items()
-        }
-        if self._exposure is not None and items is not self.data.items:
-            new._exposure = new.fitted.calibration.exposure.get().refreshed(new._traffic)
+            new.visitors = Visitors(new.data, self._store, self._fade_after)
+            new.stock = self.stock.extended(items, kept, changes)
+            if self._exposure is not None:
+                new._exposure = new.fitted.calibration.exposure.get().refreshed(new._traffic)
         new._recent, new._plans = None, {}
         new.follow_trend()
         return new
-
-    def _mark_stock(self, ids: list[str]) -> None:
-        items, gone = self.data.items, np.array([not self._stock[item] for item in ids], bool)
-        codes, stocked = items.positions(ids), (items.aliases or items).positions(ids)
-        out = self._out_of_stock.copy()
-        out[stocked[stocked >= 0]] = gone[stocked >= 0]
-        offered = np.zeros(len(items), bool) if self._on_offer is None else self._on_offer.copy()
-        offered[codes[codes >= 0]] = ~gone[codes >= 0]
-        self._out_of_stock, self._on_offer, self._plans = out, offered, {}
 
     def follow_trend(self, spare: bool = False) -> None:
         """Catch up with the store's events. With `spare`, only if there is time for it."""
@@ -178,10 +148,8 @@ class Deployment:
             self._trend.update(self._publish, spare=spare)
 
     def _publish(self, items: Ids, trend: Trend | None) -> None:
-        if (
-            len(self.data.items) > (known := len(self.catalogue.original.data.items))
-            or self.data.items.aliases
-        ):
+        known = len(self.catalogue.original.data.items)
+        if len(self.data.items) > known or self.data.items.aliases:
             brought = items.plain(np.arange(known, len(items)))  # by events; some may have been put since
             items = ExtendedIds.after(self.data.items, brought) if brought else self.data.items
             trend = trend and trend.renumbered(items.positions(brought), len(items))

@@ -1,7 +1,7 @@
 """Sorts a request's unknown names: those that look meant for us are refused, and the rest reported."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -63,20 +63,17 @@ def ignored_names(
     for message in messages:
         for name in _cut(message.model_extra or ()):
             admit(name, _refusal(name, message, columns))
-        for name in _cut(_candidate_extras(message)):
+        if type(message) is not RerankRequest:
+            continue
+        for name in _cut(sorted(set().union(*message.candidates) - {"item", "score", "vector"})):
             meant = _UNSUPPORTED.fullmatch(normalised(name)) or _column(name, columns)
             reason = f"a candidate has an item, a score and a `vector`; its {name!r} is not taken"
             admit(name, reason if meant else None)
     return list(ignored)
 
 
-def _cut(names: Iterable[str]) -> Iterable[str]:
-    return (name[:_LONGEST_NAME] for name in names)
-
-
-def _candidate_extras(message: Message) -> list[str]:
-    candidates: list[Mapping] = message.candidates if isinstance(message, RerankRequest) else []  # type: ignore[assignment]
-    return sorted(set().union(*candidates) - {"item", "score", "vector"})
+def _cut(names: Iterable[str]) -> list[str]:
+    return [name[:_LONGEST_NAME] for name in names]
 
 
 def _refusal(name: str, message: Message, columns: Collection[str]) -> str | None:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from broaden.service.messages import MAX_BODY, MAX_QUERY, MAX_RERANK_BODY
+from broaden.service.messages import MAX_BODY, MAX_LARGE_BODY, MAX_QUERY
 from broaden.service.options import Options
 from broaden.service.telemetry import Telemetry
 
@@ -78,7 +78,7 @@ class Guard:
         if len(scope["query_string"]) > MAX_QUERY:
             return 414, f"the query is longer than {MAX_QUERY:,} bytes"
         length = int(headers.get(b"content-length", 0))
-        most = MAX_RERANK_BODY if scope["path"].endswith(("/v1/rerank", "/v1/items")) else MAX_BODY
+        most = MAX_LARGE_BODY if scope["path"].endswith(("/v1/rerank", "/v1/items")) else MAX_BODY
         if length > most:  # FastAPI holds a body of unstated length to the same limit
             return 413, f"the body is larger than {most:,} bytes"
         kind = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()

@@ -12,7 +12,7 @@ from broaden.data.changes import VECTOR, with_changes
 from broaden.data.names import named, normalised, sure_role
 from broaden.errors import InputError
 from broaden.pipeline.live_catalogue import LiveCatalogue
-from broaden.service.messages import Id, Message
+from broaden.service.messages import Id, Message, is_text
 
 MAX_COLUMNS = 100  # that the model's item table lacks
 MAX_NAME = 60
@@ -22,7 +22,8 @@ MAX_VECTOR = 4096
 MAX_NEW_ITEMS = 200_000  # that the model lacks
 
 _LARGEST = 1e18
-_USUAL = "item", "title", "category", "categories", "price", "available", VECTOR
+_FIELDS = "title", "categories", "price", "available", VECTOR
+_USUAL = "item", "category", *_FIELDS
 _SYNONYMS = dict.fromkeys(("vectors", "embedding", "embeddings"), VECTOR)
 _NOT_IN_NAMES = frozenset("<>=!|")  # a condition could not name such a column
 
@@ -53,9 +54,7 @@ def checked(batch: Sequence[Item], catalogues: Sequence[LiveCatalogue]) -> Put:
     for one in batch:
         if (item := one.item) in changes:
             _refuse(item, "it is given twice")
-        fields = {
-            name: getattr(one, name) for name in _USUAL[1:] if name in one.model_fields_set - {"category"}
-        }
+        fields = {name: getattr(one, name) for name in _FIELDS if name in one.model_fields_set}
         changes[item] = fields = fields | (one.model_extra or {})
         for name, value in fields.items():
             if name != VECTOR and (fault := _fault(name, value)):
@@ -82,7 +81,7 @@ def _fault(name: str, value: Any) -> str | None:
             return f"{name!r} must be text, a number, true or false, or a list of those"
         if not isinstance(each, str) and not (abs(each) <= _LARGEST and math.isfinite(each)):
             return f"{name!r} is not a finite number up to {_LARGEST:g}"
-        if isinstance(each, str) and ("\0" in each or each.encode(errors="replace").decode() != each):
+        if isinstance(each, str) and not is_text(each):
             return f"{name!r} holds a character that is not text"
     if len(value if isinstance(value, str) else str(value)) > MAX_VALUE:
         return f"{name!r} is longer than {MAX_VALUE:,} characters"

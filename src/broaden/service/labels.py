@@ -33,7 +33,7 @@ class Labels:
         names = [
             (labels._titles and labels._titles[code]) or str(labels.ids[code]) for code in codes.tolist()
         ]
-        labels.__dict__["_index"] = self._index.changed(codes, names)
+        labels._index = self._index.changed(codes, names)
         return labels
 
     def named(self, codes: list[int], items: Ids | None = None) -> list[dict[str, Any]]:

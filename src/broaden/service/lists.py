@@ -20,7 +20,7 @@ from broaden.pipeline.requests import Requests
 from broaden.service.answers import Answer, Json, answers
 from broaden.service.deployment import Deployment
 from broaden.service.messages import (
-    MAX_RERANK_BODY,
+    MAX_LARGE_BODY,
     ListRequest,
     PersonalRequest,
     RerankRequest,
@@ -125,16 +125,16 @@ def _history(deployment: Deployment, asked: PersonalRequest, visitor: Visitor) -
 
 
 def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
-    ids, seen = [candidate["item"] for candidate in asked.candidates], set()
-    for place, item in enumerate(ids):
-        if item in seen:
-            raise InputError(f"candidates.{place}: item {item!r} is a candidate twice")
-        seen.add(item)
+    ids = [candidate["item"] for candidate in asked.candidates]
+    if len(set(ids)) < len(ids):
+        firsts: dict[str, int] = {}
+        place = next(place for place, item in enumerate(ids) if firsts.setdefault(item, place) != place)
+        raise InputError(f"candidates.{place}: item {ids[place]!r} is a candidate twice")
     wanted = [*ids, *(asked.pin or ())]  # a pin need not be a candidate
     codes = items.positions(wanted)
-    if (codes < 0).any():
-        items = ExtendedIds.after(items, wanted)
-        codes = items.positions(wanted)
+    if unknown := [wanted[place] for place in np.flatnonzero(codes < 0)]:
+        items = ExtendedIds.after(items, unknown)
+        codes[codes < 0] = items.positions(unknown)
     scores = np.array([candidate["score"] for candidate in asked.candidates], float)
     variants = None if items.aliases is None else items.aliases.positions(ids)
     return Candidates(
@@ -148,8 +148,8 @@ def _vectors(asked: RerankRequest) -> np.ndarray | None:
     if not given:
         return None
     width = len(next(iter(given.values())))
-    if len(asked.candidates) * width > MAX_RERANK_BODY // 2:
-        raise InputError(f"candidates: more than {MAX_RERANK_BODY // 2:,} numbers in their vectors")
+    if len(asked.candidates) * width > MAX_LARGE_BODY // 2:
+        raise InputError(f"candidates: more than {MAX_LARGE_BODY // 2:,} numbers in their vectors")
     vectors = np.zeros((len(asked.candidates), width), np.float32)
     for place, vector in given.items():
         if len(vector) != width:

@@ -20,7 +20,7 @@ from broaden.data.ids import GAPS, key_of
 from broaden.io.vectors import MAX_DIMENSIONS
 
 MAX_BODY = 2**20
-MAX_RERANK_BODY = 2**23  # 100 vectors of 3,072 numbers fit
+MAX_LARGE_BODY = 2**23  # 100 vectors of 3,072 numbers fit
 MAX_QUERY = 2**15
 MAX_N = 200
 MAX_PAGE = 50
@@ -33,11 +33,16 @@ MAX_TEXT = 200
 _NO_IDS = {*GAPS, "undefined"}  # what a client sends when it has lost the id
 
 
+def is_text(text: str) -> bool:
+    """Tell whether any database can store a string: it has no NUL, and no half of a surrogate pair."""
+    return "\0" not in text and (text.isascii() or text.encode(errors="replace").decode() == text)
+
+
 def _text(value: Any) -> str:
     text = str(value)
     if len(text) > MAX_TEXT:
         raise ValueError(f"it is longer than {MAX_TEXT} characters")
-    if "\0" in text or text.encode(errors="replace").decode() != text:
+    if not is_text(text):
         raise ValueError("it holds a character that is not text")
     return text
 

@@ -49,6 +49,7 @@ class Service:
         self._swap_lock, self._change_lock, self._put_lock = (threading.Lock() for _ in range(3))
         self._refreshed = self._pruned = 0.0  # the periods in which those jobs last ran
         self._closed = threading.Event()
+        self._unanswered: dict[int, int] = {}  # the revision of a put that is under way, and the one before
         self._stamps: dict[str, Any] = {}
         try:
             # The first is for recommendations and the last for re-ranking; they may be one.
@@ -86,6 +87,10 @@ class Service:
     def _current(self, place: int = 0, state: State | None = None) -> Deployment:
         """A deployment, with the items and stock that any worker had stored when `state` was read."""
         revision = (state or self.store.state(None)).stock_revision
+        # No list waits for a put whose sender has not yet had the reply.
+        return self._caught_up(place, self._unanswered.get(revision, revision))
+
+    def _caught_up(self, place: int, revision: int) -> Deployment:
         if revision > self.deployments[place].revision:
             with self._change_lock:
                 self.deployments[place] = self.deployments[place].caught_up(revision)
@@ -93,7 +98,8 @@ class Service:
 
     def follow_items(self) -> list[Deployment]:
         """Catch up with the store's items and stock."""
-        return [self._current(place) for place in range(len(self.deployments))]
+        revision = self.store.state(None).stock_revision
+        return [self._caught_up(place, revision) for place in range(len(self.deployments))]
 
     def _dials(self, user: str | None, saved: Json | None, options: Json) -> tuple[Json, str | None]:
         """The options with the saved dials or else the arm's as defaults, and the arm that gets the list."""
@@ -167,10 +173,10 @@ class Service:
         accepted = self.store.add_events(rows)
         self.telemetry.events.inc(accepted)
         self._nudge_trend()
-        if self._unknown([event.item for event in events]):
+        if unknown := self._unknown([event.item for event in events]):
             with suppress(BroadenError):  # the events are stored, whatever happens here
-                self._current()
-        unknown = self._unknown([event.item for event in events])
+                self._current()  # another worker may have been given these items
+            unknown = self._unknown(unknown)
         return {"accepted": accepted, "duplicates": len(rows) - accepted, "unknown_items": unknown}
 
     def _nudge_trend(self) -> None:
@@ -193,7 +199,7 @@ class Service:
         put_items(self.store, {}, stock)
         self.follow_items()
         return {
-            "unavailable": len(self.deployments[0].unavailable),
+            "unavailable": len(self.deployments[0].stock.unavailable),
             "unknown_items": self._unknown(list(stock)),
         }
 
@@ -201,9 +207,15 @@ class Service:
         """Store all the items, or none."""
         with self._put_lock:
             put = items.checked(batch, [one.catalogue for one in self.follow_items()])
-            put_items(self.store, put.changes, put.available)
-            self.follow_items()
+            try:
+                put_items(self.store, put.changes, put.available, self._hold_back)
+                self.follow_items()
+            finally:
+                self._unanswered = {}
         return put.reply
+
+    def _hold_back(self, old: int, new: int) -> None:
+        self._unanswered = {new: old}
 
     def forget_item(self, item: str) -> Json:
         """Drop what was put for an item, so that the item table speaks for it again."""

@@ -1,11 +1,11 @@
 """Stores the items' stock and the fields that were put for them, and reads both back."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, case, func, select, update
+from sqlalchemy import Connection, func, select, update
 
 from broaden.errors import InputError
 from broaden.store.database import insert
@@ -18,20 +18,29 @@ MAX_ITEMS = 1_000_000
 _ROWS_A_CHUNK = 5000
 
 
-def _next_revision(connection: Connection) -> int:
-    """Raise the revision of the stock and the items, and return it. Its lock makes other writers wait."""
-    # The clock keeps revisions rising when a backup is restored under a running service.
-    last, now = about.c.stock_revision, int(time.time() * 1000)
-    raised = update(about).values(stock_revision=case((last < now, now), else_=last + 1))
-    return connection.execute(raised.returning(last)).scalar_one()
+def _next_revision(connection: Connection) -> tuple[int, int]:
+    """Raise the revision of the stock and the items, and return the old and the new. Other writers wait."""
+    old = connection.execute(select(about.c.stock_revision).with_for_update()).scalar_one()
+    new = max(old + 1, int(time.time() * 1000))  # so that it also rises after a backup is restored
+    connection.execute(update(about).values(stock_revision=new))
+    return old, new
 
 
-def put_items(store: Store, changes: Mapping[str, Mapping[str, Any]], available: Mapping[str, bool]) -> None:
-    """Lay the fields over those stored before, and set the stock, all or nothing."""
+def put_items(
+    store: Store,
+    changes: Mapping[str, Mapping[str, Any]],
+    available: Mapping[str, bool],
+    announce: Callable[[int, int], None] = lambda old, new: None,
+) -> None:
+    """Lay the fields over those stored before, and set the stock, all or nothing.
+
+    `announce` gets the old revision and the new one, before anyone can read the new.
+    """
     if not changes and not available:
         return
     with store.database.transaction() as connection:
-        revision = _next_revision(connection)
+        old, revision = _next_revision(connection)
+        announce(old, revision)
         known = select(items.c.item_id, items.c.fields).where(items.c.item_id.in_(list(changes)))
         stored = {item: orjson.loads(fields or "{}") for item, fields in connection.execute(known)}
         added = len(changes) - len(stored)
@@ -50,7 +59,7 @@ def forget_item(store: Store, item: str) -> bool:
     """Drop an item's stored fields, and tell whether it had any. The row stays, for other workers to see."""
     chosen = update(items).where(items.c.item_id == item, items.c.fields.is_not(None))
     with store.database.transaction() as connection:
-        revision = _next_revision(connection)
+        _, revision = _next_revision(connection)
         return connection.execute(chosen.values(fields=None, revision=revision)).rowcount > 0
 
 
