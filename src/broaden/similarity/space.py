@@ -10,6 +10,7 @@ from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import bare, kernel, run_spans
 from broaden._numeric.products import gram, top_products
 from broaden._numeric.sparse import Sparse, entries_of
+from broaden.similarity.lookahead import products_ahead
 from broaden.similarity.vectors import ItemVectors
 
 TABLE_LIMIT = 8500  # items; the table then takes under 300 MB
@@ -166,9 +167,13 @@ def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) ->
     """Write the similarity of `item` to each of `others`.
 
     The reader is a `Space`'s, or else just vectors and the inverse of their lengths, which spares a copy.
+    Those may come with what `looking_ahead` adds.
     """
-    if len(reader) == 2:
-        dot_products(reader[0][item], reader[0], others, out)
+    if len(reader) < 4:
+        if len(reader) == 3 and len(reader[2][1]):
+            products_ahead(reader[0], reader[2], item, others, out)
+        else:
+            dot_products(reader[0][item], reader[0], others, out)
         for k in range(len(others)):
             out[k] *= reader[1][item] * reader[1][np.uint32(others[k])]
     elif len(reader[0]):

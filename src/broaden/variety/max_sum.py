@@ -14,6 +14,7 @@ import numpy as np
 
 from broaden._numeric.compute import bare, inlined, kernel
 from broaden._numeric.pool import Pool
+from broaden.similarity.lookahead import looking_ahead
 from broaden.similarity.space import similarities
 from broaden.variety.context import Context
 from broaden.variety.loop import pick_greedily, run
@@ -30,12 +31,8 @@ _SPAN = 256  # candidates in a part of a large pool
 
 
 def select(pool: Pool, context: Context) -> np.ndarray:
-    similarity = context.similarity
-    families = (
-        similarity.families.offsets,
-        similarity.families.columns,
-        np.empty(pool.items.shape[1], np.int64),
-    )
+    similarity, filters = context.similarity, np.empty(pool.items.shape[1], np.int64)
+    families = similarity.families.offsets, similarity.families.columns, filters
     terms = _terms(context.n, context.scales(), similarity.space.doubt is None)
     return run(_select, pool, context, similarity.space.reader(), families, terms, np.zeros(1))
 
@@ -46,8 +43,9 @@ def one_list(
 ) -> np.ndarray:
     task, reader, mean, spread = one_task(scores, vectors, order, n, _SPAN)
     if spread:
-        no_families = task[3], task[4], task[3]
-        _select(task, (reader, no_families, _terms(n, (pull, variety, mean, spread), True), np.zeros(1)))
+        items, gains, no_families = task[0][0], task[7][0], (task[3], task[4], task[3])
+        terms = _terms(n, (pull, variety, mean, spread), True)
+        _select(task, (looking_ahead(reader, items, gains, n), no_families, terms, np.zeros(1)))
     return picked(task, spread)
 
 
