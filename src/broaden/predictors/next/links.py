@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from broaden._numeric.checks import require, require_array, require_positions
-from broaden._numeric.compute import kernel, parallel, spans
+from broaden._numeric.compute import bare, kernel, parallel, spans
 from broaden._numeric.products import keep_largest
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
 from broaden.data.events import grouped
@@ -45,13 +45,8 @@ class Links:
     def of(cls, histories: Histories, trend: Trend | None, keep: int) -> "Links":
         """Count the links. With a trend, each fades with its target's age."""
         n_items = histories.n_items
-        weights, usual = histories.weights.clip(0, 1), np.zeros(n_items, np.float32)
-        for span in spans(len(weights), 2**22):  # a part at a time, to spare memory
-            part = slice(*span)
-            if trend and histories.times is not None:
-                weights[part] *= _left(histories.times[part], trend)
-            usual += np.bincount(histories.items[part], weights[part], n_items)
-        items, strengths, moments, users = _sequences(histories, weights)
+        weights, usual = _faded(histories, trend)
+        items, strengths, moments, windows = _sequences(histories, weights)
         starts, places = grouped(items, n_items)
         room = np.minimum(2 * _WINDOW * np.diff(starts), min(keep, n_items))
         totals, profiles = np.zeros((n_items, KINDS), np.float32), _profiles()
@@ -62,7 +57,7 @@ class Links:
             counts = np.empty((most, KINDS), np.float32)
             scratch = np.zeros((n_items, KINDS + 1), np.float32), np.empty(n_items + 1, np.int32)
             selecting = np.empty(n_items, np.int64), np.empty(256, np.int32)
-            sequences = starts, places, items, strengths, moments, users
+            sequences = starts, places, items, strengths, moments, windows
             end = _count(*span, *sequences, profiles, room, *scratch, *selecting, totals, sizes, keys, counts)
             return sizes, keys[:end].astype(np.int32), counts[:end].copy()
 
@@ -128,28 +123,56 @@ class Links:
         require_array(self.usual, np.float32, (n_items,), "links")
 
 
-def _left(times: np.ndarray, trend: Trend) -> np.ndarray:
-    """Return what is left of each taking. One without a date counts as one from the log's start."""
-    start = np.fmin.reduce(trend.first, initial=trend.now)
-    ages = (trend.now - np.where(trend.clock.dated(times), times, start)) / (_HALF_LIFE * trend.clock.horizon)
-    return np.exp2(-ages.astype(np.float32), where=ages < _OLDEST, out=np.zeros(len(ages), np.float32))
+def _faded(histories: Histories, trend: Trend | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return what is left of each taking, and each item's sum of that."""
+    weights, usual = histories.weights.clip(0, 1), np.zeros(histories.n_items)
+    if trend and (times := histories.times) is not None:
+        start, half_life = np.fmin.reduce(trend.first, initial=trend.now), _HALF_LIFE * trend.clock.horizon
+        _fade(histories.items, times, trend.clock.dated(times), start, trend.now, half_life, weights, usual)
+    else:
+        for span in spans(len(weights), 2**22):  # a part at a time, to spare memory
+            usual += np.bincount(histories.items[slice(*span)], weights[slice(*span)], len(usual))
+    return weights, usual.astype(np.float32)
 
 
 def _sequences(histories: Histories, weights: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the takings that lie near one with a weight, user by user in order of time.
 
-    They come as items, weights, and numbers that are equal for the same moment and for the same user.
+    They come as items, weights, numbers that are equal for the same moment, and each one's window: the
+    distances to the first and the last taking that it links to.
     """
     size = len(weights)
-    columns = np.empty(size, np.int32), np.empty(size, np.float32), *np.empty((2, size), np.int32)
+    columns = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size, np.int32)
+    windows = np.empty((size, 2), np.int8)
     end = 0
     for start, stop in spans(len(histories), 2**17):  # the order takes 12 bytes an entry
         block, own = histories.span(start, stop), weights[histories.offsets[start] : histories.offsets[stop]]
         active = np.flatnonzero(block.preferences().row_sums(own))
         if 2 * len(active) < len(block):  # sorting the others would be most of the work
             block, own = block.take(active), own[row_entries(block.offsets, active)[1]]
-        end = _lay_out(*Takings.of(block), block.items, own, end, *columns)
-    return tuple(column[:end] for column in columns)
+        end = _lay_out(*Takings.of(block), block.items, own, end, *columns, windows)
+    return tuple(column[:end] for column in (*columns, windows))
+
+
+@kernel
+def _fade(
+    items: np.ndarray,
+    times: np.ndarray,
+    dated: np.ndarray,
+    start: float,
+    now: float,
+    half_life: float,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """A taking without a date counts as one from the log's start."""
+    for entry in range(len(times)):
+        age = (now - (times[entry] if dated[entry] else start)) / half_life
+        if age < _OLDEST:
+            weights[entry] *= np.exp2(np.float32(-age))
+            sums[items[entry]] += weights[entry]
+        else:
+            weights[entry] = 0
 
 
 @kernel
@@ -174,7 +197,7 @@ def _lay_out(
     out_items: np.ndarray,
     out_weights: np.ndarray,
     moments: np.ndarray,
-    users: np.ndarray,
+    windows: np.ndarray,
 ) -> int:
     for row in range(len(starts)):
         first = weighed = starts[row]
@@ -186,12 +209,13 @@ def _lay_out(
         for place in range(max(first, weighed - _WINDOW), stops[row]):
             out_items[end], out_weights[end] = items[first + entries[place]], weights[first + entries[place]]
             moments[end] = moments[end - 1] if end > user and times[place] == times[place - 1] else end
-            users[end] = user
+            windows[end, 0] = max(weighed - place, -_WINDOW)
+            windows[end, 1] = min(stops[row] - 1 - place, _WINDOW)
             end += 1
     return end
 
 
-@kernel
+@bare
 def _count(
     start: int,
     stop: int,
@@ -200,7 +224,7 @@ def _count(
     items: np.ndarray,
     weights: np.ndarray,
     moments: np.ndarray,
-    users: np.ndarray,
+    windows: np.ndarray,
     profiles: np.ndarray,
     room: np.ndarray,
     sums: np.ndarray,
@@ -217,13 +241,11 @@ def _count(
     for source in range(start, stop):
         found = 0
         for place in places[starts[source] : starts[source + 1]]:
-            user, moment = users[place], moments[place]
+            moment, low, high = moments[place], np.int64(windows[place, 0]), np.int64(windows[place, 1])
             for side in range(2):
-                step, reach = (-1, place - user) if side else (1, len(items) - 1 - place)
-                for distance in range(min(reach, _WINDOW)):
+                step, nearest, farthest = (-1, 1, -low) if side else (1, max(low, 1), high)
+                for distance in range(nearest - 1, farthest):
                     other = np.uint32(place + step * (distance + 1))
-                    if users[other] != user:
-                        break
                     target, weight = np.uint32(items[other]), weights[other]
                     if weight == 0:
                         continue
