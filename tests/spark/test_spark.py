@@ -221,7 +221,7 @@ def test_fit_gives_a_model_that_serves_anywhere(history, ratings, planted_items,
 def test_fit_of_a_large_catalogue(history, ratings, planted_items, large, monkeypatch):
     monkeypatch.setattr("broaden.spark.products._ONE_STRIPE_ITEMS", 30)
     monkeypatch.setattr("broaden.spark.products._CELLS_A_STRIPE", 900)
-    monkeypatch.setattr("broaden.spark.logs._TELLING_ROWS", 500)
+    monkeypatch.setattr("broaden.spark.logs._FEEDBACK_ROWS", 500)
     options = {"head": 40, "items": planted_items, "similarity": "both", "clusters": 4, "half_life": 2}
     ours = broaden.spark.fit(history, "ease-neighbours", **options)
     assert_same_model(ours, broaden.fit(ratings, "ease-neighbours", **options), ratings)

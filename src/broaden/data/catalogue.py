@@ -12,18 +12,17 @@ import numpy as np
 import pyarrow as pa
 
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.sparse import Sparse, offsets_of
+from broaden._numeric.sparse import Sparse
 from broaden.data import arrow
-from broaden.data.ids import GAPS, key_of
+from broaden.data.ids import key_of
+from broaden.data.labels import LEVELS, NO_LABEL, labels_in
 from broaden.data.names import best_matches, listed, named, normalised, sure_role
 from broaden.data.numbers import BadValue, parse_numbers
 from broaden.errors import InputError
 
-_NO_LABEL = {*GAPS, "(no genres listed)"}
 _CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NOT_PROSE = re.compile(r".*(url[a-z]?|link|image|img|thumbnail|date|isbn|sku|uuid)")
-_LEVELS = re.compile(r"(?<=[^\s<>-])\s?(?:>+|[›»]|\s/\s)(?=\s*\S)")  # as in Home > Kitchen
 _STOCK = re.compile(
     "(is)?(instock|available)|availability|stock(status|level|quantity|qty)?"
     "|(variant)?inventory(qty|quantity)?"
@@ -54,18 +53,16 @@ class Catalogue:
     def take(self, rows: np.ndarray) -> "Catalogue":
         """Return the given rows; -1 gives an empty one."""
         table = arrow.take(self.table, rows) if self.table.schema else self.table
-        vectors = None if self.vectors is None else np.zeros((len(rows), self.vectors.shape[1]), np.float32)
-        if self.vectors is not None and vectors is not None:
+        vectors = None
+        if self.vectors is not None:
+            vectors = np.zeros((len(rows), self.vectors.shape[1]), np.float32)
             vectors[rows >= 0] = self.vectors[rows[rows >= 0]]
         return replace(self, table=table, size=len(rows), vectors=vectors)
 
     def padded(self, size: int) -> "Catalogue":
         """Add empty rows for further items."""
-        return (
-            self
-            if size == self.size
-            else self.take(np.where((rows := np.arange(size)) < self.size, rows, -1))
-        )
+        rows = np.arange(size)
+        return self if size == self.size else self.take(np.where(rows < self.size, rows, -1))
 
     def without(self, items: np.ndarray) -> "Catalogue":
         """Empty the rows of the marked items."""
@@ -117,7 +114,7 @@ class Catalogue:
 
     def _groups_in(self, cells: arrow.Column, name: str) -> tuple[list[str], Sparse]:
         is_category = name == self.category_column
-        return _groups(cells, is_category, is_category or bool(best_matches([name], "category")))
+        return labels_in(cells, is_category, is_category or bool(best_matches([name], "category")))
 
     def inherit_groups(self, before: "Catalogue", codes: np.ndarray) -> None:
         """Take over the groups of a catalogue that differs only at `codes`, to spare reading every row."""
@@ -175,9 +172,7 @@ class Catalogue:
         ]
         if not columns:
             return [""] * self.size
-        return [
-            " ".join(c for c in cells if c and c not in _NO_LABEL) for cells in zip(*columns, strict=True)
-        ]
+        return [" ".join(c for c in cells if c and c not in NO_LABEL) for cells in zip(*columns, strict=True)]
 
     def matching(self, where: str | Iterable[str] | Mapping[str, Any]) -> np.ndarray:
         """Mark the items that meet every condition. An item with no value meets only `!=`."""
@@ -216,7 +211,7 @@ class Catalogue:
         places, items = self._cache["members", name]
         mask = np.zeros(self.size, bool)
         for value in values:
-            levels = [value] if _folded(value) in places else _LEVELS.split(str(value))
+            levels = [value] if _folded(value) in places else LEVELS.split(str(value))
             own = [items.take(np.array(places.get(_folded(level), []), np.int64)).columns for level in levels]
             mask[reduce(np.intersect1d, own)] = True
         return mask
@@ -256,44 +251,3 @@ def _bound(value: Any, column: str) -> float:
         return float({"true": 1, "false": 0}.get(str(value).lower(), value))
     except (TypeError, ValueError):
         raise InputError(f"{column.strip()!r} is compared with numbers, not with {value!r}") from None
-
-
-def _groups(column: arrow.Column, is_category: bool, has_paths: bool) -> tuple[list[str], Sparse]:
-    column = arrow.whole(column)
-    if arrow.is_list(column.type):
-        cells = [[str(label) for label in cell or () if label is not None] for cell in column.to_pylist()]
-        codes = np.arange(len(cells))
-    elif pa.types.is_nested(column.type):
-        raise InputError(f"a column of {column.type} has no labels to group by")
-    else:
-        texts, codes = arrow.distinct(arrow.as_text(column))
-        cells = split_labels(texts.to_pylist(), is_category)
-    if has_paths:
-        cells = [[level for label in cell for level in _LEVELS.split(label)] for cell in cells]
-    places: dict[str, int] = {}
-    rows = [
-        sorted(
-            {
-                places.setdefault(label, len(places))
-                for label in map(str.strip, cell)
-                if label not in _NO_LABEL
-            }
-        )
-        for cell in cells
-    ]
-    labels = np.array([place for row in rows for place in row], np.int32)
-    offsets = offsets_of(np.array([len(row) for row in rows], np.int64))
-    return list(places), Sparse(offsets, labels, np.ones(len(labels), np.float32), len(places)).take(codes)
-
-
-def split_labels(texts: list[str], is_category: bool) -> list[list[str]]:
-    """Split cells into labels at bars, or in categories that have no bars at commas or semicolons."""
-    marks = "|;," if is_category else "|"
-    mark = next((mark for mark in marks if any(mark in text for text in texts)), "|")
-    printed_list = re.compile(r"""\[(\s*+('[^']*'|"[^"]*")\s*+,?)*\]""")
-    return [
-        [label[1:-1] for label in re.findall(r"""'[^']*'|"[^"]*\"""", text)]
-        if text.startswith("[") and printed_list.fullmatch(text)
-        else text.split(mark)
-        for text in texts
-    ]

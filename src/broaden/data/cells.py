@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from broaden.data import arrow
-from broaden.data.catalogue import number_kind, split_labels, stock_in
+from broaden.data.catalogue import number_kind, stock_in
 from broaden.data.ids import GAPS, key_of
+from broaden.data.labels import split_labels
 from broaden.data.names import sure_role
 from broaden.data.numbers import BadValue, parse_numbers
 

@@ -43,8 +43,9 @@ def with_changes(data: Dataset, changes: Changes, refuse: Refuse) -> Dataset:
     else:
         items, variants, own = _with_variants(data, changes, refuse)
     catalogue = replace(data.catalogue, variants=variants) if variants else data.catalogue
-    catalogue = _changed(catalogue, len(items), items.positions(own), own, refuse)
-    catalogue.inherit_groups(data.catalogue, items.positions(own))
+    codes = items.positions(own)
+    catalogue = _changed(catalogue, len(items), codes, own, refuse)
+    catalogue.inherit_groups(data.catalogue, codes)
     bare = replace(data, catalogue=Catalogue.empty(len(data.items))).with_items(items)
     return replace(bare, catalogue=catalogue)
 
@@ -123,11 +124,8 @@ def _changed(
 
 def _padded(column: arrow.Column, size: int) -> pa.Array:
     column = arrow.whole(column)
-    return (
-        column
-        if len(column) == size
-        else pa.concat_arrays([column, pa.nulls(size - len(column), column.type)])
-    )
+    more = size - len(column)
+    return pa.concat_arrays([column, pa.nulls(more, column.type)]) if more else column
 
 
 def _written(

@@ -82,9 +82,8 @@ def _bulk_hours(times: np.ndarray, users: np.ndarray) -> np.ndarray:
     """Return the start and stop of each run of hours in which a crowd took far more than in those around."""
     hours, places, counts = np.unique(times // _HOUR, return_inverse=True, return_counts=True)
     edges: list[float] = []
-    for peak in (
-        np.flatnonzero(counts > max(_SLOW_SHARE * len(times), 50)).tolist() if len(hours) > 24 else ()
-    ):
+    is_busy = (counts > max(_SLOW_SHARE * len(times), 50)) & (len(hours) > 24)
+    for peak in np.flatnonzero(is_busy).tolist():
         near = np.arange(max(peak - 24, 0), min(peak + 25, len(hours)))
         usual = np.median(counts[near])
         run = near[(counts[near] > _BULK_RATIO * usual) & (hours[near] - hours[peak] == near - peak)]

@@ -30,9 +30,7 @@ class Events:
     ratings: np.ndarray | None = None  # float32
     times: np.ndarray | None = None  # float64
     recurrence: np.ndarray | None = None  # as in `Histories`, where a row stands for several takings
-    verdict_ages: np.ndarray | None = (
-        None  # float32: how long before its `time` such a row's verdict was given
-    )
+    verdict_ages: np.ndarray | None = None  # float32: how long before its time such a row had its verdict
 
     def __len__(self) -> int:
         return len(self.users)
@@ -177,11 +175,8 @@ def _stacked(blocks: Iterator[Histories], most: int, n_users: int) -> Histories:
 def _in_order(events: Events, order: np.ndarray, n_users: int, n_items: int) -> Histories:
     """`order` sorts the rows by user, item and row."""
     size = len(order)
-    offsets, items, weights = (
-        np.zeros(n_users + 1, np.int64),
-        np.empty(size, np.int32),
-        np.empty(size, np.float32),
-    )
+    offsets = np.zeros(n_users + 1, np.int64)
+    items, weights = np.empty(size, np.int32), np.empty(size, np.float32)
     ratings = _NO_FLOATS if events.ratings is None else np.empty(size, np.float32)
     times = _NO_TIMES if events.times is None else np.empty(size)
     mixed = events.amounts is not None and events.verdicts is not None
@@ -277,10 +272,8 @@ def _fold(
         if len(times):
             out_times[count] = last_time
             span = (last_time if last_time < JUST_NOW else latest) - earliest
-            out_recurrence[count, 0], out_recurrence[count, 1] = (
-                takings,
-                span if takings > 1 and span > 0 else 0,
-            )
+            out_recurrence[count, 0] = takings
+            out_recurrence[count, 1] = span if takings > 1 and span > 0 else 0
         if len(out_parts):
             out_parts[count, 0], out_parts[count, 1] = amount, verdict
             out_parts[count, 2] = last_time - verdict_time

@@ -71,9 +71,8 @@ class Feedback:
     def of(cls, ratings: np.ndarray | None, times: np.ndarray | None, reading: Reading) -> "Feedback":
         scale, unrated = None, _unrated_mark(ratings, reading.unrated)
         if ratings is not None and unrated is not None:
-            ratings = (
-                ratings[ratings != np.float32(unrated)] if (ratings != np.float32(unrated)).any() else None
-            )
+            rated = ratings != np.float32(unrated)
+            ratings = ratings[rated] if rated.any() else None
         if ratings is not None and not np.isnan(low := np.fmin.reduce(ratings)):
             scale = (float(low), float(np.fmax.reduce(ratings)))
         neutral, like_from = _thresholds(ratings, scale, reading.like_from)
@@ -134,9 +133,8 @@ class Feedback:
         """Return the share of each event that is left. One after the fit, or with no time, counts in full."""
         if times is None or self.half_life is None or self.now is None:
             return None
-        return np.maximum(np.exp2(np.fmin(times - self.now, 0) / self.half_life), _FAINTEST).astype(
-            np.float32
-        )
+        left = np.exp2(np.fmin(times - self.now, 0) / self.half_life)
+        return np.maximum(left, _FAINTEST).astype(np.float32)
 
     def check(self) -> None:
         numbers = [self.neutral, self.like_from, *(self.scale or ()), *self.event_weights.values()]

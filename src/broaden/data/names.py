@@ -95,9 +95,7 @@ def normalised(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _tier(name: str, role: str) -> int | None:
-    name = re.sub(
-        r"^_source\.|:(token|float)$|\.\$\w+$|\(.*\)|\[.*\]", "", name[:100]
-    )  # wrappers, types and units
+    name = re.sub(r"^_source\.|:(token|float)$|\.\$\w+$|\(.*\)|\[.*\]", "", name[:100])  # wrappers and units
     tier = next(
         (tier for tier, pattern in enumerate(_PATTERNS[role]) if pattern.fullmatch(normalised(name))), None
     )

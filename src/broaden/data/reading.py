@@ -72,6 +72,14 @@ def split_options(options: Mapping[str, Any]) -> tuple[Reading, dict[str, Any]]:
     return Reading(**{name: value for name, value in options.items() if name in names}), rest
 
 
+def only_reading(call: str, options: Mapping[str, Any]) -> Reading:
+    """Return the options of a call that takes none but those for reading."""
+    reading, unknown = split_options(options)
+    if unknown:
+        raise InputError(f"{call} has no option {next(iter(unknown))!r}")
+    return reading
+
+
 def option(name: str) -> str:
     """Spell an option for the command line and for Python."""
     return f"--{name.replace('_', '-')} ({name}= in Python)"

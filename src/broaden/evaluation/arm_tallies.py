@@ -115,9 +115,8 @@ class ImpressionMeasurer:
         for size in np.unique(sizes[sizes > 0]):
             rows = np.flatnonzero(sizes == size)
             lists = known[offsets[rows, None] + np.arange(size)]
-            for name, values in (
-                self.judge.measure(lists) | {"ild": self._distances.within(lists).ild}
-            ).items():
+            measured = self.judge.measure(lists) | {"ild": self._distances.within(lists).ild}
+            for name, values in measured.items():
                 found[name][rows] = values
         return found
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from broaden import metrics
 from broaden._numeric.progress import notes
-from broaden.data.dataset import Dataset
+from broaden.data.reading import only_reading
 from broaden.errors import InputError
 from broaden.evaluation.arm_tallies import RATES, ArmTally, ImpressionMeasurer, users_by_arm
 from broaden.evaluation.tables import Row, with_interval, without_nan
-from broaden.io.interactions import read_dataset, split_options
+from broaden.io.interactions import read_dataset
 from broaden.metrics.intervals import RESAMPLES, resampled_ratio
 from broaden.metrics.slots import ratio
 from broaden.store import open_store
@@ -29,18 +29,8 @@ def audit_store(
     conversion: str | Iterable[str] | None = None,
     **options: Any,
 ) -> Row:
-    """Compare the arms in an event store. `conversion` names the events that convert."""
-    reading, unknown = split_options(options)
-    for name in unknown:
-        raise InputError(f"audit has no option {name!r}")
-    data = read_dataset(history, items, vectors, reading)
-    return _audit_arms(store, data, control, conversion)
-
-
-def _audit_arms(
-    store: Any, data: Dataset, control: str | None = None, conversion: str | Iterable[str] | None = None
-) -> Row:
     """Return the figures of all lists, and under `arms` each arm's, with its change from `control`."""
+    data = read_dataset(history, items, vectors, only_reading("audit", options))
     with open_store(store) as opened:
         from broaden.store.impressions import ImpressionLog  # needs the serve extra
 

@@ -6,12 +6,13 @@ from typing import Any, Unpack
 
 from broaden import modelfile
 from broaden.data.frames import kind_of
+from broaden.data.reading import Reading, only_reading
 from broaden.errors import InputError, check_number
 from broaden.evaluation.arms import audit_store
 from broaden.evaluation.auditor import Audit, Auditor
 from broaden.evaluation.tables import table_of_users
 from broaden.evaluation.values import located
-from broaden.io.interactions import Reading, read_dataset, split_options
+from broaden.io.interactions import read_dataset
 from broaden.io.judgements import read_held_out, read_subtopics, read_without_history
 from broaden.io.lists import read_lists
 from broaden.io.tables import is_path
@@ -89,10 +90,8 @@ def audit(
             )
         return Audit(audit_store(lists, history, items, vectors, **options))
     check_number("alpha", alpha, Real, 0, 1)
-    reading, has_catalogue = (
-        reading_of(options, value, held_out),
-        any(x is not None for x in (history, items, vectors)),
-    )
+    reading = reading_of(options, value, held_out)
+    has_catalogue = any(given is not None for given in (history, items, vectors))
     if not has_catalogue and held_out is None and subtopics is None:
         raise InputError("lists are measured against a history, items, held-out data or subtopics; give one")
     if history is None and held_out is not None:
@@ -120,9 +119,7 @@ def _interactions_of(history: Any) -> Any:
 
 
 def reading_of(options: Mapping[str, Any], value: ItemValues | None, held_out: Any) -> Reading:
-    reading, unknown = split_options(options)
-    if unknown:
-        raise InputError(f"audit has no option {next(iter(unknown))!r}")
+    reading = only_reading("audit", options)
     if value is not None and held_out is None:
         raise InputError("value counts what the hits are worth, so it needs held-out interactions")
     return reading

@@ -23,14 +23,10 @@ class Chooser:
     """Only accuracy and interests covered rest on held-out data, so the other measures are everyone's."""
 
     def __init__(self, results: Results, seed: int) -> None:
-        self._results, self._budget, self._favour = (
-            results,
-            results.about["max_loss"],
-            results.about["favour"],
-        )
-        choosing, self._untouched = np.array_split(
-            np.random.default_rng(seed).permutation(len(results.users)), 2
-        )
+        self._results = results
+        self._budget, self._favour = results.about["max_loss"], results.about["favour"]
+        shuffled = np.random.default_rng(seed).permutation(len(results.users))
+        choosing, self._untouched = np.array_split(shuffled, 2)
         accuracy, covered = results.among(choosing).values()
         self._losses, self._errors = _with_errors(1 - ratio(accuracy, accuracy[0]))
         varies = np.array([point["dial"] in ("variety", "both") for point in results.points])

@@ -36,15 +36,12 @@ class Curve:
 
     def at(self, dial: float) -> dict[str, Any]:
         """Return the keywords that turn the dials to one step."""
-        return (
-            ({"variety": dial, "method": self.method} if self.method else {})
-            | (
-                {"reach": self.held_reach or dial, "reach_method": self.reach_method}
-                if self.reach_method
-                else {}
-            )
-            | ({"reach_by": self.reach_by} if self.reach_by and self.reach_method == "exposure" else {})
-        )
+        keywords: dict[str, Any] = {"variety": dial, "method": self.method} if self.method else {}
+        if self.reach_method:
+            keywords |= {"reach": self.held_reach or dial, "reach_method": self.reach_method}
+        if self.reach_by and self.reach_method == "exposure":
+            keywords["reach_by"] = self.reach_by
+        return keywords
 
 
 def curves_of(

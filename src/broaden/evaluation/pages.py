@@ -32,4 +32,4 @@ def render(template: str, **values: Any) -> str:
 
 def write_text(path: str | Path, text: str) -> None:
     with atomic(path) as temporary:
-        Path(temporary).write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8")

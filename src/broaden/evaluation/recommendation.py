@@ -95,11 +95,8 @@ class Recommendation:
         if same := self.change.get("sameness"):
             way = f"{percent(abs(same.value))} {'less' if same.value <= 0 else 'more'}"
             low, high = sorted((abs(same.low), abs(same.high)))
-            known = (
-                f"{percent(low)} to {percent(high)}"
-                if same.low * same.high > 0
-                else between(same.low, same.high)
-            )
+            is_clear = same.low * same.high > 0
+            known = f"{percent(low)} to {percent(high)}" if is_clear else between(same.low, same.high)
             parts.append(f"The items of a list are {way} alike ({known}).")
         for name, noun in (("items_shown", "different items"), ("providers_shown", "providers")):
             if (change := self.change.get(name)) and change.value:

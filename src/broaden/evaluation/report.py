@@ -116,12 +116,6 @@ def _alternatives(result: Decision) -> list[dict[str, Any]]:
     for setting in sorted(result.choice.by_curve, key=lambda setting: setting != result.choice.setting):
         point = result.points[setting]
         changes = {k: metrics.Estimate.of(ratio(one[setting], one[0]) - 1) for k, one in figures.items()}
-        rows.append(
-            point
-            | {
-                "setting": setting,
-                "changes": changes,
-                "spread": ratio(point[result.evenness], plain[result.evenness]) - 1,
-            }
-        )
+        spread = ratio(point[result.evenness], plain[result.evenness]) - 1
+        rows.append(point | {"setting": setting, "changes": changes, "spread": spread})
     return rows

@@ -54,15 +54,7 @@ class Results(Generic[Frame]):
         self.resampled = {name: metrics.resampled_means(values) for name, values in self.values.items()}
         self.resampled = {"accuracy": accuracy, "loss": 1 - ratio(accuracy, accuracy[0])} | self.resampled
         self.values = {"accuracy": ratio(earned, chances)} | self.values
-        self.catalogue = [
-            _mean_of(
-                [
-                    catalogue_metrics(fold.data, fold.counts[setting], len(fold.users), about["reach_by"])
-                    for fold in folds
-                ]
-            )
-            for setting in range(len(accuracy))
-        ]
+        self.catalogue = [self._catalogue_at(setting) for setting in range(len(accuracy))]
 
     @property
     def table(self) -> Frame:
@@ -180,6 +172,10 @@ class Results(Generic[Frame]):
             **accuracies,
             "judged_by": self.about["judged_by"],
         }
+
+    def _catalogue_at(self, setting: int) -> Row:
+        by = self.about["reach_by"]
+        return _mean_of([catalogue_metrics(f.data, f.counts[setting], len(f.users), by) for f in self.folds])
 
     def _over_folds(self, name: str) -> np.ndarray:
         if len(self.folds) == 1:

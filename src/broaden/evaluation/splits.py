@@ -145,11 +145,8 @@ def time_split(data: Dataset, share: float | None = None, repeats: bool = False)
         last = np.quantile(dated, 1 - share, method="lower")
         moment = float(np.min(dated, where=dated > last, initial=dated.max()))
         train, held_out = data.cut(moment, until)
-        when = (
-            f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M} UTC"
-            if 1e8 < moment < 1e10
-            else f"{moment:g}"
-        )
+        is_date = 1e8 < moment < 1e10
+        when = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M} UTC" if is_date else f"{moment:g}"
         description = f"the interactions from {when} on, the latest {100 * share:.2g}%"
         split = Split(
             _as_then(train, held_out), held_out, train.histories, description, share, repeats, moment

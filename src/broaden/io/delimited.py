@@ -16,7 +16,7 @@ import pyarrow.csv
 from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.errors import InputError
-from broaden.io.layout import SAMPLE_ROWS, Hints, Layout, find_layout, is_adjacency_list
+from broaden.io.layout import LAYOUT_ROWS, Hints, Layout, find_layout, is_adjacency_list
 from broaden.io.sheet import MAX_COLUMNS, Sheet
 
 MAX_LINE_BYTES = 2**20
@@ -121,7 +121,7 @@ def _adjacency_pairs(block: bytes, separator: str) -> pa.Table:
 
 def _first_lines(block: bytes) -> list[str]:
     end = block.find(b"\n", _SAMPLE_BYTES, 4 * MAX_LINE_BYTES) + 1 or 4 * MAX_LINE_BYTES
-    return list(islice(io.StringIO(block[:end].decode(errors="ignore"), newline=""), SAMPLE_ROWS))
+    return list(islice(io.StringIO(block[:end].decode(errors="ignore"), newline=""), LAYOUT_ROWS))
 
 
 def _normalise_separators(block: bytes, separator: str) -> bytes:

@@ -72,9 +72,8 @@ def demo_tables(seed: int = 0) -> tuple[pa.Table, pa.Table]:
     series = np.repeat(np.arange(len(lengths)), lengths)  # a lone film is a series of one
     episode = np.arange(N_FILMS) - np.searchsorted(series, series)
     genre = np.arange(N_FILMS) // per_genre
-    second = np.where(rng.random(len(lengths)) < 0.55, rng.integers(len(_WORDS), size=len(lengths)), -1)[
-        series
-    ]
+    has_second = rng.random(len(lengths)) < 0.55
+    second = np.where(has_second, rng.integers(len(_WORDS), size=len(lengths)), -1)[series]
     second[second == genre] = -1
 
     # The newest films have no ratings yet.

@@ -70,9 +70,8 @@ def file_sheets(path: Path, hints: Hints, batch_rows: int | None = None) -> Iter
                 if codec is not None:
                     yield from _text_sheets(_unpacked(source, codec, name), name, hints)
                     return
-                table = (pa.ipc.open_file if start.startswith(_ARROW) else pa.ipc.open_stream)(
-                    source
-                ).read_all()
+                open_arrow = pa.ipc.open_file if start.startswith(_ARROW) else pa.ipc.open_stream
+                table = open_arrow(source).read_all()
                 table.validate(full=True)
                 yield Sheet.of(name, table)
 

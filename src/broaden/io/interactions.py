@@ -112,11 +112,7 @@ def _if_folded(events: Events, histories: Histories) -> Events | None:
 
 def _histories(events: Events, n_users: int, n_items: int, name: str) -> Histories:
     histories = folded(events, n_users, n_items)
-    if (
-        events.ratings is not None
-        and histories.ratings is not None
-        and len(histories.items) < len(events.items)
-    ):
+    if events.ratings is not None and histories.ratings is not None and len(histories.items) < len(events):
         replaced = int((~np.isnan(events.ratings)).sum() - (~np.isnan(histories.ratings)).sum())
         if replaced:
             notes.warning("%s: %s repeated rating(s); the later one counts", name, f"{replaced:,}")

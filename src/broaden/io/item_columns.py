@@ -68,18 +68,13 @@ def described_by(sheet: Sheet, names: list[str], reading: Reading) -> dict[str, 
             works = [name for name in free if hinted(name, "work") and sheet.profile(name).is_prose]
             titles = [name for name in works if sheet.profile(name).uniqueness >= least] or titles
         found.setdefault("title", next(iter(titles), None))
-        found.setdefault(
-            "category",
-            next(iter(proposed(sheet, [n for n in free if n != found["title"]], "category")), None),
-        )
+        categories = proposed(sheet, [name for name in free if name != found["title"]], "category")
+        found.setdefault("category", next(iter(categories), None))
     else:  # the title and then the categories, which repeat more; a wider table has a layout of its own
         if len(free) == len(names) == 2 and (last := sheet.profile(free[1])).is_text:
             has_bars = any("|" in text for text in last.texts)
-            free = (
-                free[::-1]
-                if sheet.profile(free[0]).uniqueness < 0.75 * last.uniqueness and not has_bars
-                else free
-            )
+            if sheet.profile(free[0]).uniqueness < 0.75 * last.uniqueness and not has_bars:
+                free.reverse()
         for role in ("title", "category")[: 2 if len(names) <= 2 else 1]:
             if role not in found and free:
                 found[role] = free.pop(0)

@@ -44,10 +44,10 @@ def read_held_out(source: Any, data: Dataset, reading: Reading) -> HeldOut:
     sheet = open_sheet(named_source(source)[0], "interactions", reading)
     if (taken := _graded_columns(sheet, data.items, reading)) is None:
         if data.has_interactions:
-            return HeldOut(*read_against(source, data, reading))
+            return HeldOut(*read_against(sheet, data, reading))
         # With no history, the table's own ratings settle what a liking is.
         feedback = read_dataset(source, reading=replace(reading, variants=None)).feedback
-        users, rows = read_against(source, replace(data, feedback=feedback), reading)
+        users, rows = read_against(sheet, replace(data, feedback=feedback), reading)
         return HeldOut(users, replace(rows, weights=feedback.relevant(rows).astype(np.float32), ratings=None))
     pairs = read_pairs(sheet, taken)
     grades = np.maximum(sheet.numbers(taken["grade"], "grade", pairs.rows), 0).astype(np.float32)

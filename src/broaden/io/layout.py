@@ -12,7 +12,7 @@ from broaden.data.feedback import usual_event
 from broaden.data.names import is_column_name, normalised
 from broaden.io.sheet import Sheet, unique_names
 
-SAMPLE_ROWS = 200
+LAYOUT_ROWS = 200  # from which a layout is found
 _is_total = re.compile(r"(Grand )?[Tt]otals?:|(Grand [Tt]|T)otals?|(GRAND )?TOTALS?").fullmatch
 _is_id = re.compile(r"\w[\w-]*(?<!\d-\d\d-\d\d)").fullmatch
 _SCALE = {str(rating) for rating in range(11)}

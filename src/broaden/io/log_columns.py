@@ -141,29 +141,21 @@ def _flags(sheet: Sheet, taken: dict[str, str], asked: dict[str, str | None]) ->
     flags = {}
     for name in sheet.names:
         event = usual_event(re.sub(r"^(is|was|has|did)|(flag|float)$", "", normalised(name)))
+        if event is None or not EVENT_WEIGHTS[event] or event in _NO_ACTIONS:
+            continue
         is_free = name not in (taken.get("user"), taken["item"], asked.get("rating"))
-        if (
-            is_free
-            and event
-            and EVENT_WEIGHTS[event]
-            and event not in _NO_ACTIONS
-            and sheet.profile(name).is_flag
-        ):
+        if is_free and sheet.profile(name).is_flag:
             flags[event] = name
+    others = {role for role in ("rating", "event", "quantity") if role in taken}
+    others = {role for role in others if taken[role] not in flags.values() or len(flags) == 1}
     if "event" in asked:
         flags = {event: name for event, name in flags.items() if name == asked["event"]}
-    elif others := {
-        role
-        for role in ("rating", "event", "quantity")
-        if role in taken and (taken[role] not in flags.values() or len(flags) == 1)
-    }:  # a quantity cannot say that it was returned
-        undone = {
-            event: name for event, name in flags.items() if EVENT_WEIGHTS[event] == EVENT_WEIGHTS["return"]
-        }
-        return undone if others == {"quantity"} else {}
-    return dict(
-        sorted(flags.items(), key=lambda flag: (EVENT_WEIGHTS[flag[0]] < 0, abs(EVENT_WEIGHTS[flag[0]])))
-    )
+    elif others == {"quantity"}:  # which cannot say that it was returned
+        return {event: flags[event] for event in flags if EVENT_WEIGHTS[event] == EVENT_WEIGHTS["return"]}
+    elif others:
+        return {}
+    weakest_first = sorted(flags, key=lambda event: (EVENT_WEIGHTS[event] < 0, abs(EVENT_WEIGHTS[event])))
+    return {event: flags[event] for event in weakest_first}
 
 
 def _by_position(sheet: Sheet, asked: dict[str, str | None], needed: list[str]) -> dict[str, str | None]:

@@ -13,8 +13,9 @@ from broaden.data.reading import DEFAULTS
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError
 from broaden.io.columns import assign
+from broaden.io.files import plain_lines
 from broaden.io.log import read_pairs
-from broaden.io.tables import plain_lines, read_ids, whole_sheet
+from broaden.io.tables import read_ids, whole_sheet
 
 _ROLES = "user", "item"
 

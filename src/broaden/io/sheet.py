@@ -56,9 +56,8 @@ class Sheet:
             try:
                 return pa.concat_tables(pieces, promote_options="permissive")[name]
             except (pa.ArrowTypeError, pa.ArrowInvalid):
-                return pa.concat_tables([pa.table({name: _as_strings(piece[name])}) for piece in pieces])[
-                    name
-                ]
+                texts = [pa.table({name: _as_strings(piece[name])}) for piece in pieces]
+                return pa.concat_tables(texts)[name]
 
         if len(parts) == 1 or not any(part.size for part in parts):
             return parts[0]

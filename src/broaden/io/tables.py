@@ -55,6 +55,8 @@ def read_ids(source: Any, role: str) -> list[Any]:
 
 def open_sheet(source: Any, what: str = "table", reading: Reading = DEFAULTS) -> Sheet:
     """Open a table that has at least one row. `what` names it in messages unless it is a file."""
+    if isinstance(source, Sheet):
+        return source
     if is_store(source):
         source, what = stored_interactions(source)[0], "the event store"
     sheet = whole_sheet(source, what, reading)

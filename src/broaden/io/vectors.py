@@ -31,8 +31,11 @@ def is_vector_column(column: arrow.Column) -> bool:
 
 def vector_column(sheet: Sheet) -> str | None:
     """Return the column that holds each candidate's own vector, going by its name."""
-    named = [name for name in sheet.names if _VECTOR_NAME.fullmatch(normalised(name))]
-    found = [name for name in named if _holds_lists(sheet.column(name))]
+    return _list_column(sheet, [name for name in sheet.names if _VECTOR_NAME.fullmatch(normalised(name))])
+
+
+def _list_column(sheet: Sheet, names: list[str]) -> str | None:
+    found = [name for name in names if _holds_lists(sheet.column(name))]
     if len(found) > 1:
         raise sheet.error(f"the vectors could be any of {listed(found)}; keep one")
     return found[0] if found else None
@@ -147,15 +150,10 @@ def _from_sheet(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, np.nda
     if len(repeated := np.flatnonzero((codes >= 0) & (rows[codes] != np.arange(len(codes))))):
         raise sheet.error(f"item {ids.plain(codes[repeated[:1]])[0]!r} has a second vector", int(repeated[0]))
     names = [name for name in sheet.names if name != key and name != "(1)"]  # pandas writes its index unnamed
-    lists = [name for name in names if _holds_lists(sheet.column(name))]
-    if len(lists) > 1:
-        raise sheet.error(f"the vectors could be any of {listed(lists)}; keep one")
-    if not lists:  # a column of words, or an empty one, is no dimension
-        names = [
-            name for name in names if not any(best_matches([name], role) for role in ("title", "category"))
-        ]
-        names = [name for name in names if _could_be_numbers(sheet.column(name))]
-    names = lists or names
+    if name := _list_column(sheet, names):
+        return ids, vectors_in(sheet, [name], rows)
+    names = [name for name in names if not any(best_matches([name], role) for role in ("title", "category"))]
+    names = [name for name in names if _could_be_numbers(sheet.column(name))]
     if not names:
         raise sheet.error("no vectors beside the ids; give a column of lists, or one column a dimension")
     return ids, vectors_in(sheet, names, rows)

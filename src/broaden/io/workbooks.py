@@ -14,7 +14,7 @@ import pyarrow as pa
 from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.errors import InputError
-from broaden.io.layout import SAMPLE_ROWS, Hints, find_layout
+from broaden.io.layout import LAYOUT_ROWS, Hints, find_layout
 from broaden.io.sheet import Sheet, unreadable
 
 MAX_CELLS = 50_000_000  # in a worksheet
@@ -84,7 +84,7 @@ def workbook_sheet(data: bytes, name: str, hints: Hints) -> Sheet:
     parts: list[Sheet] = []
     for title, rows in worksheets(data, name):
         left = min(next((n for n, cell in enumerate(row) if cell != ""), len(row)) for row in rows)
-        layout = find_layout([[_cell_text(cell) for cell in row[left:]] for row in rows[:SAMPLE_ROWS]], hints)
+        layout = find_layout([[_cell_text(cell) for cell in row[left:]] for row in rows[:LAYOUT_ROWS]], hints)
         if layout is None or len(layout.names) < 2 or (parts and layout.names != parts[0].names):
             notes.info("%s: worksheet %r is not read", name, title)
             continue

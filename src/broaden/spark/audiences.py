@@ -4,8 +4,7 @@ from typing import Any, Unpack
 
 from pyspark.sql import DataFrame
 
-from broaden.data.reading import split_options
-from broaden.errors import InputError
+from broaden.data.reading import only_reading
 from broaden.model import Model
 from broaden.options import IdList, Path, ReadOptions
 from broaden.pipeline.audience import Notices, Shortlists
@@ -49,13 +48,9 @@ def audience(
     --------
     >>> notices = broaden.spark.audience(model, ratings, [12, 40], n=50)  # doctest: +SKIP
     """
-    fitted, (reading, unknown) = opened(model, "model"), split_options(options)
-    for name in unknown:
-        raise InputError(f"audience has no option {name!r}")
-    frame, context = (
-        interactions_in(interactions, "interactions", reading),
-        interactions.sparkSession.sparkContext,
-    )
+    fitted, reading = opened(model, "model"), only_reading("audience", options)
+    frame = interactions_in(interactions, "interactions", reading)
+    context = interactions.sparkSession.sparkContext
     notices = Notices.of(fitted, items, n, per_user, with_ids({"exclude": exclude})["exclude"])
     shared, name = context.broadcast((notices, Reader.of(frame, fitted.data, reading))), ship(fitted, context)
 

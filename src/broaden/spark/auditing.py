@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame
 
 from broaden.data.ids import Ids
 from broaden.errors import InputError, check_number
-from broaden.evaluation.audit import Audit, Auditor, reading_of
+from broaden.evaluation.audit import reading_of
+from broaden.evaluation.auditor import Audit, Auditor
 from broaden.evaluation.judge import Judge
 from broaden.evaluation.tally import Tally
 from broaden.io.interactions import read_dataset

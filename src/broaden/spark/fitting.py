@@ -50,10 +50,8 @@ def fit(
     reading, params = split_options(options)
     source, clusters = params.pop("similarity", None), params.pop("clusters", CLUSTERS)
     defaults = {"repeats": True} if params.pop("repeats", None) else {}
-    frame, build = (
-        interactions_in(interactions, "interactions", reading),
-        predictor_builder(predictor, seed, params),
-    )
+    frame = interactions_in(interactions, "interactions", reading)
+    build = predictor_builder(predictor, seed, params)
     with cluster_log(interactions, frame, items, vectors, reading) as log:
         similarity = ItemSimilarity.of(log.data, source, clusters, seed)
         fitted, similarity = build(log), on_cluster(similarity, log)

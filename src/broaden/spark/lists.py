@@ -31,9 +31,9 @@ from broaden.reranking import Reranker
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.families import NO_FAMILIES
 from broaden.similarity.space import Space
-from broaden.spark.frames import first_users, interactions_in, local, ordered_in, users_in
+from broaden.spark.frames import KEY, first_users, interactions_in, local, ordered_in, users_in
 from broaden.spark.logs import ClusterLog, Reader, cluster_log
-from broaden.spark.parts import KEY, Part, in_order, map_parts, plain_errors
+from broaden.spark.parts import Part, in_order, map_parts, plain_errors
 from broaden.spark.shipping import opened, ship, shipped
 from broaden.spark.similarity import on_cluster
 from broaden.variety import METHODS

@@ -32,7 +32,7 @@ from broaden.io.tables import open_sheet
 from broaden.spark.frames import KEY, catalogue_in, local, without_columns
 from broaden.spark.parts import in_order, kept, objects
 
-_TELLING_ROWS = 40_000
+_FEEDBACK_ROWS = 40_000
 _SAMPLE_ROWS = 3_000_000
 _DRAW = "draw"
 
@@ -50,7 +50,7 @@ class Reader:
         """Make a reader in the terms of `data`. A sample tells ratings from counts, if `data` cannot."""
         reading, counts = _by_role(frame, reading), False
         if "rating" in frame.columns and not data.feedback.scale:
-            sample = _with_draws(frame).orderBy(_DRAW).limit(_TELLING_ROWS).toArrow()
+            sample = _with_draws(frame).orderBy(_DRAW).limit(_FEEDBACK_ROWS).toArrow()
             counts = len(sample) > 0 and "rating" not in _log(sample, reading).taken
         return cls(_bare(data.items, data.feedback), reading, counts)
 
@@ -151,15 +151,15 @@ def _bare(items: Ids, feedback: Feedback) -> Dataset:
 
 
 def _survey(tables: RDD, reading: Reading) -> Reader:
-    """Find the items and the feedback, from each part's items and telling rows."""
+    """Find the items and the feedback, from each part's items and a few of its rows."""
 
     def outline(table: pa.Table) -> tuple[Ids, pa.Table]:
-        return Ids.of(table["item"])[0], _telling(table, reading)
+        return Ids.of(table["item"])[0], _feedback_rows(table, reading)
 
     def merged(first: Any, second: Any) -> Any:
         if first is None or second is None:
             return first or second
-        return first[0].joined(second[0])[0], _telling(pa.concat_tables([first[1], second[1]]), reading)
+        return first[0].joined(second[0])[0], _feedback_rows(pa.concat_tables([first[1], second[1]]), reading)
 
     found = tables.map(outline).treeAggregate(None, merged, merged)
     if found is None:
@@ -173,9 +173,9 @@ def _log(table: pa.Table, reading: Reading) -> Log:
     return read_log(open_sheet(table, "interactions"), reading)
 
 
-def _telling(table: pa.Table, reading: Reading) -> pa.Table:
+def _feedback_rows(table: pa.Table, reading: Reading) -> pa.Table:
     """Keep the rows that settle a log's feedback: the extremes of its ratings and times, and a sample."""
-    if len(table) <= _TELLING_ROWS:
+    if len(table) <= _FEEDBACK_ROWS:
         return table
     sheet, keep = open_sheet(table, "interactions"), np.zeros(len(table), bool)
     columns = [sheet.numbers("rating", "rating", gaps=True)] if "rating" in sheet.names else []
@@ -184,5 +184,5 @@ def _telling(table: pa.Table, reading: Reading) -> pa.Table:
     for values in columns:
         if not np.isnan(values).all():
             keep[[np.nanargmin(values), np.nanargmax(values)]] = True
-    keep[np.argpartition(arrow.to_numpy(table[_DRAW]), _TELLING_ROWS)[:_TELLING_ROWS]] = True
+    keep[np.argpartition(arrow.to_numpy(table[_DRAW]), _FEEDBACK_ROWS)[:_FEEDBACK_ROWS]] = True
     return table.filter(arrow.from_numpy(keep))

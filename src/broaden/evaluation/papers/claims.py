@@ -38,9 +38,8 @@ def _cap_moves(metric: str, direction: int, run: Run) -> Finding:
         if _sign(step + _SLACK) == FAILED:
             return FAILED, f"{_moves(*values[k : k + 2, 0])} as the cap goes from {caps[k]} to {caps[k + 1]}"
     verdict = _sign(direction * (values[-1] - values[0]))
-    return verdict, _moves(values[0, 0], values[-1, 0]) + (
-        ", which may be chance" if verdict == UNCLEAR else ""
-    )
+    doubt = ", which may be chance" if verdict == UNCLEAR else ""
+    return verdict, _moves(values[0, 0], values[-1, 0]) + doubt
 
 
 def _every_user_gains(run: Run) -> Finding:
@@ -55,9 +54,8 @@ def _beats_random(metric: str, run: Run) -> Finding:
     recall, ours = run.clusdiv.recall, getattr(run.clusdiv, metric)[-1]
     loss = np.maximum(1 - ratio(recall[-1], recall[0]), 0)
     theirs = metrics.at_loss(run.random.recall, getattr(run.random, metric), loss)
-    return _sign(
-        ours - theirs
-    ), f"{ours[0]:.3f} is {'above' if ours[0] > theirs[0] else 'not above'} random's {theirs[0]:.3f}"
+    side = "above" if ours[0] > theirs[0] else "not above"
+    return _sign(ours - theirs), f"{ours[0]:.3f} is {side} random's {theirs[0]:.3f}"
 
 
 def _random_reaches_the_mean(run: Run) -> Finding:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from broaden._numeric.sparse import Sparse, row_numbers
 from broaden.data.arrow import from_numpy
 from broaden.data.dataset import Dataset
+from broaden.data.reading import Reading
 from broaden.errors import InputError
-from broaden.io.interactions import Reading, read_dataset
+from broaden.io.interactions import read_dataset
 
 
 def dataset_of(ratings: Sparse, high: float) -> Dataset:
