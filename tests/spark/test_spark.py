@@ -282,7 +282,10 @@ def test_audit_with_a_history_on_the_cluster(frame, audited, planted_items):
     assert ours.providers == local.providers and len(ours.providers) == 8
 
 
-def test_audit_of_a_large_catalogue(frame, audited, large):
+@pytest.mark.parametrize("tabled_items", [50, 500])
+def test_audit_of_many_pairs(frame, audited, large, monkeypatch, tabled_items):
+    monkeypatch.setattr("broaden.spark.distances._FEW_PAIRS", 0)
+    monkeypatch.setattr("broaden.similarity.space.TABLE_LIMIT", tabled_items)
     lists, train, _ = audited
     ours = broaden.spark.audit(frame(lists), frame(train), new_items=True)
     assert_same_audit(ours, broaden.audit(lists, train, new_items=True))

@@ -30,15 +30,16 @@ from broaden.spark.products import Products
 
 
 class _Outline(NamedTuple):
-    """The listed items, the held-out items and the length of the lists, which every part must share."""
+    """The listed items, the held-out items, and the length and number of the lists, over all parts."""
 
     listed: Ids
     held_out: Ids
     n: int
+    lists: int
 
     def merged(self, other: "_Outline") -> "_Outline":
         listed, held_out = self.listed.joined(other.listed)[0], self.held_out.joined(other.held_out)[0]
-        return _Outline(listed, held_out, max(self.n, other.n))
+        return _Outline(listed, held_out, max(self.n, other.n), self.lists + other.lists)
 
 
 @plain_errors()
@@ -102,24 +103,25 @@ def audit(
         if log is None:
             tallies = parts.map(lambda part: shared.value.tally(part))
         else:
-            size = len(known)
+            size, pairs = len(known), outline.lists * math.comb(outline.n, 2)
             products = Products(log.behaviour().map(lambda rows: replace(rows, width=size)), size)
             measured, auditor.measures.distances = with_distances(
-                parts, lambda part: shared.value.lists(part).codes, products, np.sort(listed)
+                parts, lambda part: shared.value.lists(part).codes, products, np.sort(listed), pairs
             )
             tallies = measured.map(lambda pair: shared.value.tally(*pair))
         return auditor.summary(tallies.treeReduce(add), outline.n, held_out is not None)
 
 
 def _outline(parts: RDD, items: Ids, n: int | None, new_items: bool) -> _Outline:
-    shared, nothing = parts.context.broadcast(items), _Outline(Ids.empty(), Ids.empty(), 0)
+    shared, nothing = parts.context.broadcast(items), _Outline(Ids.empty(), Ids.empty(), 0, 0)
 
     def outline(part: Part) -> _Outline:
         held_out = Ids.of(part["held_out"]["item"])[0] if "held_out" in part else Ids.empty()
         if "lists" not in part:
             return nothing._replace(held_out=held_out)
         lists = read_lists(part["lists"], shared.value, n, new_items=new_items)
-        return _Outline(lists.items.used(lists.codes[lists.codes >= 0])[0], held_out, lists.codes.shape[1])
+        listed = lists.items.used(lists.codes[lists.codes >= 0])[0]
+        return _Outline(listed, held_out, lists.codes.shape[1], len(lists.codes))
 
     found = parts.map(outline).treeAggregate(nothing, _Outline.merged, _Outline.merged)
     if not found.n:

@@ -1,6 +1,8 @@
 """Distances within lists, where the history that gives them stays on the cluster."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from broaden.metrics import Distances
 from broaden.similarity import space
 from broaden.spark.parts import regrouped
 from broaden.spark.products import Products
+
+_FEW_PAIRS = 2**22
 
 Lookup = Callable[[np.ndarray, np.ndarray], np.ndarray]  # XᵀX at pairs of places among the listed items
 
@@ -44,24 +48,55 @@ def _pairs(lists: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.
 
 
 def with_distances(
-    parts: RDD, codes: Callable[[Any], np.ndarray], products: Products, listed: np.ndarray
+    parts: RDD, codes: Callable[[Any], np.ndarray], products: Products, listed: np.ndarray, pairs: int
 ) -> tuple[RDD, SummedDistances]:
     """Pair each of `parts` with the distances among its lists' `codes`; also return which are `known`.
 
-    `listed` are the items in any list, ascending. If they are few, every executor gets their whole table.
-    Otherwise each part asks for its own pairs, and the blocks of XᵀX answer.
+    `listed` are the items in any list, ascending, and the lists hold at most so many `pairs`. If the pairs or
+    the items are few, every executor gets all of their products. Otherwise each part asks for its own.
     """
     places, products = positions_of(listed, products.width), products.only(listed)
-    squares = products.squares
-    if len(listed) <= space.TABLE_LIMIT:
+    distances, width = partial(SummedDistances, places, products.squares), np.int64(len(listed))
+
+    def cells_of(part: Any) -> np.ndarray:
+        cells = [first * width + second for *_, first, second in _pairs(np.append(places, -1)[codes(part)])]
+        return _distinct(np.empty(0, np.int64), *cells)
+
+    if pairs <= min(_FEW_PAIRS, len(listed) ** 2):
+        cells = parts.map(cells_of).treeReduce(_distinct)
+        shared = parts.context.broadcast(_Cells(cells, products.at(*np.divmod(cells, width)), width))
+        measured = parts.map(lambda part: (part, distances(shared.value)))
+    elif width <= space.TABLE_LIMIT:
         table = parts.context.broadcast(products.table())
-        distances = SummedDistances(places, squares, lambda first, second: table.value[first, second])
-        return parts.map(lambda part: (part, distances)), distances
-    count, width, numbered = products.block_count, np.int64(len(listed)), parts.zipWithUniqueId()
+        measured = parts.map(lambda part: (part, distances(lambda first, second: table.value[first, second])))
+    else:
+        measured = _answered(parts, cells_of, products).mapValues(distances)
+    return measured, distances(np.add)
+
+
+def _distinct(*cells: np.ndarray) -> np.ndarray:
+    rising = np.sort(np.concatenate(cells))  # many times as fast as `np.unique`, which hashes
+    return rising[np.diff(rising, prepend=-1) > 0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """Some cells of XᵀX, each numbered `first * width + second`."""
+
+    numbers: np.ndarray  # ascending
+    values: np.ndarray
+    width: np.int64
+
+    def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self.values[np.searchsorted(self.numbers, first * self.width + second)]
+
+
+def _answered(parts: RDD, cells_of: Callable[[Any], np.ndarray], products: Products) -> RDD:
+    """Pair each part with its own cells, which it asks the blocks of XᵀX for."""
+    count, width, numbered = products.block_count, np.int64(products.width), parts.zipWithUniqueId()
 
     def questions(part: Any, number: int) -> Iterator[tuple[int, int, Any]]:
-        cells = [first * width + second for *_, first, second in _pairs(np.append(places, -1)[codes(part)])]
-        wanted = np.unique(np.concatenate([np.empty(0, np.int64), *cells]))
+        wanted = cells_of(part)
         blocks = wanted // width % count
         cuts = np.bincount(blocks, minlength=count).cumsum()[:-1]
         for block, own in enumerate(np.split(wanted[np.argsort(blocks, kind="stable")], cuts)):
@@ -78,18 +113,14 @@ def with_distances(
             sums.sum_duplicates()  # sorts its rows, so that a look-up is a binary search
             yield number, 1, (cells, sums[cells // width // count, cells % width])
 
-    def joined(number: int, arrivals: Iterator[Any]) -> Iterator[tuple[Any, SummedDistances]]:
+    def joined(number: int, arrivals: Iterator[Any]) -> Iterator[tuple[Any, _Cells]]:
         part, found = next(arrivals), [(np.empty(0, np.int64), np.empty(0, np.float32)), *arrivals]
         cells, values = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(cells)
-        cells, values = cells[order], values[order]
-        yield (
-            part,
-            SummedDistances(places, squares, lambda i, j: values[np.searchsorted(cells, i * width + j)]),
-        )
+        yield part, _Cells(cells[order], values[order], width)
 
     asked = products.partial_blocks().union(numbered.flatMap(lambda pair: questions(*pair)))
     answered = regrouped(asked, answers, products.partitions)
     again = numbered.map(lambda pair: (pair[1], 0, pair[0]))
     partitions = max(parts.context.defaultParallelism, parts.getNumPartitions())
-    return regrouped(again.union(answered), joined, partitions), SummedDistances(places, squares, np.add)
+    return regrouped(again.union(answered), joined, partitions)

@@ -14,6 +14,7 @@ from broaden._numeric.compute import spans
 from broaden._numeric.cooccurrence import BestPairs, LocalCooccurrence, positions_of, select_columns
 from broaden._numeric.products import gram, stacked, top_products
 from broaden._numeric.sparse import Sparse, offsets_of
+from broaden.metrics import Distances
 from broaden.spark.parts import kept, regrouped
 
 _CELLS_A_STRIPE = 2**21
@@ -73,6 +74,17 @@ class Products:
         for start, stripe in regrouped(stripes, add_up, partitions).toLocalIterator(prefetchPartitions=True):
             table[start : start + len(stripe)] = stripe
         return table
+
+    def at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """XᵀX at some pairs of different columns, as float32."""
+        shared = self.rows.context.broadcast(np.column_stack([first, second]).astype(np.int32))
+
+        def products(part: Sparse) -> np.ndarray:
+            cosines = 1 - Distances(part.transposed(), by_feature=part).within(shared.value).ild
+            norms = np.sqrt(LocalCooccurrence(part).squares)[shared.value].prod(axis=1)
+            return (np.nan_to_num(cosines) * norms).astype(np.float32)
+
+        return self.rows.map(products).treeReduce(add)
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
         shared = self.rows.context.broadcast(matrix)
