@@ -37,7 +37,7 @@ request = function() return requests[math.random({USERS})] end
 
 
 def constant_app() -> Any:
-    """The measures. One route returns the list as FastAPI's guide would, and one as bytes made once."""
+    """The yardstick. One route returns the list as FastAPI's guide would, and one as bytes made once."""
     from fastapi import FastAPI, Response
 
     app = FastAPI()
@@ -135,11 +135,11 @@ def paced(port: int, rate: float, seconds: float = 2 * SECONDS) -> np.ndarray:
 
 
 def speed(serve: Callable[..., Any], folder: Path) -> None:
-    measures = ["uvicorn", "--factory", "benchmarks.service:constant_app", "--no-access-log"]
+    constant = ["uvicorn", "--factory", "benchmarks.service:constant_app", "--no-access-log"]
     with (
         serve() as (port, _),
-        running(measures) as (usual, _),
-        running(measures, AS_BYTES="1") as (bare, _),
+        running(constant) as (usual, _),
+        running(constant, AS_BYTES="1") as (bare, _),
     ):
         rounds = [[throughput(each, folder) for each in (port, usual, bare)] for _ in range(3)]
         ours, *others = np.median(rounds, axis=0)

@@ -77,7 +77,7 @@ def test_a_new_file_is_private_and_an_old_one_keeps_its_mode(model, tmp_path):
 def test_the_schema_stores_every_field_of_its_classes():
     for tag, layout in SCHEMA.items():
         if layout.build is None:
-            stored = {layout.attributes.get(name, name) for name in layout.fields}
+            stored = set(layout.fields)
             transient = {"dataset": {"log"}, "scores": {"vectors"}}.get(tag, set())
             assert stored == {field.name for field in dataclasses.fields(layout.cls)} - transient, tag
     assert set(PREDICTORS.values()) <= {layout.cls for layout in SCHEMA.values()}

@@ -10,6 +10,7 @@ from support.serving import ask, in_process, listed, ok, post, refusal
 
 import broaden
 from broaden import metrics
+from broaden.pipeline.results import result_rows
 from broaden.variety import METHODS
 
 BOTH = {"variety": 0.6, "reach": 0.4}
@@ -42,6 +43,25 @@ def test_each_setting(shared, model, settings):
         same(ask(shared, user, **settings)["items"], model.recommend(user, **settings), "fallback")
 
 
+async def together(client, queries):
+    transport = httpx.ASGITransport(client.app)
+    async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as many:
+        return await asyncio.gather(*(many.get("/v1/recommendations", params=one) for one in queries))
+
+
+def test_requests_that_arrive_together_share_one_run(shared, monkeypatch):
+    ask(shared, log=False)  # waits for the warming
+    sizes = []
+
+    def counted(source, requests, plan):
+        sizes.append(len(requests))
+        return result_rows(source, requests, plan)
+
+    monkeypatch.setattr("broaden.service.answers.result_rows", counted)
+    shared.portal.call(together, shared, [BOTH | {"user": f"u{k}", "log": False} for k in range(1, 17)])
+    assert sizes == [16]
+
+
 @pytest.mark.parametrize("predictor", [None, "svd", "item-knn", "als"])
 def test_requests_that_arrive_together_get_their_own_lists(planted, planted_items, tmp_path, predictor):
     broaden.fit(planted, predictor, items=planted_items).save(tmp_path / "model")
@@ -52,12 +72,6 @@ def test_requests_that_arrive_together_get_their_own_lists(planted, planted_item
     ] * 2
     queries.insert(3, {"user": "u1", "cap": "brand"})
 
-    async def together():
-        async with httpx.AsyncClient(
-            transport=httpx.ASGITransport(client.app), base_url="http://localhost"
-        ) as many:
-            return await asyncio.gather(*(many.get("/v1/recommendations", params=one) for one in queries))
-
     with in_process(tmp_path / "model", tmp_path / "events.db") as client:
         post(
             client,
@@ -65,7 +79,7 @@ def test_requests_that_arrive_together_get_their_own_lists(planted, planted_item
             {"user": "visitor", "item": "i4", "rating": 5},
         )
         alone = [client.get("/v1/recommendations", params=one).json() for one in queries]
-        assert [response.json() for response in client.portal.call(together)] == alone
+        assert [response.json() for response in client.portal.call(together, client, queries)] == alone
     assert sum("detail" in reply for reply in alone) == 11
 
 

@@ -1,3 +1,5 @@
+import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -5,7 +7,7 @@ import click
 
 from broaden._numeric.progress import notes
 from broaden.cli.output import readable, show_table
-from broaden.cli.serve import port_option, serve_demo
+from broaden.cli.serve import port_option
 from broaden.errors import InputError
 
 _DIALS: dict[str, Any] = {"variety": 0.4, "reach": 0.3}
@@ -32,7 +34,7 @@ def command(user: str, folder: str | None, serve: bool, port: int) -> None:
         "The films and viewers are generated. A first run also compiles the kernels, which takes a while."
     )
     if serve:
-        serve_demo(ratings, items, port)
+        _serve(ratings, items, port)
         return
     model = broaden.fit(ratings, items=items)
     for title, dials in (("plain", {}), (", ".join(f"{k} {v}" for k, v in _DIALS.items()), _DIALS)):
@@ -54,6 +56,28 @@ def _show_effect(model: Any) -> None:
         sameness = judge.measure(lists)["sameness"].mean()
         rows.append({"lists": name, "sameness": f"{sameness:.2f}", "catalogue shown": f"{shown:.0%}"})
     show_table(rows, f"All {len(histories):,} viewers")
+
+
+def _serve(ratings: Any, items: Any, port: int) -> None:
+    """Serve a model of these tables, from a temporary folder."""
+    import webbrowser
+    from tempfile import TemporaryDirectory
+
+    import broaden
+    from broaden.store import require_serve_extra
+
+    require_serve_extra("`broaden demo --serve`")
+    from broaden.service.options import Options
+    from broaden.service.server import serve
+
+    def show(url: str) -> None:  # opening a browser can block
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    with TemporaryDirectory(prefix="broaden-demo-") as folder:
+        options = Options(str(Path(folder, "demo.broaden")), str(Path(folder, "events.db")), temporary=True)
+        notes.info("Likes, dismissals and saved settings last until the demo stops.")
+        broaden.fit(ratings, items=items).save(options.model)
+        serve(options, "127.0.0.1", port, show if sys.stdout.isatty() else None)
 
 
 def _write(folder: Path, ratings: Any, items: Any) -> None:

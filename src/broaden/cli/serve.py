@@ -1,11 +1,8 @@
-import sys
-import threading
 from pathlib import Path
 from typing import Any
 
 import click
 
-from broaden._numeric.progress import notes
 from broaden.errors import InputError
 
 port_option = click.option(
@@ -81,25 +78,3 @@ def command(
 
     events = events or str(Path(model).with_suffix(".events.db"))
     serve(Options(model, events, arms=tuple(map(Arm.parse, arms)), **options), host, port)
-
-
-def serve_demo(ratings: Any, items: Any, port: int) -> None:
-    """Serve a model of these tables, from a temporary folder."""
-    import webbrowser
-    from tempfile import TemporaryDirectory
-
-    import broaden
-    from broaden.store import require_serve_extra
-
-    require_serve_extra("`broaden demo --serve`")
-    from broaden.service.options import Options
-    from broaden.service.server import serve
-
-    def show(url: str) -> None:  # opening a browser can block
-        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-
-    with TemporaryDirectory(prefix="broaden-demo-") as folder:
-        options = Options(str(Path(folder, "demo.broaden")), str(Path(folder, "events.db")), temporary=True)
-        notes.info("Likes, dismissals and saved settings last until the demo stops.")
-        broaden.fit(ratings, items=items).save(options.model)
-        serve(options, "127.0.0.1", port, show if sys.stdout.isatty() else None)

@@ -1,12 +1,11 @@
 """The records of the current format: each one's tag, its fields with their types, and the class it becomes.
 
-Tags and field names are the format, and classes are not: a class may be renamed or moved freely, and an
-attribute may be renamed with `attributes`. Any other change needs a migration. Nothing outside this table
-is ever built from a file.
+Tags and field names are the format, and classes are not: a class may be renamed or moved freely. Any other
+change needs a migration. Nothing outside this table is ever built from a file.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -63,7 +62,6 @@ class Layout:
 
     cls: type
     fields: Mapping[str, Any]  # each one's type, as `isinstance` takes it
-    attributes: Mapping[str, str] = field(default_factory=dict)  # where one differs from its field's name
     lazy: tuple[str, ...] = ()  # fields that the class holds as `Lazy`
     build: Callable[..., Any] | None = None  # in place of the class's own constructor
 
@@ -191,8 +189,7 @@ def to_tree(value: Any) -> Any:
         return [to_tree(part) for part in value]
     if (tag := _TAGS.get(type(value))) is None:
         return value
-    names = {name: SCHEMA[tag].attributes.get(name, name) for name in SCHEMA[tag].fields}
-    return Record(tag, {name: to_tree(getattr(value, attribute)) for name, attribute in names.items()})
+    return Record(tag, {name: to_tree(getattr(value, name)) for name in SCHEMA[tag].fields})
 
 
 def from_tree(tree: Any) -> Any:
@@ -206,5 +203,5 @@ def _built(record: Record) -> Any:
     arguments = {}
     for name, value in record.fields.items():
         require(isinstance(value, layout.fields[name]), f"{record.tag} fields")
-        arguments[layout.attributes.get(name, name)] = Lazy.of(value) if name in layout.lazy else value
+        arguments[name] = Lazy.of(value) if name in layout.lazy else value
     return (layout.build or layout.cls)(**arguments)

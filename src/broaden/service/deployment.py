@@ -19,7 +19,7 @@ from broaden.data.trend import Trend
 from broaden.errors import InputError
 from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.live_catalogue import LiveCatalogue
-from broaden.pipeline.plan import Live, Plan
+from broaden.pipeline.plan import AS_FITTED, Live, Plan
 from broaden.pipeline.recent import Recent
 from broaden.reach.exposure import Exposure
 from broaden.service.example import example
@@ -52,7 +52,6 @@ class Deployment:
         self.written = self.stamp[2] / 1e9 if self.stamp else self.loaded
         self.fitted = modelfile.read(path)
         self.data, self._store = self.fitted.data, store
-        self.columns = self.data.catalogue.table.schema.names
         self.labels = Labels(self.fitted.calibration.similarity)
         self.catalogue, self._fade_after = LiveCatalogue.of(self.fitted), fade_after
         self.measures = Measures(self.fitted.calibration.similarity, self.catalogue.content.vectors)
@@ -82,7 +81,8 @@ class Deployment:
 
     def live(self, items: Ids | None = None) -> Live:
         """Return the stock and exposure as they are now. `items` may go on past our own."""
-        return Live(self.stock.mask(items), self._exposure, self.stock.on_offer)
+        live = Live(self.stock.mask(items), self._exposure, self.stock.on_offer)
+        return AS_FITTED if all(part is None for part in live) else live  # for which plans are kept
 
     def plan(self, options: dict[str, Any], fades: dict[str, float] | None = None) -> Plan:
         """Return the plan for a recommendation. One without a user's `fades` is kept for the next request."""
@@ -128,7 +128,6 @@ class Deployment:
         new.fitted, new._items_revision = new.catalogue.fitted, revision
         new.data, similarity = new.fitted.data, new.fitted.calibration.similarity
         kept, items = catalogue.fitted.data.items, new.data.items
-        new.columns = new.data.catalogue.table.schema.names
         new.labels = labels.changed(similarity, np.unique(items.positions(changes))) if changes else labels
         if new.catalogue.content is not self.catalogue.content:
             new.measures = self.measures.changed(similarity, new.catalogue.content.vectors)

@@ -157,7 +157,7 @@ class Service:
         return not self._unknown([item])
 
     def item_columns(self) -> list[str]:
-        return [name for one in self.deployments for name in one.columns]
+        return [name for one in self.deployments for name in one.data.catalogue.table.column_names]
 
     def similar(self, asked: SimilarRequest) -> Json:
         return lists.similar(self._current(), asked).reply
@@ -208,14 +208,11 @@ class Service:
         with self._put_lock:
             put = items.checked(batch, [one.catalogue for one in self.follow_items()])
             try:
-                put_items(self.store, put.changes, put.available, self._hold_back)
+                put_items(self.store, put.changes, put.available, self._unanswered.update)
                 self.follow_items()
             finally:
-                self._unanswered = {}
+                self._unanswered.clear()
         return put.reply
-
-    def _hold_back(self, old: int, new: int) -> None:
-        self._unanswered = {new: old}
 
     def forget_item(self, item: str) -> Json:
         """Drop what was put for an item, so that the item table speaks for it again."""

@@ -30,17 +30,17 @@ def put_items(
     store: Store,
     changes: Mapping[str, Mapping[str, Any]],
     available: Mapping[str, bool],
-    announce: Callable[[int, int], None] = lambda old, new: None,
+    announce: Callable[[dict[int, int]], None] = lambda _: None,
 ) -> None:
     """Lay the fields over those stored before, and set the stock, all or nothing.
 
-    `announce` gets the old revision and the new one, before anyone can read the new.
+    `announce` gets `{new revision: old revision}`, before anyone can read the new.
     """
     if not changes and not available:
         return
     with store.database.transaction() as connection:
         old, revision = _next_revision(connection)
-        announce(old, revision)
+        announce({revision: old})
         known = select(items.c.item_id, items.c.fields).where(items.c.item_id.in_(list(changes)))
         stored = {item: orjson.loads(fields or "{}") for item, fields in connection.execute(known)}
         added = len(changes) - len(stored)
