@@ -180,19 +180,24 @@ def speed(folder: Path) -> None:
         clicks = pd.read_parquet(folder / "globo/clicks.parquet").set_axis(["user", "item", "time"], axis=1)
         shop = folder / real_data.LOGS["online-retail"][0]
         for name, log in (("globo", clicks), ("online-retail", shop), ("ml-100k", folder / "ml-100k/u.data")):
-            fits, requests = [], []
+            fits, requests, batches = [], [], []
             for options in ({"time_column": "none"}, {}):
                 seconds, model = timed(lambda log=log, options=options: broaden.fit(log, **options), 3, 10)
                 users = model.data.users.values.to_pylist()[:900:3]
                 asking = timed(lambda model=model, users=users: [model.recommend(user, N) for user in users])
                 fits.append(seconds)
                 requests.append(asking[0] / len(users))
-            yield [name] + [
+                batch = model.data.users.values.to_pylist()[:20_000]
+                listing = timed(lambda model=model, batch=batch: model.recommend(batch, N))
+                batches.append(listing[0] / len(batch))
+            judged = [
                 verdict(f"{duration(with_)}, {with_ / without:.1f}×", with_ <= most * without)
                 for (without, with_), most in ((fits, 3), (requests, 2))
             ]
+            yield [name, *judged, f"{duration(batches[1])}, {batches[1] / batches[0]:.1f}×"]
 
-    print_table(["With times, over without", "Fit (target 3×)", "One request (target 2×)"], rows())
+    header = ["With times, over without", "Fit (target 3×)", "One request (target 2×)", "A list of a batch"]
+    print_table(header, rows())
 
 
 def memory(folder: Path) -> None:

@@ -9,6 +9,7 @@ import broaden
 from broaden._numeric.scores import UNSCORED
 from broaden.io.interactions import histories_of, read_dataset
 from broaden.predictors import RatingPredictor, fit_predictor
+from broaden.predictors.hybrid.lenders import with_lenders
 from broaden.predictors.linear.ease import Ease
 from broaden.predictors.linear.weighting import training_rows
 from broaden.similarity import item_vectors
@@ -81,6 +82,16 @@ def test_the_default_leaves_well_known_items_as_they_were(data):
     default, plain = (scores_of(fit_predictor(data, name), data.histories) for name in (None, "ease"))
     assert np.array_equal(default[:, known], plain[:, known])
     assert (default >= plain).all() and (plain[:, 200:] == UNSCORED).all()
+
+
+def test_lenders_join_a_history_with_their_summed_shares(data):
+    lenders = fit_predictor(data, "content-fill").lenders
+    known = data.items.plain(lenders.columns[-1:])
+    history = histories_of([*NEW_ITEMS, *known], data)
+    own = history.preferences().dense()
+    longer = with_lenders(history, lenders, history.weights > 0)
+    assert len(longer.items) > len(history.items)
+    np.testing.assert_allclose(longer.preferences().dense(), np.where(own, own, own @ lenders.dense()), 1e-5)
 
 
 def test_content_fill_follows_its_formula(data):

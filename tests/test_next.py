@@ -1,6 +1,7 @@
 """The default for logs with times or order."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -148,14 +149,16 @@ def test_takings_are_in_order_of_time_with_undated_ones_first():
         assert (np.diff(np.nan_to_num(times[start + entries[start:stop]])) >= 0).all()
 
 
-def plain_links(histories):
+def plain_links(histories, weights=None):
     counts = np.zeros((histories.n_items, histories.n_items, 3))
     for start, stop in zip(histories.offsets, histories.offsets[1:], strict=False):
-        items = histories.items[start:stop][np.argsort(histories.times[start:stop])]
-        for place, source in enumerate(items):
-            for between, target in enumerate(items[place + 1 :]):
-                counts[source, target, :2] += 0.7 * 0.3**between, 0.15 * 0.85**between
-                counts[target, source, 2] += 0.15 * 0.85**between
+        order = start + np.argsort(histories.times[start:stop])
+        items, left = histories.items[order], np.ones(len(order)) if weights is None else weights[order]
+        for one, two in combinations(range(len(order)), 2):
+            if (between := two - one - 1) < 20:
+                near, far = 0.7 * 0.3**between, 0.15 * 0.85**between
+                counts[items[one], items[two], :2] += left[two] * near, left[two] * far
+                counts[items[two], items[one], 2] += left[one] * far
     return counts
 
 
@@ -175,6 +178,28 @@ def test_links_match_a_plain_count_and_add_up_over_users():
         best = np.sort(counts.sum(axis=2))[:, -4:].sum(axis=1)
         np.testing.assert_allclose(dense(few).sum(axis=(1, 2)), best, rtol=1e-4)
         np.testing.assert_allclose(few.totals, counts.sum(axis=1), rtol=1e-4)
+
+
+def test_faded_links_match_a_plain_count():
+    rng = np.random.default_rng(0)
+    items = np.concatenate([rng.permutation(60)[:50] for _ in range(30)])
+    log = {
+        "user": np.arange(len(items)) // 50,
+        "item": items,
+        "time": START + rng.random(len(items)) * 40 * DAY,
+    }
+    data = read_dataset(pa.table(log))
+    trend = replace(data.trend, clock=replace(data.trend.clock, horizon=DAY))
+    ages = (trend.now - data.histories.times) / (1.5 * DAY)
+    left, links = 0.5**ages * (ages < 10), Links.of(data.histories, trend, 100)
+    np.testing.assert_allclose(dense(links), plain_links(data.histories, left), rtol=1e-4, atol=1e-12)
+    np.testing.assert_allclose(links.usual, np.bincount(data.histories.items, left), rtol=1e-4)
+
+
+def test_among_matches_a_dense_table():
+    table, rng = read_dataset(shop()).histories.liked(), np.random.default_rng(0)
+    rows, items = rng.integers(len(table), size=(200, 1)), rng.integers(-1, table.width, size=(200, 30))
+    assert np.array_equal(among(rows, items, table), (table.dense()[rows, items] > 0) & (items >= 0))
 
 
 def test_link_signals_match_their_formula(models):

@@ -28,38 +28,25 @@ _SAMPLE = 3_000_000  # entries that are replayed
 _FEWEST_ANSWERS = 40
 _LINKS, _ALL_LINKS = 256, 40_000_000  # for each item, and for all
 _BASE_WEIGHT = 0.015
-_LEVEL = 0.1
+_LEVEL = 0.1  # how much a row's total counts in learning, against its ranking
 _FAST, _YOUNG = 1 / 32, 24  # a fast log's horizon holds less of it, and most takings go to items this young
 _REPEATS = 0.01  # the share of their own items that people must take again for that to be learned
-# What was fitted to this share of the data for the first lesson is not fitted again.
-_BASE_KEPT, _SIGNALS_KEPT = 0.9, 0.99
+_BASE_KEPT, _SIGNALS_KEPT = 0.9, 0.99  # what the first lesson fits to this share of the data is kept
 _BY_POSITION = Clock(6.0, 1.0, 2, JUST_NOW / 2, np.empty(0))
 
+FitBase = Callable[[Dataset], Predictor]
 
-def fit_next(
-    data: Dataset, features: Features, seed: int, fit_base: Callable[[Dataset], Predictor]
-) -> Predictor:
+
+def fit_next(data: Dataset, features: Features, seed: int, fit_base: FitBase) -> Predictor:
     """Return `next` or, where one does as well on the log's last takings, the base or `trending`."""
     trend = None if data.is_ordered else data.trend
-    lessons = lessons_of(data.sample(_SAMPLE, seed), trend, seed)
-    first = next(lessons, None)
-    if first is None or not first.known.total("likers").any():
-        return fit_base(data)
     signals_of = partial(
         _signals,
         clock=trend.clock if trend else None,
         features=features,
         base_weight=0.0 if trend and _turns_over(trend) else _BASE_WEIGHT,
     )
-    base: Predictor | None = fit_base(first.known)
-    signals: Signals | None = signals_of(first.known)
-    assert base is not None and signals is not None
-    share = 0 if data.totals else len(first.known.histories.items) / len(data.histories.items)
-    parts = Answers.of(first, base, signals)
-    first, signals = None, signals if trend is None and share >= _SIGNALS_KEPT else None
-    for lesson in lessons:
-        parts += Answers.of(lesson, base, signals_of(lesson.known))
-    base = base if share >= _BASE_KEPT else None
+    parts, base, signals = _replayed(data, trend, seed, fit_base, signals_of)
     new, own = [part.new for part in parts], [part.own for part in parts]
     if sum(len(part.worth) for part in new) < _FEWEST_ANSWERS or not any(part.weights.any() for part in new):
         return fit_base(data)
@@ -71,10 +58,28 @@ def fit_next(
         if repeats is None:
             return Trending(trending) if trending else fit_base(data)
         relevance = LearnedRelevance.of_signal(new, TREND + trending.clock.best if trending else BASE)
-    del parts, new, own
-    return Next(
-        base or fit_base(data), signals or signals_of(data), relevance, repeats, data.summed(cycles_of)
-    )
+    del parts, new, own  # to make room for the final fit
+    base, signals = base or fit_base(data), signals or signals_of(data)
+    return Next(base, signals, relevance, repeats, data.summed(cycles_of))
+
+
+def _replayed(
+    data: Dataset, trend: Trend | None, seed: int, fit_base: FitBase, signals_of: Callable[[Dataset], Signals]
+) -> tuple[list[Answers], Predictor | None, Signals | None]:
+    """Return every lesson's answers, and the first's base and signals if they knew nearly all of the data."""
+    parts: list[Answers] = []
+    base, signals, share = None, None, 0.0
+    for lesson in lessons_of(data.sample(_SAMPLE, seed), trend, seed):
+        if base is None:
+            if not lesson.known.total("likers").any():
+                break
+            base = fit_base(lesson.known)
+            share = 0 if data.totals else len(lesson.known.histories.items) / len(data.histories.items)
+        if trend is None and share >= _SIGNALS_KEPT:  # an ordered log has one lesson
+            signals = signals_of(lesson.known)
+        parts += Answers.of(lesson, base, signals or signals_of(lesson.known))
+        del lesson  # before the next is cut
+    return parts, base if share >= _BASE_KEPT else None, signals
 
 
 def _turns_over(trend: Trend) -> bool:

@@ -243,7 +243,7 @@ def _count(
         for place in places[starts[source] : starts[source + 1]]:
             moment, low, high = moments[place], np.int64(windows[place, 0]), np.int64(windows[place, 1])
             for side in range(2):
-                step, nearest, farthest = (-1, 1, -low) if side else (1, max(low, 1), high)
+                step, nearest, farthest = (-1, 1, -low) if side else (1, low if low > 1 else 1, high)
                 for distance in range(nearest - 1, farthest):
                     other = np.uint32(place + step * (distance + 1))
                     target, weight = np.uint32(items[other]), weights[other]
