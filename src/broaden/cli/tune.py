@@ -70,7 +70,8 @@ def _show(result: Any) -> None:
         is_repeat = name.endswith("_on_offer") and before == result.plain[name.removesuffix("_on_offer")]
         if before > 0 and name not in ("ild", "providers") and not is_repeat:
             after, change = result.tuned[name], result.change.get(name)
-            figures = {"plain": before, "tuned": after, "change": percent(after / before - 1, True)}
+            gain = change.value if change else after / before - 1
+            figures = {"plain": before, "tuned": after, "change": percent(gain, True)}
             rows.append(
                 {"": name, **figures, "95% interval": between(change.low, change.high) if change else ""}
             )

@@ -18,6 +18,7 @@ _CLOSEST = 0.05  # the share of the plain lists' pairs that are near-duplicates
 _PAIRS = 200_000
 _POPULAR_ITEMS = 64
 _INTERESTS = 40  # clusters, where there are no categories
+_NEXT_TO_NOTHING = 0.0005  # of the slots
 ROUNDING = 1e-5
 # Its vectors cost more than judging a thousand lists does, so a judge lasts as long as its data.
 _JUDGES: WeakKeyDictionary[Dataset, "Judge"] = WeakKeyDictionary()
@@ -98,6 +99,13 @@ class Judge:
         clusters, size = Clusters.of(self.vectors, _INTERESTS, 0, self.order), len(self.vectors)
         members = Sparse(np.arange(size + 1), clusters.labels, np.ones(size, np.float32), len(clusters))
         return members.where(self.vectors.known())
+
+
+def meaningful(change: dict[str, metrics.Estimate], plain: dict[str, float]) -> dict[str, metrics.Estimate]:
+    """Blank the change in barely known items where it is from next to nothing, and would only mislead."""
+    if plain.get("barely_known", 1) < _NEXT_TO_NOTHING:
+        return change | {"barely_known": metrics.Estimate(np.nan, np.nan, np.nan)}
+    return change
 
 
 def judged_by(by_content: bool) -> str:

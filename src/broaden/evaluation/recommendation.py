@@ -9,14 +9,14 @@ from broaden import metrics
 from broaden.evaluation.choice import Choice
 from broaden.evaluation.commands import Origin
 from broaden.evaluation.exposure import exposure_figures
-from broaden.evaluation.judge import FIGURES
+from broaden.evaluation.judge import FIGURES, meaningful
 from broaden.evaluation.results import Results
 from broaden.evaluation.wording import LABELS, between, dials_in_words, percent, shown
 from broaden.metrics import Estimate
 from broaden.metrics.slots import ratio
 
 _GROUPS, _T = 20, 2.093  # of the jackknife, and Student's 97.5% point for them
-_NOTHING, _FEW_USERS = 0.0005, 30
+_FEW_USERS = 30
 _COUNTED = ("items_shown", "evenness", "evenness_on_offer", "providers_shown", "provider_evenness")
 
 
@@ -46,8 +46,7 @@ class Recommendation:
         }
         sides = [{name: float(values[k, 0]) for name, values in figures.items()} for k in (0, best)]
         change = {name: Estimate.of(ratio(values[best], values[0]) - 1) for name, values in figures.items()}
-        if sides[0].get("barely_known", 1) < _NOTHING:  # a change from next to nothing would only mislead
-            change["barely_known"] = Estimate(np.nan, np.nan, np.nan)
+        change = meaningful(change, sides[0])
         for name, error in _counted_errors(results, best).items():
             sides[0][name], sides[1][name] = results.points[0][name], point[name]
             gain = float(ratio(sides[1][name], sides[0][name]) - 1)

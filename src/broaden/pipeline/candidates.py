@@ -8,9 +8,10 @@ from broaden._numeric.pool import Pool
 from broaden._numeric.scores import Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.histories import Histories
-from broaden.pipeline.filters import Filters, topped_up
+from broaden.pipeline.eligible import EVERYTHING
+from broaden.pipeline.fallback import topped_up
+from broaden.pipeline.filters import Filters
 from broaden.pipeline.plan import Plan
-from broaden.pipeline.rules import EVERYTHING
 from broaden.pipeline.suitability import Suitability
 
 

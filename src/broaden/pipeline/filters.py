@@ -1,4 +1,4 @@
-"""Masks what a user may not be shown, and tops short rows up from the fallback."""
+"""Masks what a user may not be shown."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,11 @@ import numpy as np
 from broaden._numeric.compute import kernel
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import row_entries, row_numbers
-from broaden._numeric.top_k import Top, top
 from broaden.data.histories import Histories
 
 
 class Exclusions(NamedTuple):
-    """The items that each row may not be shown. Item -1 excludes nothing."""
+    """Some items for each row, most often those that it may not be shown. Item -1 is none."""
 
     offsets: np.ndarray
     items: np.ndarray
@@ -110,7 +109,7 @@ def _mask_dense(matrix: np.ndarray, offsets: np.ndarray, excluded: np.ndarray, a
 
 
 @kernel
-def _flag(flags: np.ndarray, items: np.ndarray, value: bool) -> None:
+def set_flags(flags: np.ndarray, items: np.ndarray, value: int) -> None:
     for k in range(len(items)):
         flags[items[k]] = value
 
@@ -127,12 +126,12 @@ def _mask_sparse(
 ) -> None:
     for row in range(len(offsets) - 1):
         own = excluded[excluded_offsets[row] : excluded_offsets[row + 1]]
-        _flag(flags, own, len(own) > 0)
+        set_flags(flags, own, 1)
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             item = np.uint32(items[entry])
             if flags[item] or (len(allowed) and not allowed[item]):
                 values[entry] = UNSCORED
-        _flag(flags, own, len(own) == 0)
+        set_flags(flags, own, 0)
 
 
 @kernel
@@ -147,77 +146,8 @@ def _keep_only(
 ) -> None:
     for row in range(len(restricted)):
         own = allowed[allowed_offsets[row] : allowed_offsets[row + 1]]
-        _flag(flags, own, len(own) > 0)
+        set_flags(flags, own, 1)
         for entry in range(offsets[row], offsets[row + 1] if restricted[row] else 0):
             if not flags[items[entry] if len(items) else entry - offsets[row]]:
                 values[entry] = UNSCORED
-        _flag(flags, own, len(own) == 0)
-
-
-def widened(best: Top, width: int) -> Top:
-    """Return a copy with room for `width` items in each row."""
-    shape, before = (len(best.sizes), max(width, best.items.shape[1])), best.items.shape[1]
-    wide = Top(np.full(shape, -1, np.int32), np.full(shape, -np.inf, best.scores.dtype), best.sizes.copy())
-    wide.items[:, :before], wide.scores[:, :before] = best.items, best.scores
-    return wide
-
-
-def topped_up(best: Top, sizes: np.ndarray, fallback: Top, filters: Filters, allowed: np.ndarray) -> Top:
-    """Fill each row up to its entry in `sizes` from the fallback, with scores below the row's own."""
-    full, short, n_items = widened(best, int(sizes.max())), sizes > best.sizes, fallback.items.shape[1]
-    parts = [(short, fallback)]
-    if filters.allowed is not None and filters.restricted is not None:
-        own = filters.allowed.take(np.flatnonzero(short & filters.restricted))
-        shares = np.full(n_items + 1, UNSCORED)
-        shares[fallback.items[0]] = fallback.scores[0]
-        parts = [(short & ~filters.restricted, fallback)]
-        parts += [
-            (short & filters.restricted, top(Scores(own.offsets, shares[own.items], own.items), n_items))
-        ]
-    for rows, (items, scores, _) in parts:
-        if len(allowed) and len(items) == 1 and rows.sum() > 1:  # spares each row passing over the rest
-            items, scores = (one[:, allowed[items[0]]].copy() for one in (items, scores))
-        flags = np.zeros(max(n_items, len(allowed)) + 1, bool)
-        _top_up(
-            np.flatnonzero(rows),
-            sizes.astype(np.int64),
-            items,
-            scores,
-            *filters.excluded,
-            allowed,
-            flags,
-            *full,
-        )
-    return full
-
-
-@kernel
-def _top_up(
-    rows: np.ndarray,
-    wanted: np.ndarray,
-    popular: np.ndarray,
-    shares: np.ndarray,
-    offsets: np.ndarray,
-    excluded: np.ndarray,
-    allowed: np.ndarray,
-    flags: np.ndarray,
-    items: np.ndarray,
-    scores: np.ndarray,
-    sizes: np.ndarray,
-) -> None:
-    """`popular` and `shares` have one row for all, or one for each of `rows`."""
-    for k, row in enumerate(rows):
-        own, size, source = excluded[offsets[row] : offsets[row + 1]], sizes[row], min(k, len(popular) - 1)
-        lowest = scores[row, size - 1] if size else 1.0
-        _flag(flags, own, size >= 0)
-        _flag(flags, items[row, :size], size >= 0)
-        for place, item in enumerate(popular[source]):
-            if size == wanted[row] or item < 0:
-                break
-            if not flags[item] and (len(allowed) == 0 or allowed[item]):
-                items[row, size], scores[row, size] = item, lowest - abs(lowest) * (1 - shares[source, place])
-                flags[item] = True
-                size += 1
-        _flag(flags, own, size < 0)
-        _flag(flags, items[row, :size], size < 0)
-        sizes[row] = size
+        set_flags(flags, own, 0)

@@ -93,17 +93,12 @@ def make_plan(
         raise InputError("titles needs an item table, or a log, with a column of titles")
     rules = Rules.of(settings, items, data.catalogue, live.unavailable)
     n, dialled = min(int(settings.n), len(items)), settings.varies or settings.reaches
-    depth, compares = n, settings.varies and method.needs == "space"
+    compares, chooses = settings.varies and method.needs == "space", dialled or rules.chooses
     on_the_dial = compares and settings.weight is None
     shortlist = (
         max(int(settings.pool or max(SHORTLIST, 5 * n)), settings.bound or 0, n) if on_the_dial else None
     )
-    if chooses := dialled or rules.chooses:
-        whole = (settings.varies and method.whole_catalogue) or settings.rank_threshold is not None
-        usual = len(items) if whole else max(pool_depth(own_scores), 5 * n)
-        if not dialled or (shortlist and not settings.reaches):  # rules fetch what else they need
-            usual = (shortlist or max(HEAD, 5 * n)) + len(settings.fade or ())
-        depth = min(max(int(settings.pool or usual), int(settings.bound or 0), n), len(items))
+    depth = _depth(settings, method, shortlist, own_scores, n, len(items)) if chooses else n
     comparable = _comparable(calibration.similarity, method, len(items)) if settings.varies else None
     similarity_mean, similarity_spread = calibration.similarity_scale.get() if compares else (0.0, 1.0)
     spread = calibration.score_spread.get() if chooses and calibrated_scores else 0.0
@@ -148,6 +143,19 @@ def make_plan(
     )
 
 
+def _depth(
+    settings: Settings, method: Method, shortlist: int | None, own_scores: bool, n: int, n_items: int
+) -> int:
+    """Return how many candidates a row keeps, where a dial or a rule chooses among them."""
+    if not settings.reaches and (shortlist or not settings.varies):  # rules fetch what else they need
+        usual = (shortlist or max(HEAD, 5 * n)) + len(settings.fade or ())
+    elif (settings.varies and method.whole_catalogue) or settings.rank_threshold is not None:
+        usual = n_items
+    else:
+        usual = max(pool_depth(own_scores), 5 * n)
+    return min(max(int(settings.pool or usual), int(settings.bound or 0), n), n_items)
+
+
 def reads_histories(calibration: Calibration, settings: Settings) -> bool:
     """Tell whether re-ranking outside scores needs the users' histories."""
     method = variety.METHODS.get(settings.method) if settings.varies else None
@@ -166,7 +174,9 @@ def _comparable(similarity: ItemSimilarity, method: Method, n_items: int) -> np.
         return None
     if similarity.is_blank:
         raise InputError("variety needs to know which items are alike: give a history, items or vectors")
-    needed, _ = getattr(similarity, method.needs), method.follows_taste and similarity.families
+    needed = getattr(similarity, method.needs)
+    if method.follows_taste:
+        _ = similarity.families
     if isinstance(needed, Space) and (n_items > len(similarity.data.items) or not needed.known[:-1].all()):
         return needed.known
     return None

@@ -8,7 +8,7 @@ from broaden._numeric.compute import kernel
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import offsets_of
 from broaden._numeric.top_k import Top
-from broaden.pipeline.filters import widened
+from broaden.pipeline.fallback import widened
 
 
 class Quota(NamedTuple):

@@ -1,74 +1,35 @@
 """`tune`: chooses the dials for a budget of accuracy, and confirms the choice on untouched data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
-from broaden import metrics
 from broaden._numeric.progress import notes
 from broaden.data.frames import kind_of
 from broaden.data.settings import Settings
 from broaden.data.user_items import UserItems
 from broaden.errors import choose
-from broaden.evaluation.baselines import baselines
 from broaden.evaluation.budget import share_of
-from broaden.evaluation.exposure import exposure_figures, never_shown, provider_shares
-from broaden.evaluation.rule_costs import rule_costs
 from broaden.evaluation.splits import given_split
 from broaden.evaluation.subject import read_subject
-from broaden.evaluation.tables import Row
-from broaden.evaluation.tuning.search import RAYS, Choice, Search
+from broaden.evaluation.tuning.result import Tuning, confirm
+from broaden.evaluation.tuning.search import RAYS, Search
 from broaden.evaluation.tuning.sources import from_held_out, from_splits, refitted
-from broaden.evaluation.tuning.trials import Calibrate, Trials
+from broaden.evaluation.tuning.trials import Calibrate
 from broaden.evaluation.values import item_values
 from broaden.io.interactions import split_options
 from broaden.io.judgements import read_held_out
 from broaden.io.rules import id_list, with_rules_read
-from broaden.model import ModelOrReranker, public
-from broaden.options import ItemValues, Path, RuleOptions, Table, TuneOptions
+from broaden.model import public
+from broaden.options import ItemValues, RuleOptions, Table, TuneOptions
 from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.fitting import fit_model
 from broaden.reranking import Ranker
 
 __all__ = ["Tuning", "tune"]
-
-
-@dataclass(frozen=True, eq=False)
-class Tuning:
-    """What `tune` chose, and what that did on data which played no part in the choice."""
-
-    model: ModelOrReranker  # a Reranker for outside candidates; the setting is stored in it
-    settings: dict[str, Any]
-    params: dict[str, Any]  # the predictor's, where they changed
-    learned: bool  # whether learned relevance is in use
-    max_loss: float
-    measure: str  # "ndcg" or "value"
-    validation: metrics.Estimate  # the measure's change where the choice was made
-    plain: dict[str, float]  # the measure, the judge's figures, ild, and coverage and evenness of each kind
-    tuned: dict[str, float]
-    change: dict[str, metrics.Estimate]  # of those that each user has, as shares, with 95% intervals
-    users: int
-    baselines: dict[str, float]  # the measure for the popular and the trending items
-    about: dict[str, Any]  # what was held out, and what the figures were judged by
-    rule_costs: list[Row]  # at the tuned setting
-    providers: list[Row]  # with `reach_by`: each one's share of the slots, by what tuning adds to it
-
-    @property
-    def never_shown(self) -> list[Row]:
-        """The providers that the tuned lists do not show."""
-        return never_shown(self.providers)
-
-    @property
-    def confirmed(self) -> bool:
-        """Whether the untouched data agree with the budget: their interval is not wholly beyond it."""
-        return self.change[self.measure].high >= -self.max_loss
-
-    def save(self, path: Path) -> None:
-        """Write the tuned model or re-ranker to a file."""
-        self.model.save(path)
 
 
 def tune(
@@ -163,7 +124,7 @@ def tune(
     names = "n", "variety", "reach", "method", "reach_method"
     settings = {name: getattr(choice.settings, name) for name in names}
     measure = "ndcg" if value is None else "value"
-    confirmed = _confirm(trials, choice, plain, measure)
+    confirmed = confirm(trials, choice, plain, measure)
     figures = confirmed["tuned"] | {"near_duplicate_from": confirmed["about"]["near_duplicate_from"]}
     figures = {name: float(figure) for name, figure in figures.items() if np.isfinite(figure)}
     tuned = ranker(choice.variant, _storable(stored) | settings)(choice.learned)
@@ -187,42 +148,3 @@ def _storable(settings: dict[str, Any]) -> dict[str, Any]:
         value = id_list(value) if name == "pin" or isinstance(value, set) else value
         plain[name] = dict(value) if isinstance(value, Mapping) else value
     return plain
-
-
-def _confirm(trials: Trials, choice: Choice, plain: Settings, measure: str) -> dict[str, Any]:
-    """Return the fields of `Tuning` that come from the untouched data."""
-    given = trials.to_confirm({})
-    tuned = (trials.to_confirm(choice.variant) if choice.variant else given).learning(choice.learned)
-    both = given.lists(plain), tuned.lists(choice.settings)
-    judge, sides, per_user = trials.judge.beside(both[0]), [], []
-    data, counts = (
-        replace(given.fitted.data, catalogue=trials.catalogue),
-        [given.counts(lists) for lists in both],
-    )
-    for lists, shown in zip(both, counts, strict=True):
-        figures = {
-            measure: given.accuracy(lists),
-            **judge.measure(lists, given.relevant),
-            "ild": given.ild(lists),
-        }
-        means = {name: metrics.bootstrap(values).value for name, values in figures.items()}
-        sides.append(means | exposure_figures(data, shown, plain.reach_by))
-        per_user.append(figures)
-    simple = {}
-    for name, baseline in baselines(given.fitted.data).items() if data.has_interactions else ():
-        lists = baseline.lists(
-            given.requests.histories, n=plain.n, repeats=given.fitted.defaults.get("repeats")
-        ).items
-        simple[name] = metrics.bootstrap(given.accuracy(lists)).value
-    return {
-        "plain": sides[0],
-        "tuned": sides[1],
-        "change": {name: metrics.compare(one, per_user[1][name]).change for name, one in per_user[0].items()},
-        "users": len(given.users),
-        "baselines": simple,
-        "about": {"held_out_as": trials.held_out_as, **judge.about},
-        "rule_costs": rule_costs(choice.settings, tuned.accuracies),
-        "providers": provider_shares(data, plain.reach_by, counts[1], plain=counts[0])
-        if plain.reach_by
-        else [],
-    }

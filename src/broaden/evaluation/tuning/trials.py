@@ -97,7 +97,7 @@ class Trial:
 def _pools(fitted: Fitted, source: Source, requests: Requests) -> GivenScores:
     plan = make_plan(fitted.calibration, fitted.settings({}))
     return kept_candidates(
-        source, requests, replace(plan, depth=max(plan.depth, pool_depth(plan.marks_fallback)))
+        source, requests, replace(plan, depth=max(plan.depth, pool_depth(fitted.calibration.own_scores)))
     )
 
 
