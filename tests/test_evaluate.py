@@ -50,7 +50,7 @@ def test_evaluate_agrees_with_fitting_recommending_and_auditing_by_hand(planted)
     model = broaden.fit(split.train)
     lists = model.recommend(data.users.texts(split.users()), n=8, variety=0.5)
     audited = broaden.audit(lists, split.train, pairs_table(data, split.held_out))
-    point = broaden.evaluate(planted, split="random", **QUICK).points[1]
+    point = broaden.evaluate(planted, split="random", **QUICK)._found.points[1]
     for name in (
         "interests_covered",
         "sameness",
@@ -70,12 +70,12 @@ def test_timed_logs_are_split_by_time_beside_both_baselines(result, planted):
     assert result.about["split"] == "time" and result.about["judged_by"] == "content"
     assert {"plain_accuracy", "popular_accuracy", "trending_accuracy"} <= set(result.table.columns)
     alone = broaden.evaluate(planted, "trending", **QUICK)
-    assert alone.baselines[1]["accuracy"] == approx(alone.points[0]["accuracy"])
+    assert alone.baselines[1]["accuracy"] == approx(alone._found.points[0]["accuracy"])
     timeless = broaden.evaluate(planted.drop_columns("time"), **QUICK)
     assert timeless.about["split"] == "random" and [row["predictor"] for row in timeless.baselines] == [
         "popular"
     ]
-    assert result.points[0]["near_duplicates"] >= 0.045
+    assert result._found.points[0]["near_duplicates"] >= 0.045
 
 
 def test_nothing_held_out_reaches_the_lists_or_their_diversity(planted, monkeypatch):
@@ -86,9 +86,9 @@ def test_nothing_held_out_reaches_the_lists_or_their_diversity(planted, monkeypa
     for split in (Split.of(data, held), Split.of(data.where(fewer), held[fewer])):
         monkeypatch.setattr(sweep, "make_splits", lambda *_, split=split: [split])
         found.append(broaden.evaluate(data, n=8, steps=2, methods=["clusdiv", "mmr"], reach_methods="all"))
-    assert not fewer.all() and np.array_equal(found[0].folds[0].lists, found[1].folds[0].lists)
+    assert not fewer.all() and np.array_equal(found[0]._found.folds[0].lists, found[1]._found.folds[0].lists)
     for name in ("ild", "novelty", "long_tail"):
-        assert np.array_equal(found[0].values[name], found[1].values[name])
+        assert np.array_equal(found[0]._found.values[name], found[1]._found.values[name])
 
 
 def test_per_user_values_carry_paired_comparisons(result):
@@ -102,7 +102,7 @@ def test_per_user_values_carry_paired_comparisons(result):
 
 @pytest.mark.parametrize("split", ["k-fold", "leave-last-out", "time"])
 def test_every_split_shows_the_dial_at_work(planted, split):
-    plain, _, widest = broaden.evaluate(planted, split=split, folds=2, **QUICK).points
+    plain, _, widest = broaden.evaluate(planted, split=split, folds=2, **QUICK)._found.points
     assert widest["ild"] > plain["ild"] and plain["accuracy"] > 0.1
 
 
@@ -113,14 +113,14 @@ def test_users_are_sampled_and_it_is_said(planted, caplog):
 
 
 def test_batches_of_users_change_nothing(planted, monkeypatch):
-    whole = broaden.evaluate(planted, **QUICK).points
+    whole = broaden.evaluate(planted, **QUICK)._found.points
     monkeypatch.setattr(measuring, "_SLOTS_AT_ONCE", 2000)
-    for batched, point in zip(broaden.evaluate(planted, **QUICK).points, whole, strict=True):
+    for batched, point in zip(broaden.evaluate(planted, **QUICK)._found.points, whole, strict=True):
         assert batched == approx(point, abs=1e-6, nan_ok=True)
 
 
 def test_value_takes_the_place_of_hits(planted):
-    plain = broaden.evaluate(planted, value={f"i{item}": 2 for item in range(200)}, **QUICK).points[0]
+    plain = broaden.evaluate(planted, value={f"i{item}": 2 for item in range(200)}, **QUICK)._found.points[0]
     assert plain["accuracy"] == approx(2 * 8 * plain["precision"])
 
 
@@ -160,7 +160,7 @@ def test_the_held_out_protocol_lists_only_held_out_items(trial):
 def test_the_papers_protocols_run_through_evaluate(planted, protocol, tmp_path):
     found = broaden.evaluate(planted, protocol=protocol, **QUICK)
     found.report(tmp_path / "report.html")
-    assert 0.1 < found.points[0]["accuracy"] <= 1
+    assert 0.1 < found._found.points[0]["accuracy"] <= 1
     assert found.about["accuracy"] in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

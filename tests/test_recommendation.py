@@ -61,7 +61,7 @@ def test_the_cost_is_that_of_users_who_had_no_part_in_the_choice(demo, scored):
     first = broaden.evaluate(scored, held_out=held_out, **options)
     advice = first.recommendation
     before, after = (
-        one.iloc[first.choice.untouched]
+        one.iloc[first._found.choice.untouched]
         for one in (first.per_user(), first.per_user(advice.method, advice.at))
     )
     assert advice.change["accuracy"].value == approx(after.ndcg.mean() / before.ndcg.mean() - 1)
@@ -79,7 +79,7 @@ def test_the_dials_are_swept_under_the_rules_and_each_rule_is_priced(demo, ruled
         lists = model.recommend(ruled.per_user().user, **settings | changes)
         return broaden.audit(lists, model, held_out, reach_by="seller")
 
-    point, shipped = ruled.points[ruled.choice.setting], audited()
+    point, shipped = ruled._found.points[ruled._found.choice.setting], audited()
     assert settings["reach"] > 0 and settings["reach_by"] == "seller"
     for name in ("ndcg", "sameness", "provider_evenness", "provider_coverage"):
         assert point[name] == approx(shipped[name], abs=1e-6)
@@ -112,11 +112,11 @@ def test_outside_candidates_are_measured_as_rerank_lists_them(demo, scored, form
     result = broaden.evaluate(candidates, held_out=held_out, history=history, **QUICK)
     lists = broaden.rerank(candidates, history=history, n=8, variety=0.3, reach=0.3)
     audited = broaden.audit(lists[lists.user.isin(result.per_user().user)], history, held_out)
-    point = result.points[result.setting("max-sum+exposure", 0.3)]
+    point = result._found.points[result._found.setting("max-sum+exposure", 0.3)]
     assert [point[name] for name in ("ndcg", "ild", "evenness")] == approx(
         [audited[name] for name in ("ndcg", "ild", "evenness")], abs=1e-6
     )
-    assert len(result.table) == 15 and result.baselines[0]["accuracy"] < result.points[0]["accuracy"]
+    assert len(result.table) == 15 and result.baselines[0]["accuracy"] < result._found.points[0]["accuracy"]
 
 
 @pytest.mark.parametrize("has_items", [True, False])
@@ -128,8 +128,8 @@ def test_queries_need_no_history(demo, scored, has_items, tmp_path):
         table.to_csv(tmp_path / name, sep=" ", header=False, index=False)
     given = {"held_out": tmp_path / "qrels", "items": items if has_items else None, "n": 8}
     result = broaden.evaluate(tmp_path / "run", steps=2, **given)
-    assert result.points[0]["accuracy"] == approx(broaden.audit(tmp_path / "run", **given)["ndcg"])
-    assert ("variety" in {curve.dial for curve in result.curves}) == has_items and not result.baselines
+    assert result._found.points[0]["accuracy"] == approx(broaden.audit(tmp_path / "run", **given)["ndcg"])
+    assert ("variety" in {curve.dial for curve in result._found.curves}) == has_items and not result.baselines
     result.report(tmp_path / "report.html")
     assert not re.search(r"\bnan\b|None", (tmp_path / "report.html").read_text(encoding="utf-8"))
 
@@ -142,18 +142,20 @@ def test_candidates_may_bring_their_own_vectors():
     result = broaden.evaluate(table, held_out=qrels, n=4, steps=[0.5])
     for method in ("cover", "mmr"):
         lists = broaden.rerank(table, n=4, variety=0.5, method=method)
-        point = result.points[result.setting(method, 0.5)]
+        point = result._found.points[result._found.setting(method, 0.5)]
         assert (
-            point["ndcg"] == approx(broaden.audit(lists, held_out=qrels)["ndcg"]) != result.points[0]["ndcg"]
+            point["ndcg"]
+            == approx(broaden.audit(lists, held_out=qrels)["ndcg"])
+            != result._found.points[0]["ndcg"]
         )
-    assert point["sameness"] < result.points[0]["sameness"]
+    assert point["sameness"] < result._found.points[0]["sameness"]
 
 
 def test_a_model_is_measured_as_it_is(demo, scored):
     history, held_out, _ = demo
     model = broaden.fit(history)
     result = broaden.evaluate(model, held_out=held_out, **QUICK)
-    assert result.points[0]["ndcg"] == approx(broaden.audit(scored, history, held_out, n=8)["ndcg"])
+    assert result._found.points[0]["ndcg"] == approx(broaden.audit(scored, history, held_out, n=8)["ndcg"])
     assert result.recommendation.command is None and result.recommendation.code.startswith("model.recommend(")
     for source, options, message in [
         (model, {}, "needs held-out"),

@@ -111,10 +111,10 @@ def _show(result: "Evaluation") -> None:
     """Print the evidence and then the advice, which so stays on the screen."""
     from broaden.evaluation.wording import UNKNOWN, percent, shown
 
-    about, advice = result.about, result.recommendation
+    about, advice, table = result.about, result.recommendation, result.table.to_pylist()
     print(
         f"Plain lists of {about['n']} from {about['predictor'] or 'the candidates'}, for {about['users']:,} "
-        f"users: {about['accuracy']} {result.points[0]['accuracy']:.4f}"
+        f"users: {about['accuracy']} {table[0]['plain_accuracy']:.4f}"
     )
     for row in result.baselines:
         print(f"Baseline {row['predictor']}: {about['accuracy']} {row['accuracy']:.4f}")
@@ -123,11 +123,11 @@ def _show(result: "Evaluation") -> None:
         print(f"Predicted ratings: MAE {errors['mae']:.3f}, RMSE {errors['rmse']:.3f}")
     print()
     for column, spec, title in _TABLES:
-        if shown(result.trade_off[0].get(column), spec) != UNKNOWN:
+        if shown(table[0].get(column), spec) != UNKNOWN:
             rows = [
                 {"method": method, "dial": dial}
                 | {percent(row["loss"], trim=True): shown(row[column], spec) for row in own}
-                for (method, dial), own in groupby(result.trade_off, lambda row: (row["method"], row["dial"]))
+                for (method, dial), own in groupby(table, lambda row: (row["method"], row["dial"]))
             ]
             show_table(rows, f"{title.format(**about)}, by accuracy lost")
     show_providers(result.providers, "plain")

@@ -2,23 +2,22 @@
 
 from broaden.evaluation.choice import Chooser
 from broaden.evaluation.commands import Origin
-from broaden.evaluation.exposure import never_shown, provider_shares
+from broaden.evaluation.exposure import provider_shares
 from broaden.evaluation.measuring import Bench
 from broaden.evaluation.recommendation import Recommendation
 from broaden.evaluation.results import Results
 from broaden.evaluation.rule_costs import rule_costs
 from broaden.evaluation.tables import Row
 from broaden.io.rules import with_rules_read
-from broaden.options import Frame
 
 
-class Decision(Results[Frame]):
+class Decision(Results):
     """The results, and what follows from the recommended setting."""
 
     recommendation: Recommendation
     rule_costs: list[Row]  # at the recommended setting
 
-    def _decide(self, bench: Bench, origin: Origin) -> None:
+    def decide(self, bench: Bench, origin: Origin) -> None:
         budget = self.about["max_loss"]
         self.choice = Chooser(self, bench.seed).choice()
         self.recommendation = Recommendation.of(self, self.choice, budget, origin)
@@ -29,13 +28,7 @@ class Decision(Results[Frame]):
 
     @property
     def providers(self) -> list[Row]:
-        """With `reach_by`, each provider's share of the slots, by what the recommended setting adds to it."""
         if (column := self.about["reach_by"]) is None:
             return []
         plain, counts = self.folds[0].counts[[0, self.choice.setting]]
         return provider_shares(self.data, column, counts, plain=plain)
-
-    @property
-    def never_shown(self) -> list[Row]:
-        """The providers that the recommended setting's lists do not show."""
-        return never_shown(self.providers)

@@ -9,6 +9,7 @@ import numpy as np
 from broaden import metrics
 from broaden.evaluation import report_charts
 from broaden.evaluation.decision import Decision
+from broaden.evaluation.exposure import never_shown
 from broaden.evaluation.pages import render, write_text
 from broaden.evaluation.protocols import PROTOCOLS
 from broaden.evaluation.tables import Row
@@ -48,7 +49,7 @@ def write_report(result: Decision, path: str | Path) -> None:
         most_shown=_most_shown(result),
         gainers=[row for row in result.providers if row["gain"] > 0][:_NAMED],
         losers=[row for row in result.providers[::-1] if row["gain"] < 0][:_NAMED],
-        never_shown=result.never_shown,
+        never_shown=never_shown(result.providers),
         alternatives=_alternatives(result),
         charts=report_charts,
     )

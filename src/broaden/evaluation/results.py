@@ -1,7 +1,7 @@
-"""What `evaluate` found, as tables and comparisons."""
+"""What `evaluate` found, for each setting and along each curve."""
 
 from functools import cached_property
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,8 @@ from broaden.evaluation.curves import Curve
 from broaden.evaluation.judge import FIGURES
 from broaden.evaluation.measures import catalogue_metrics
 from broaden.evaluation.measuring import Measured
-from broaden.evaluation.tables import Row, table_of_rows, table_of_users, with_interval
+from broaden.evaluation.tables import Row, with_interval
 from broaden.metrics.slots import ratio
-from broaden.options import Frame
 
 LOSSES = (0.0, 0.01, 0.02, 0.05, 0.1)
 DIVERSITIES = (
@@ -27,14 +26,14 @@ def change_of(name: str) -> str:
     return f"{name}_change" if name in FIGURES else f"{name}_gain"
 
 
-class Results(Generic[Frame]):
-    """Every setting's metrics. Tables are of the kind that went in, and a user's folds are averaged."""
+class Results:
+    """Every setting's metrics. A user's folds are averaged."""
 
     def __init__(
-        self, curves: list[Curve], shared: Row, folds: list[Measured], about: dict[str, Any], kind: str
+        self, curves: list[Curve], shared: Row, folds: list[Measured], about: dict[str, Any]
     ) -> None:
         self.data, self.curves, self.folds = folds[0].data, curves, folds
-        self._shared, self._kind = shared, kind
+        self._shared = shared
         self.users = np.unique(np.concatenate([fold.users for fold in folds]))
         self.about: dict[str, Any] = about | {"users": len(self.users), "items": len(self.data.items)}
         self.rating_accuracy = _mean_of([fold.rating_accuracy for fold in folds])
@@ -55,29 +54,6 @@ class Results(Generic[Frame]):
         self.resampled = {"accuracy": accuracy, "loss": 1 - ratio(accuracy, accuracy[0])} | self.resampled
         self.values = {"accuracy": ratio(earned, chances)} | self.values
         self.catalogue = [self._catalogue_at(setting) for setting in range(len(accuracy))]
-
-    @property
-    def table(self) -> Frame:
-        """For each method, diversity at 0, 1, 2, 5 and 10% loss of accuracy."""
-        return table_of_rows(self.trade_off, self._kind)
-
-    @property
-    def sweep(self) -> Frame:
-        """Every metric at every setting."""
-        return table_of_rows(self.points, self._kind)
-
-    def per_user(self, method: str = "plain", at: float = 0) -> Frame:
-        """Each user's metrics with `method` at the dial value `at`."""
-        setting = self.setting(method, at)
-        values = {name: values[setting] for name, values in self.values.items()}
-        return table_of_users(self.folds[0].split.ids.take(self.users), values, self._kind)
-
-    def compare(
-        self, method: str, at: float, metric: str = "ild", against: tuple[str, float] = ("plain", 0)
-    ) -> metrics.Comparison:
-        """A paired comparison of two settings on a per-user metric."""
-        values = choose("metric", metric, self.values)
-        return metrics.compare(values[self.setting(*against)], values[self.setting(method, at)])
 
     def among(self, users: np.ndarray) -> dict[str, np.ndarray]:
         """Resample the two figures that rest on held-out data, for some places among the measured users."""
@@ -117,7 +93,7 @@ class Results(Generic[Frame]):
 
     @cached_property
     def points(self) -> list[Row]:
-        """The rows of `sweep`, by setting."""
+        """The rows of `Evaluation.sweep`, by setting."""
         rows: list[Row] = [{"dial": "none", "method": "plain", "at": 0.0}]
         rows += [{"dial": one.dial, "method": one.name, "at": at} for one in self.curves for at in one.dials]
         for setting, row in enumerate(rows):
@@ -141,7 +117,7 @@ class Results(Generic[Frame]):
 
     @cached_property
     def trade_off(self) -> list[Row]:
-        """The rows of `table`."""
+        """The rows of `Evaluation.table`."""
         diversities = self.resampled | {
             name: np.array([[row[name]] for row in self.catalogue]) for name in self.catalogue[0]
         }

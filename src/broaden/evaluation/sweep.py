@@ -1,7 +1,6 @@
 """`evaluate`: fit on one side of a split, score once, and measure every method along its dial."""
 
 import math
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -17,6 +16,7 @@ from broaden.evaluation.choice import Chooser
 from broaden.evaluation.commands import Origin
 from broaden.evaluation.curves import STEPS, Curve, curves_of
 from broaden.evaluation.decision import Decision
+from broaden.evaluation.evaluation import Evaluation
 from broaden.evaluation.exposure import Labels
 from broaden.evaluation.measures import ListMeasures
 from broaden.evaluation.measuring import Bench, Measured
@@ -26,7 +26,7 @@ from broaden.evaluation.subject import Subject, read_subject
 from broaden.io.interactions import split_options
 from broaden.io.judgements import read_held_out
 from broaden.io.rules import with_rules_read
-from broaden.options import EvaluateOptions, Frame, ItemValues, Path, PlainTable, Table
+from broaden.options import EvaluateOptions, Frame, ItemValues, PlainTable, Table
 from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.fitting import fit_model
 from broaden.reranking import Ranker
@@ -46,16 +46,6 @@ _OF_LOGS = (
     "event_column",
     "quantity_column",
 )
-
-
-class Evaluation(Decision[Frame]):
-    """The result of `evaluate`."""
-
-    def report(self, path: Path) -> None:
-        """Write one HTML page that works offline."""
-        from broaden.evaluation.report import write_report  # Matplotlib is slow to import
-
-        write_report(self, os.fspath(path))
 
 
 def evaluate(
@@ -196,12 +186,12 @@ def evaluate(
         "max_loss": budget,
         "favour": favour,
     } | first.measures.judge.about
-    result: Evaluation[Frame] = Evaluation(curves, shared, results, about, kind_of(interactions))
+    result = Decision(curves, shared, results, about)
     if len(parts) == 1 and (joint := Chooser(result, seed).joint_curve()):
         extended = first.extend(results[0], _settings(first.model, rules, [joint])[1:])
-        result = Evaluation([*curves, joint], shared, [extended], about, kind_of(interactions))
-    result._decide(first, origin)
-    return result
+        result = Decision([*curves, joint], shared, [extended], about)
+    result.decide(first, origin)
+    return Evaluation(result, kind_of(interactions))
 
 
 def _settings(model: Fitted, rules: dict[str, Any], curves: list[Curve]) -> list[Settings]:
