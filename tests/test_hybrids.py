@@ -7,7 +7,8 @@ from support.rating_data import predict_all, scores_of
 
 import broaden
 from broaden._numeric.scores import UNSCORED
-from broaden.io.interactions import histories_of, read_dataset
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_dataset
 from broaden.predictors import RatingPredictor, fit_predictor
 from broaden.predictors.hybrid.lenders import with_lenders
 from broaden.predictors.linear.ease import Ease

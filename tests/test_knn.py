@@ -9,7 +9,8 @@ from support.rating_data import as_visitors, dataset_of, likings_only, predict_a
 from broaden import InputError
 from broaden._numeric import memory
 from broaden._numeric.products import gram
-from broaden.io.interactions import histories_of, read_dataset
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_dataset
 from broaden.predictors.knn.item_knn import ItemKnn
 from broaden.predictors.knn.neighbourhood import MEASURES, NORMALISATIONS, Neighbourhood
 from broaden.predictors.knn.user_knn import UserKnn

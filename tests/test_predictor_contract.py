@@ -8,7 +8,8 @@ import pytest
 from support.rating_data import as_visitors, best_groups, scores_of
 
 import broaden
-from broaden.io.interactions import histories_of, read_dataset
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_dataset
 from broaden.predictors import PREDICTORS, RatingPredictor, fit_predictor
 
 # Settings under which the small planted data reaches all of a predictor's code.

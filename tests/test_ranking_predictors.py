@@ -16,7 +16,8 @@ from broaden._numeric.products import gram
 from broaden._numeric.scores import UNSCORED
 from broaden._numeric.sparse import Sparse
 from broaden.evaluation.splits import random_split
-from broaden.io.interactions import histories_of, read_dataset
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_dataset
 from broaden.metrics import Hits
 from broaden.predictors import fit_predictor
 from broaden.predictors.linear.ease import Ease

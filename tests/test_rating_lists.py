@@ -9,7 +9,8 @@ from support.rating_data import as_visitors, best_groups, likings_only, predict_
 
 from broaden import InputError, ModelFileError
 from broaden.data.histories import Histories
-from broaden.io.interactions import histories_of, read_dataset
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_dataset
 from broaden.predictors import fit_predictor
 
 RATING_PREDICTORS = ["item-knn", "user-knn", "svd"]

@@ -8,8 +8,10 @@ import pytest
 from support.data_views import entries, read
 
 from broaden import InputError
+from broaden.data.events import merged
 from broaden.data.feedback import EVENT_WEIGHTS
-from broaden.io.interactions import histories_of, merged, read_against
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_against
 
 
 def one_person(**columns):

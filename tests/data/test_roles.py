@@ -7,7 +7,8 @@ from support.data_views import entries, read, saved
 
 import broaden
 from broaden import InputError
-from broaden.io.interactions import histories_of, read_against
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_against
 
 PAIRS = {"user": [1, 1, 1, 2], "item": ["x", "y", "z", "x"]}
 STARS = [4, 1, 5, 5]

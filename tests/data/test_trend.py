@@ -9,9 +9,11 @@ from support.timed import DAY, HOUR, START, news, shop
 
 import broaden
 from broaden.data.clock import HALF_LIVES
+from broaden.data.events import merged
 from broaden.data.reading import Reading
 from broaden.data.trend import Trend
-from broaden.io.interactions import histories_of, merged, read_dataset
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_dataset
 
 
 def entries(data, histories=None):

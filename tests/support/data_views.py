@@ -1,7 +1,8 @@
 """Plain views of what the readers return."""
 
 from broaden._numeric.sparse import row_numbers
-from broaden.io.interactions import Reading, read_dataset
+from broaden.data.reading import Reading
+from broaden.io.interactions import read_dataset
 
 
 def entries(data, field="weights"):

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from broaden.io.interactions import histories_of, read_dataset
+from broaden.io.history import histories_of
+from broaden.io.interactions import read_dataset
 
 
 def dataset_of(matrix):

@@ -32,7 +32,8 @@ def command(
     add each one's embedding in a column named vector; nothing else is then needed.
     """
     from broaden import modelfile
-    from broaden.io.interactions import read_dataset, split_options
+    from broaden.data.reading import split_options
+    from broaden.io.interactions import read_dataset
     from broaden.pipeline.outside import batch_calls, stored_calls, tables_of
 
     check_table_outputs(output)

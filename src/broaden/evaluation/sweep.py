@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from broaden._numeric.progress import notes
 from broaden.data.frames import kind_of
+from broaden.data.reading import split_options
 from broaden.data.settings import NAMES, Settings
 from broaden.errors import InputError, check_number, choose
 from broaden.evaluation.budget import FAVOURS, share_of
@@ -23,7 +24,6 @@ from broaden.evaluation.measuring import Bench, Measured
 from broaden.evaluation.protocols import PROTOCOLS
 from broaden.evaluation.splits import Split, given_split, make_splits, usual_split
 from broaden.evaluation.subject import Subject, read_subject
-from broaden.io.interactions import split_options
 from broaden.io.judgements import read_held_out
 from broaden.io.rules import with_rules_read
 from broaden.options import EvaluateOptions, Frame, ItemValues, PlainTable, Table

@@ -14,11 +14,10 @@ from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.names import named
-from broaden.data.reading import DEFAULTS, Reading, option, split_options
+from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.data.variants import with_variants_merged
 from broaden.errors import InputError
 from broaden.io.columns import report
-from broaden.io.history import histories_of
 from broaden.io.item_columns import item_columns_in_log
 from broaden.io.items import catalogue_in_log, read_catalogue, with_words_from
 from broaden.io.log import Log, read_log
@@ -27,16 +26,6 @@ from broaden.io.named import named_source
 from broaden.io.tables import open_sheet
 from broaden.store import is_store
 from broaden.store.export import stored_fields, stored_interactions
-
-__all__ = [
-    "Reading",
-    "histories_of",
-    "merged",
-    "read_against",
-    "read_dataset",
-    "read_events",
-    "split_options",
-]
 
 
 def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: Reading = DEFAULTS) -> Dataset:

@@ -8,9 +8,10 @@ import numpy as np
 import orjson
 
 from broaden.data.dataset import Dataset
+from broaden.data.events import merged
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids, key_of
-from broaden.io.interactions import histories_of, merged
+from broaden.io.history import histories_of
 from broaden.store.store import Store
 
 MEMORY = 14 * 86400  # seconds after which a showing is forgotten, and a faded item may return

@@ -9,6 +9,7 @@ import numpy as np
 
 from broaden._numeric.progress import notes
 from broaden.data.frames import kind_of
+from broaden.data.reading import split_options
 from broaden.data.settings import Settings
 from broaden.data.user_items import UserItems
 from broaden.errors import choose
@@ -20,7 +21,6 @@ from broaden.evaluation.tuning.search import RAYS, Search
 from broaden.evaluation.tuning.sources import from_held_out, from_splits, refitted
 from broaden.evaluation.tuning.trials import Calibrate
 from broaden.evaluation.values import item_values
-from broaden.io.interactions import split_options
 from broaden.io.judgements import read_held_out
 from broaden.io.rules import id_list, with_rules_read
 from broaden.model import public
