@@ -3,6 +3,7 @@
 import numpy as np
 
 from broaden import metrics
+from broaden._numeric.compute import parallel
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -49,7 +50,7 @@ class ListMeasures:
         self, stack: np.ndarray, seen: Histories, relevant: Sparse | None, graded: bool = False
     ) -> dict[str, np.ndarray]:
         """Return each metric as settings × users, for a `stack` of settings × users × N."""
-        each = [self._measure_one(lists, seen, relevant, graded) for lists in stack]
+        each = parallel(lambda lists: self._measure_one(lists, seen, relevant, graded), stack)
         found = self.judge.measure(stack, relevant)
         found |= {name: np.stack([one[name] for one in each]) for name in each[0]}
         diversity = self.distances.within(stack)

@@ -83,7 +83,7 @@ def full_lists(test: Holdout, settings: Sequence[Any]) -> np.ndarray:
 def rank_catalogue(test: Holdout, settings: Sequence[Any]) -> Outcome:
     """Every unseen item is a candidate; accuracy is nDCG."""
     stack = full_lists(test, settings)
-    ndcg = np.stack([metrics.Hits.of(lists, test.relevant, test.graded).ndcg() for lists in stack])
+    ndcg = np.stack(parallel(lambda lists: metrics.Hits.of(lists, test.relevant, test.graded).ndcg(), stack))
     return Outcome(stack, np.nan_to_num(ndcg), ~np.isnan(ndcg))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.compute import kernel, parallel, run_spans
+from broaden._numeric.products import gram
 from broaden._numeric.sparse import Sparse, offsets_of
 from broaden.data.histories import Histories
 from broaden.metrics.slots import as_codes, ratio
@@ -92,23 +93,25 @@ class Distances:
             found = self.within(by_user.reshape(-1, lists.shape[-1]), alike)
             parts = found.ild, found.min_distance, found.near_duplicates
             return Diversity(*(np.moveaxis(part.reshape(by_user.shape[:-1]), 0, -1) for part in parts))
-        rows = self._known_only(lists)
-        counts = np.bincount(rows.reshape(-1) + 1, minlength=len(self) + 1)[1:]
-        if (
-            0 < (shown := np.count_nonzero(counts)) <= _TABLED_ITEMS
-            and rows.size * rows.shape[1] > 4 * shown**2
-        ):
+        rows, counts = as_codes(lists, len(self)), np.zeros(len(self) + 1, np.int64)
+        _count(rows.reshape(-1), counts)
+        counts = counts[1:] * self.known
+        shown = np.count_nonzero(counts)
+        if 0 < shown <= _TABLED_ITEMS and rows.size * rows.shape[1] > 4 * shown**2:
             items = np.argsort(-counts, kind="stable")[:shown]  # the busy corner then stays in the cache
-            places, read = np.full(len(self) + 1, -1, np.int32), np.empty((3, len(rows)))
+            places, read = np.full(len(self) + 1, -1, np.int32), np.empty((4, len(rows)))
             places[items] = np.arange(shown)
-            run_spans(_look_up_pairs, len(rows), 8192, places[rows], self._cosines(items), float(alike), read)
-            total, greatest, near = read
+            run_spans(_look_up_pairs, len(rows), 8192, rows, places, self._cosines(items), float(alike), read)
+            total, greatest, near, sizes = read
         else:
-            offsets = np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
+            rows, offsets = self._known_only(rows), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
             sums, nearest, close = self._similarities(rows, offsets, rows.reshape(-1), True, alike)
-            total, near = sums.sum(axis=1, dtype=np.float64), close.sum(axis=1)
+            total, near, sizes = (
+                sums.sum(axis=1, dtype=np.float64),
+                close.sum(axis=1),
+                (rows >= 0).sum(axis=1),
+            )
             greatest = nearest.max(axis=1, initial=-1).astype(np.float64)
-        sizes = (rows >= 0).sum(axis=1)
         pairs = sizes * (sizes - 1) / 2
         smallest = np.where(sizes > 1, 1 - greatest, np.nan)
         return Diversity(np.maximum(1 - ratio(total, pairs), 0), np.maximum(smallest, 0), ratio(near, pairs))
@@ -142,8 +145,6 @@ class Distances:
         return mean, float(np.sqrt(max(squares / pairs - (table.sum(dtype=np.float64) / pairs) ** 2, 0)))
 
     def _cosines(self, items: np.ndarray) -> np.ndarray:
-        from broaden._numeric.products import gram
-
         table = gram(self._by_item.take(items).scaled(self._scales[items]).transposed())
         if self._dense.size:
             units = self._dense[items] * self._scales[items, None].astype(np.float32)
@@ -162,7 +163,8 @@ class Distances:
         `once` counts a pair once.
         """
         codes = lists.reshape(-1)
-        starts = offsets_of(np.bincount(codes + 1, minlength=len(self) + 1)[1:])
+        _count(codes, counts := np.zeros(len(self) + 1, np.int64))
+        starts = offsets_of(counts[1:])
         slots = np.empty(starts[-1], np.int64)
         _group_by_item(codes, starts[:-1].copy(), slots)
         shown = np.flatnonzero(np.diff(starts))
@@ -209,14 +211,21 @@ def z_diversity(ild: np.ndarray, mean: float, spread: float) -> np.ndarray:
 
 @kernel
 def _look_up_pairs(
-    start: int, stop: int, lists: np.ndarray, table: np.ndarray, alike: float, found: np.ndarray
+    start: int,
+    stop: int,
+    lists: np.ndarray,
+    places: np.ndarray,
+    table: np.ndarray,
+    alike: float,
+    found: np.ndarray,
 ) -> None:
-    """Write each list's summed and greatest similarity, and how many of its pairs are `alike`."""
+    """Write each list's summed and greatest similarity, how many of its pairs are `alike`, and its size."""
     own = np.empty(lists.shape[1], np.uint32)
     pairs = np.empty(lists.shape[1] * lists.shape[1] // 2, np.float32)
     for row in range(start, stop):
         size, count = 0, np.uint64(0)
-        for item in lists[row]:
+        for slot in range(lists.shape[1]):
+            item = places[lists[row, slot]]
             if item >= 0:
                 for other in range(size):
                     pairs[count] = table[np.uint32(item), own[other]]
@@ -229,7 +238,14 @@ def _look_up_pairs(
             near += pairs[pair] >= alike
         for pair in range(count):
             greatest = pairs[pair] if pairs[pair] > greatest else greatest
-        found[0, row], found[1, row], found[2, row] = total, greatest, near
+        found[0, row], found[1, row], found[2, row], found[3, row] = total, greatest, near, size
+
+
+@kernel
+def _count(codes: np.ndarray, counts: np.ndarray) -> None:
+    """Count each code one place on, for the padding. `np.bincount` would first make two copies."""
+    for slot in range(len(codes)):
+        counts[np.uint32(codes[slot] + 1)] += 1
 
 
 @kernel

@@ -16,8 +16,8 @@ import numpy as np
 
 from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import Pool
-from broaden._numeric.scores import UNSCORED
-from broaden._numeric.top_k import Top
+from broaden._numeric.scores import UNSCORED, Scores
+from broaden._numeric.top_k import Top, gathered, top
 from broaden.data.dataset import Dataset
 from broaden.data.settings import Settings
 from broaden.errors import InputError
@@ -33,17 +33,21 @@ def rescorer(usage: Usage, settings: Settings) -> Rescore:
     last_turn = np.float32(len(turns))
 
     def reorder(pool: Pool, best: Top) -> Pool:
-        positions = pool.first(pool.items.shape[1])
+        order = pool.first(pool.items.shape[1])
         if settings.rank_threshold is None:
             spared = int(settings.n * (1 - settings.reach))
-            above = positions < math.ceil(settings.n * (1 + 9 * settings.reach**2))
+            head = math.ceil(settings.n * (1 + 9 * settings.reach**2))
+            keys = -turns[pool.items[:, :head]]
         else:
-            scores = np.take_along_axis(best.scores, pool.ranks_of(positions), axis=1)
-            spared, above = 0, scores >= scores.dtype.type(settings.rank_threshold)
-        order = -np.where(above, turns[pool.items], last_turn)
-        order[:, :spared] = 1
-        order[positions < 0] = UNSCORED
-        return pool.reranked(order)._replace(relevance=pool.relevance)
+            scores = gathered(best.scores, pool.ranks_of(order))
+            spared, head = 0, order.shape[1]
+            keys = -np.where(
+                scores >= scores.dtype.type(settings.rank_threshold), turns[pool.items], last_turn
+            )
+        keys[:, :spared] = 1
+        keys[order[:, :head] < 0] = UNSCORED
+        order[:, :head] = top(Scores.dense(keys), head).items
+        return pool.arranged(order, pool.relevance, pool.sizes, shown_as_before=False)
 
     return reorder
 

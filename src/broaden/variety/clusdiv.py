@@ -59,7 +59,7 @@ def _shortlist(
     n = positions.shape[2]
     for row in range(len(sizes)):
         for position in range(sizes[row]):
-            cluster = np.uint32(labels[items[row, position]])
+            cluster = np.uint32(labels[np.uint32(items[row, position])])
             length = lengths[row, cluster]
             if length < n:
                 positions[row, cluster, length], lengths[row, cluster] = position, length + 1
