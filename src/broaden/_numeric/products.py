@@ -8,6 +8,7 @@ import numpy as np
 from broaden._numeric.compute import bare, kernel, parallel, run_spans, spans, stream
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse, offsets_of
+from broaden._numeric.top_k import rising
 
 _GRAM_PARTS = 24  # each part passes over every row once
 _MIRROR_TILE = 128
@@ -168,18 +169,12 @@ def _best_products(
             other = np.uint32(touched if crowded else keys[touched])
             product = np.float32(sums[other] * factors[other])
             sums[other] = 0
-            keys[np.uint32(size)] = (_rising(np.int64(product.view(np.int32))) << 32) | (_LOW - other)
+            keys[np.uint32(size)] = (rising(np.int64(product.view(np.int32))) << 32) | (_LOW - other)
             size += product != 0
         end = keep_largest(keys, size, room[row], bins, out, base)
         for kept in range(base, end):
-            out[kept] = ((~out[kept] & _LOW) << 32) | (_rising(out[kept] >> 32) & _LOW)
+            out[kept] = ((~out[kept] & _LOW) << 32) | (rising(out[kept] >> 32) & _LOW)
         out_offsets[row - start + 1] = end
-
-
-@kernel
-def _rising(bits: int) -> int:
-    """Map a float32's bits to an integer of the same order. The map is its own inverse."""
-    return bits ^ ((bits >> 31) & 0x7FFF_FFFF)
 
 
 @kernel

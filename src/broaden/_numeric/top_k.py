@@ -87,6 +87,21 @@ def _lane_peaks(offsets: np.ndarray, values: np.ndarray, peaks: np.ndarray) -> N
 
 
 @kernel
+def rising(bits: int) -> int:
+    """Map a float32's bits to an integer of the same order. The map is its own inverse."""
+    return bits ^ ((bits >> 31) & 0x7FFF_FFFF)
+
+
+@kernel
+def highest(values: np.ndarray) -> np.float32:
+    """Return the highest float32, found among integers since a search over floats does not vectorise."""
+    best = np.int32(rising(np.float32(-np.inf).view(np.int32)))
+    for k in range(len(values)):
+        best = max(best, np.int32(rising(np.float32(values[k]).view(np.int32))))
+    return np.int32(rising(best)).view(np.float32)
+
+
+@kernel
 def sort_key(score: float, position: int, position_mask: int) -> np.int64:
     """An integer that rises as the score falls, with the position in its lowest bits."""
     bits = np.float64(score).view(np.int64)

@@ -78,7 +78,7 @@ class Search:
         to_beat = _CLEAR_GAIN
         for variant in track(self._trials.variants, "Trying the predictor", len(self._trials.variants)):
             trial = self._trials.to_choose(variant, 0)
-            gain = metrics.compare(self._accuracies[0], trial.accuracy(trial.lists(self._plain))).change.low
+            gain = metrics.compare(self._accuracies[0], trial.accuracies([self._plain])[0]).change.low
             if gain > to_beat:
                 best, to_beat = (variant, trial), gain
         return best

@@ -11,6 +11,7 @@ from broaden._numeric.checks import require
 from broaden._numeric.compute import kernel
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
+from broaden._numeric.top_k import highest
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.predictors.base import Predictor
@@ -159,17 +160,16 @@ def _lender_gains(
     for row in range(len(means)):
         first, end = offsets[row], out_offsets[row]
         values = scores[first : offsets[row + 1]]
-        total, count, best = 0.0, 0, UNSCORED
-        for value in values:
-            total += value if value != UNSCORED else 0
-            count += value != UNSCORED
-            best = max(best, value)
+        total, count, best = 0.0, 0, highest(values)
+        for place in range(len(values)):
+            total += values[place] if values[place] != UNSCORED else np.float32(0)
+            count += values[place] != UNSCORED
         means[row] = mean = np.float32(total / max(count, 1))
         lead = best - mean if best > mean else np.float32(1)
-        least = mean + _THRESHOLD * lead
+        least = np.float32(mean + _THRESHOLD * lead)
         for place in range(len(values)):
-            item = place if dense else items[first + place]
-            out_items[end], out_amounts[end] = item, _DISCOUNT * (values[place] - mean)
+            item, at = np.uint32(place if dense else items[np.uint64(first + place)]), np.uint64(end)
+            out_items[at], out_amounts[at] = item, np.float32(_DISCOUNT) * (values[place] - mean)
             end += (values[place] > least) & is_lender[item]
         # A predictor need not score the history's own items well, so they count as the best item does.
         for entry in range(seen_offsets[row], seen_offsets[row + 1]):
