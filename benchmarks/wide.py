@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -86,7 +87,8 @@ def calls(given: Input) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "`similar`", lambda: model.similar(given.item, **DIALS)
     yield "`rerank`, 1,000 users × 100", lambda: broaden.rerank(candidates, model.data, **DIALS)
     yield "`Reranker.rerank`, one user × 100", lambda: reranker.rerank(own, **DIALS)
-    yield "`audit`, 1,000 lists", lambda: broaden.audit(lists, model.data)
+    yield "`audit`, 1,000 lists", lambda: broaden.audit(lists, replace(model.data))
+    yield "`audit` again, on the same data", lambda: broaden.audit(lists, model.data)
 
 
 def commands(given: Input) -> Iterator[tuple[str, Callable[[], object]]]:

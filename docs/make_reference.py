@@ -90,11 +90,19 @@ def keywords() -> Iterator[str]:
 
 
 def paragraphs() -> Iterator[str]:
+    described = set()
     for name in [*ORDER.split(), *sorted(set(broaden.__all__) - set(ORDER.split()))]:
         value = getattr(broaden, name)
         yield from call("##", f"broaden.{name}", node_of(value))
+        shared = []
         for member, node in members(value) if inspect.isclass(value) else ():
-            yield from call("###", f"{name}.{member}", node)
+            if (text := ast.dump(node)) in described:
+                shared.append(f"`{member}`")
+            else:
+                described.add(text)
+                yield from call("###", f"{name}.{member}", node)
+        if shared:
+            yield f"It also has {', '.join(shared)}, as above."
     for node in ast.parse((SOURCE / "spark" / "__init__.py").read_text()).body:
         if isinstance(node, ast.ImportFrom) and node.module.startswith("broaden.spark."):
             found = definitions(SOURCE / "spark" / f"{node.module.rpartition('.')[2]}.py")

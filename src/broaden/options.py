@@ -107,7 +107,7 @@ class FitOptions(ReadOptions, PredictorOptions, SimilarityOptions, total=False):
 
 
 class RuleOptions(TypedDict, total=False):
-    """Which items a list may hold, and how many candidates it is chosen from. See docs/lists.md."""
+    """Which items a list may hold, and how many candidates it is chosen from. See docs/rules.md."""
 
     allow: IdList | Mapping[Any, IdList] | None
     exclude: IdList | Mapping[Any, IdList] | None

@@ -200,7 +200,8 @@ class Ranker:
     ) -> Frame:
         """Make lists from another ranker's scores, with the stored similarities and item table.
 
-        A re-ranker also brings its stored scales, exposure and settings. A model takes them from the batch.
+        A re-ranker uses its stored settings, and what it learned of its ranker's scores and of which items
+        they favour. A model learns the last two from `candidates`.
 
         Parameters
         ----------
@@ -222,11 +223,13 @@ class Ranker:
         return _as_frame(stored_calls(self._fitted, candidates, asked), candidates)
 
     def warm(self) -> Self:
-        """Compute now the similarities, clusters and exposure bonuses that a dial would first have to.
+        """Prepare all that the dials need now, so that no later call waits for it.
+
+        With an item table of up to 8,500 items, that includes a table of similarities: up to 300 MB.
 
         Returns
         -------
-        The same object.
+        the same object
 
         Examples
         --------
@@ -234,6 +237,7 @@ class Ranker:
         True
         """
         self._fitted.calibration.warm()
+        self._fitted.calibration.similarity.space.expect()
         return self
 
     def save(self, path: Path) -> None:

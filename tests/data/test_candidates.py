@@ -8,7 +8,8 @@ from broaden import InputError
 from broaden.data.ids import Ids
 from broaden.data.reading import Reading
 from broaden.io import files
-from broaden.io.candidates import candidate_parts, read_candidates
+from broaden.io.candidate_parts import candidate_parts
+from broaden.io.candidates import read_candidates
 from broaden.io.writing import write_table
 
 

@@ -58,7 +58,7 @@ def test_like_from(like_from):
 
 def test_only_dislikes_get_a_warning(caplog):
     read(one_person(rating=[1, 2]))
-    assert "no row counts as a liking" in caplog.text
+    assert "no row counts as liked" in caplog.text
 
 
 def test_the_later_rating_counts(caplog):

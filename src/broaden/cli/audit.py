@@ -21,7 +21,7 @@ _SECTIONS = {
         ("interests_covered", ".1%", "of the {interests_by} that users went on to like"),
         ("sameness", ".3f", "mean similarity by {judged_by}"),
         ("near_duplicates", ".1%", "of pairs have a similarity of {near_duplicate_from:.2f} or more"),
-        ("barely_known", ".1%", "of slots go to items that together have 1% of the likings"),
+        ("barely_known", ".1%", "of slots go to items that together have 1% of the likes"),
         ("ild", ".3f", "mean distance by raw behaviour, which rare items raise"),
         ("min_distance", ".3f", "between the two most alike"),
         ("category_ild", ".3f", "mean distance by category"),
@@ -42,7 +42,7 @@ _SECTIONS = {
         ("novelty", ".2f", "bits; higher is less well known"),
         ("unseen_novelty", ".1%", "of users have not met the item"),
         ("catalogue_distance", ".3f", "from all other items"),
-        ("history_distance", ".3f", "from the user's own likings"),
+        ("history_distance", ".3f", "from the user's own liked items"),
         ("seen", ".1%", "of slots repeat the history"),
     ],
     "Subtopics": [
@@ -52,7 +52,7 @@ _SECTIONS = {
     "Accuracy": [
         ("ndcg", ".4f", "hits, weighted by rank, 0 to 1"),
         ("precision", ".2%", "of slots are hits"),
-        ("recall", ".2%", "of held-out likings are listed"),
+        ("recall", ".2%", "of the liked held-out items are listed"),
         ("f1", ".2%", "precision and recall together"),
         ("hit_rate", ".1%", "of users get a hit"),
         ("serendipity", ".2%", "of unexpected items are hits"),

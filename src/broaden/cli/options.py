@@ -90,7 +90,7 @@ reading_options = _together(
         metavar="NAME=WEIGHT,...",
         help="What events count, as in 0=click,1=buy or view=0.5.",
     ),
-    click.option("--like-from", type=float, metavar="RATING", help="The lowest rating that is a liking."),
+    click.option("--like-from", type=float, metavar="RATING", help="The lowest rating that counts as liked."),
     click.option("--unrated", metavar="RATING", help="The rating that stands for none, such as 0; or none."),
     click.option("--half-life", metavar="DAYS", help="Halve an event's weight at this age: days, or 12h."),
     click.option(

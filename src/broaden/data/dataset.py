@@ -78,6 +78,11 @@ class Dataset:
         return events_of(self.histories) if self.log is None else self.log
 
     @property
+    def n_users(self) -> int:
+        """How many users the totals are over, who on a cluster are more than `users` holds."""
+        return self.totals.users if self.totals else len(self.histories)
+
+    @property
     def has_interactions(self) -> bool:
         return self.totals is not None or len(self.histories.items) > 0
 

@@ -208,7 +208,7 @@ def _by_subtopic(users: Ids, lists: np.ndarray, known: int, subtopics: Subtopics
 _NOTES = {
     "short": "lists shorter than {n}, whose empty slots count as misses",
     "strangers": "users with a list but no history",
-    "vectorless": "listed items with no ratings or likings, left out of distances",
+    "vectorless": "listed items with no ratings or likes, left out of distances",
     "unjudged": "users with a list but no liked held-out item, left out of accuracy",
     "unlisted": "users with a liked held-out item but no list, who count as misses",
     "aimless": "queries with a list but no subtopic, left out of α-nDCG and subtopic recall",

@@ -14,7 +14,16 @@ from broaden.options import Frame, Path
 class Evaluation(Generic[Frame]):
     """The result of `evaluate`. Tables are of the kind that went in.
 
-    It also has `recommendation`, `rule_costs`, `baselines`, `rating_accuracy` and `about`.
+    Attributes
+    ----------
+    recommendation
+        The setting to ship: its `settings`, `command` and `code`, and its `plain` and `recommended` figures.
+    rule_costs : list of dict
+        What each rule does to accuracy.
+    baselines, rating_accuracy : dict
+        The accuracy of the popular and the trending items, and a rating predictor's errors.
+    about : dict
+        What was held out, and what the figures were judged by.
     """
 
     def __init__(self, found: Decision, kind: str) -> None:

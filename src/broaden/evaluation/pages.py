@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from broaden.evaluation import wording
-from broaden.io.writing import atomic
+from broaden.io.atomic import atomic
 
 _WORDING = ("between", "percent", "dials_in_words", "LABELS")
 

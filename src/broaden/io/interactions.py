@@ -85,9 +85,11 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
     histories = _histories(events, len(pairs.users), len(pairs.items), sheet.name)
     if not histories.weights.max() > 0:
         remedy = (
-            f"set the lowest liking with {option('like_from')}" if feedback.scale else "check the weights"
+            f"set the lowest liked rating with {option('like_from')}"
+            if feedback.scale
+            else "check the weights"
         )
-        notes.warning("%s: no row counts as a liking; %s", sheet.name, remedy)
+        notes.warning("%s: no row counts as liked; %s", sheet.name, remedy)
     histories = replace(histories, users=np.arange(len(pairs.users), dtype=np.int32))
     return Dataset(
         pairs.users, pairs.items, histories, catalogue, feedback, log=_if_folded(events, histories)

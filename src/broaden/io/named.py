@@ -13,10 +13,10 @@ import pyarrow as pa
 from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.errors import InputError, choose
+from broaden.io.atomic import atomic
 from broaden.io.files import check_expansion
 from broaden.io.tables import is_path, open_sheet
 from broaden.io.workbooks import worksheets
-from broaden.io.writing import atomic
 
 _ML_100K_GENRES = (
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror "

@@ -21,7 +21,7 @@ import xxhash
 
 from broaden._numeric.memory import require_memory
 from broaden.errors import ModelFileError
-from broaden.io.writing import atomic
+from broaden.io.atomic import atomic
 
 MAGIC = b"\x89broaden"
 _PREFIX = struct.Struct("<8sQQQ16s")

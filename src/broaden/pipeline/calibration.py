@@ -54,7 +54,8 @@ class Calibration:
         """Compute every part now."""
         _ = self.similarity.clusters, self.similarity.families, self.similarity.tastes
         _ = self.similarity_scale.get(), self.popularity_bias.get()
-        _ = self.popularity.get(), self.exposure.get().table, self.variety_shift.get()
+        self.exposure.get().warm()
+        _ = self.popularity.get(), self.variety_shift.get()
 
     def check(self) -> None:
         size = len(self.data.items) + 1

@@ -14,7 +14,8 @@ from broaden._numeric.sparse import row_numbers
 from broaden.data.arrow import from_numpy
 from broaden.data.ids import Ids
 from broaden.data.reading import Reading
-from broaden.io.candidates import candidate_parts, read_candidates
+from broaden.io.candidate_parts import candidate_parts
+from broaden.io.candidates import read_candidates
 from broaden.pipeline.sampling import SAMPLE, first_candidates
 
 LARGE_BYTES = 2**27

@@ -41,8 +41,7 @@ class Popular(SameForAll):
 
     @classmethod
     def fit(cls, data: Dataset, seed: int) -> Self:
-        users = data.totals.users if data.totals else len(data.histories)
-        return cls((data.total("likings") / max(users, 1)).astype(np.float32))
+        return cls((data.total("likings") / max(data.n_users, 1)).astype(np.float32))
 
     def check(self, n_users: int, n_items: int) -> None:
         require_array(self.shares, np.float32, (n_items,), "popularities")

@@ -92,7 +92,12 @@ class Exposure:
     @property
     def table(self) -> np.ndarray:
         """A copy of the bonuses, as knots × items."""
-        return np.stack([knot.get() for knot in track(self.knots, "Balancing exposure", len(self.knots))])
+        return np.stack([knot.get() for knot in self.knots])
+
+    def warm(self) -> None:
+        """Solve every knot now."""
+        for knot in track(self.knots, "Balancing exposure", len(self.knots)):
+            knot.get()
 
     def bonuses(self, reach: float) -> np.ndarray:
         knot, beyond = int(reach * KNOTS), np.float32(reach * KNOTS % 1)

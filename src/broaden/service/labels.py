@@ -18,7 +18,7 @@ class Labels:
         codes = np.arange(len(self._items), dtype=np.int32)
         self.ids, self._titles = self._items.plain(codes), self._catalogue.titles(codes)
         self._seen = similarity.data.total("seen")
-        self._users = similarity.data.totals.users if similarity.data.totals else len(similarity.data.users)
+        self._users = similarity.data.n_users
 
     def changed(self, similarity: ItemSimilarity, codes: np.ndarray) -> "Labels":
         """Return the labels of a catalogue that differs from ours at `codes`, which ascend."""

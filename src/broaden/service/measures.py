@@ -19,7 +19,7 @@ class Measures:
         self.judged_by = judged_by(self.by_content)
         self._read(similarity, content)
         self._near = near_duplicate_level(self._space, data)
-        users = data.totals.users if data.totals else len(data.users)
+        users = data.n_users
         self._by_item = {"barely_known": np.empty(0), "novelty": np.empty(0)}
         if users:
             self._by_item["barely_known"] = metrics.barely_known(data.total("likers"))

@@ -14,7 +14,7 @@ _CANDIDATES = 40
 
 
 def warm(deployment: Deployment, abandoned: Event) -> None:
-    deployment.fitted.calibration.similarity.space.expect(2**62)  # there is no end to its requests
+    deployment.fitted.calibration.similarity.space.expect()
     ids = [deployment.labels.ids[code] for code in deployment.labels.search("", _CANDIDATES)]
     deployment.labels.search("a", 1)
     candidates = [{"item": item, "score": -place} for place, item in enumerate(ids)]

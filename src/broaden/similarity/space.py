@@ -8,7 +8,7 @@ import numpy as np
 
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import bare, kernel, run_spans
-from broaden._numeric.products import gram, top_products
+from broaden._numeric.products import gram, mirror, top_products
 from broaden._numeric.sparse import Sparse, entries_of
 from broaden.similarity.lookahead import products_ahead
 from broaden.similarity.vectors import ItemVectors
@@ -28,7 +28,7 @@ Reader = tuple[np.ndarray, ...]
 
 @dataclass
 class _Demand:
-    pairs: int = 0
+    pairs: float = 0
     table: np.ndarray | None = None
 
 
@@ -83,23 +83,21 @@ class Space:
     def _demand(self) -> _Demand:
         return _Demand()
 
-    def expect(self, pairs: int) -> None:
+    def expect(self, pairs: float = np.inf) -> None:
         """Prepare for that many reads. Once a table of all pairs would have paid for itself, one is kept.
 
         It holds exactly the values that are otherwise worked out, so no list depends on it.
         """
         demand, count = self._demand, len(self.dense)
         demand.pairs += pairs
-        if (
-            demand.table is None
-            and len(self.features)
-            and count <= TABLE_LIMIT
-            and demand.pairs > 2 * count**2
-        ):
+        if demand.table is None and len(self.features) and count <= TABLE_LIMIT and demand.pairs > count**2:
             table, items = np.empty((count, count), np.float32), np.arange(count, dtype=np.int32)
             run_spans(
-                lambda low, high: _fill(self.reader(), items[low:high], items, table[low:high]), count, 64
+                lambda low, high: _fill(self.reader(), items[low:high], items[:high], table[low:high]),
+                count,
+                64,
             )
+            mirror(table)
             demand.table = table
 
     def reader(self) -> Reader:

@@ -32,6 +32,7 @@ def audience(
     Parameters
     ----------
     model : Model or path
+        From `broaden.fit` or `broaden.spark.fit`.
     interactions : DataFrame
         The users' whole histories.
     items, n, per_user, exclude

@@ -62,7 +62,9 @@ def audit(
     Parameters
     ----------
     lists, held_out : DataFrame
+        What was shown, and what users went on to do.
     history : DataFrame, or a table on the driver
+        What they had done before.
     items, vectors, n, value, reach_by, full, new_items, **options
         As for `broaden.audit`.
 

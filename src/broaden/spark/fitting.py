@@ -33,6 +33,7 @@ def fit(
     Parameters
     ----------
     interactions : DataFrame
+        The log, with the columns that `broaden.fit` reads.
     predictor : str or ALSModel, optional
         One of ours, or an ALS that Spark fitted to these interactions with `implicitPrefs=True`.
     items, vectors, seed, **options
@@ -57,4 +58,6 @@ def fit(
         fitted, similarity = build(log), on_cluster(similarity, log)
     sample = predictor_sample(fitted, *log.reader.known(in_order(first_users(frame, SAMPLE))))
     recipe = {} if isinstance(predictor, ALSModel) else {"name": predictor, "params": params}
-    return Model(Fitted.of_predictor(fitted, similarity, defaults, sample=sample, recipe=recipe)).warm()
+    model = Fitted.of_predictor(fitted, similarity, defaults, sample=sample, recipe=recipe)
+    model.calibration.warm()
+    return Model(model)

@@ -56,6 +56,7 @@ def recommend(
     Parameters
     ----------
     model : Model or path
+        From `broaden.fit` or `broaden.spark.fit`.
     users : DataFrame
         Ids, or interactions. Those are then the users' whole histories, whatever the model holds.
     n, variety, reach, **options
@@ -112,7 +113,7 @@ def rerank(
 ) -> DataFrame:
     """Make lists from another ranker's scores, on the executors.
 
-    Scales and exposure come from one sample of all the users, which is taken now.
+    The dials are calibrated now, on one sample of all the users.
 
     Parameters
     ----------

@@ -18,23 +18,41 @@ from broaden.options import Path
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """What `tune` chose, and what that did on data which played no part in the choice."""
+    """What `tune` chose, and what that did on data which played no part in the choice.
 
-    model: ModelOrReranker  # a Reranker for outside candidates; the setting is stored in it
+    Attributes
+    ----------
+    model : Model or Reranker
+        With the setting stored in it.
+    settings, params : dict
+        The keywords for `recommend` or `rerank`, and the predictor's parameters where they changed.
+    plain, tuned : dict
+        Accuracy and diversity before and after, on the untouched data of so many `users`.
+    change : dict
+        The change in each figure that a user has, as a share with its 95% interval.
+    measure, max_loss, validation
+        "ndcg" or "value", its budget, and its change on the data where the choice was made.
+    learned : bool
+        Whether learned relevance is in use.
+    baselines, rule_costs, providers, about
+        As in `Evaluation`.
+    """
+
+    model: ModelOrReranker
     settings: dict[str, Any]
-    params: dict[str, Any]  # the predictor's, where they changed
-    learned: bool  # whether learned relevance is in use
+    params: dict[str, Any]
+    learned: bool
     max_loss: float
-    measure: str  # "ndcg" or "value"
-    validation: metrics.Estimate  # the measure's change where the choice was made
-    plain: dict[str, float]  # the measure, the judge's figures, ild, and coverage and evenness of each kind
+    measure: str
+    validation: metrics.Estimate
+    plain: dict[str, float]
     tuned: dict[str, float]
-    change: dict[str, metrics.Estimate]  # of those that each user has, as shares, with 95% intervals
+    change: dict[str, metrics.Estimate]
     users: int
-    baselines: dict[str, float]  # the measure for the popular and the trending items
-    about: dict[str, Any]  # what was held out, and what the figures were judged by
-    rule_costs: list[Row]  # at the tuned setting
-    providers: list[Row]  # with `reach_by`: each one's share of the slots, by what tuning adds to it
+    baselines: dict[str, float]
+    about: dict[str, Any]
+    rule_costs: list[Row]
+    providers: list[Row]
 
     @property
     def never_shown(self) -> list[Row]:

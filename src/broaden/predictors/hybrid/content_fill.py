@@ -160,7 +160,7 @@ def _lender_gains(
     for row in range(len(means)):
         first, end = offsets[row], out_offsets[row]
         values = scores[first : offsets[row + 1]]
-        total, count, best = 0.0, 0, highest(values)
+        total, count, best = np.float64(0), 0, highest(values)
         for place in range(len(values)):
             total += values[place] if values[place] != UNSCORED else np.float32(0)
             count += values[place] != UNSCORED
