@@ -179,7 +179,9 @@ def _numbers(values: Any, name: str) -> np.ndarray:
             array = np.array(array.tolist(), np.float64)
         if array.dtype.kind not in "biuf":
             raise TypeError(f"they are {array.dtype}")
-        return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "A", "W"])
+        return np.require(
+            array, np.float32 if array.dtype in (np.float16, np.float32) else np.float64, ["C", "A", "W"]
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
 

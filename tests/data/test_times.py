@@ -99,6 +99,21 @@ def test_a_clock_joins_its_day(day, clock):
     assert read(table).histories.times.tolist() == [MOMENT, MIDNIGHT]
 
 
+@pytest.mark.parametrize("odd", ["unknown", "9.30", "25:10"])
+def test_a_late_cell_that_is_no_clock_leaves_its_day(caplog, odd):
+    rows = 20_000
+    table = {
+        "user": list(range(rows)),
+        "item": [1] * rows,
+        "date": ["2021-03-14"] * rows,
+        "time": ["15:30"] * rows,
+    }
+    table["time"][17_771] = odd
+    found = read(table).histories.times
+    assert found[17_771] == MIDNIGHT and np.count_nonzero(found == MOMENT) == rows - 1
+    assert f"{odd!r} is not a time of day" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "options", "expected"),
     [

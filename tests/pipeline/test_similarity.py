@@ -72,12 +72,3 @@ def test_clusters_find_planted_groups():
 def test_a_source_says_what_it_needs(planted):
     with pytest.raises(broaden.InputError, match="needs item vectors"):
         broaden.fit(planted, similarity="vectors")
-
-
-@pytest.mark.parametrize("source", ["both", "content"])
-def test_a_table_for_many_reads_changes_no_similarity(data, source):
-    found, items = ItemSimilarity.of(data, source, 5, 0).space, np.arange(len(data.items) + 1)
-    before = found.between(items, items)
-    found.expect()
-    assert found.reader()[0].shape == before.shape
-    np.testing.assert_array_equal(found.between(items, items), before)

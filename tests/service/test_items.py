@@ -83,6 +83,13 @@ def test_changes_shape_every_rule_and_keep_the_other_fields(client):
     assert listed(client, "u1", where="price<1") == []
 
 
+def test_an_order_by_a_column_follows_its_changes(client):
+    by_price = {"reach": 1, "reach_method": "popularity", "key": "price", "n": 5}
+    cheapest = listed(client, "u1", **by_price)
+    put(client, *({"item": item, "price": 999} for item in cheapest))
+    assert not set(cheapest) & set(listed(client, "u1", **by_price))
+
+
 def test_it_is_on_offer_unless_it_says_otherwise(client):
     for change, shown in (
         (TWIN, True),

@@ -50,7 +50,10 @@ class Evaluation(Generic[Frame]):
     def compare(
         self, method: str, at: float, metric: str = "ild", against: tuple[str, float] = ("plain", 0)
     ) -> metrics.Comparison:
-        """A paired comparison of two settings on a per-user metric."""
+        """Compare `method` at the dial value `at` with `against`, another such pair, on the same users.
+
+        The result has the `difference` and `change` in `metric` with their intervals, and a `p_value`.
+        """
         values = choose("metric", metric, self._found.values)
         return metrics.compare(values[self._found.setting(*against)], values[self._found.setting(method, at)])
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.data.arrow import Column
 from broaden.data.ids import GAP_TEXTS, GAPS
@@ -59,10 +60,14 @@ def parse_times(column: Column, date_format: str | None = None) -> np.ndarray:
 
 
 def parse_clocks(column: Column) -> np.ndarray:
-    """Return times of day as seconds since midnight, 0 for an empty cell."""
+    """Return times of day as seconds since midnight, and 0 for a cell that holds none."""
     spellings, codes = arrow.distinct(column)
-    texts = [text.strip() for text in arrow.as_text(spellings).to_pylist()]
-    times = arrow.from_texts([None if text in GAPS else f"1970-01-01 {text}" for text in texts])
+    texts = [(text or "").strip() for text in arrow.as_text(spellings).to_pylist()]
+    times = arrow.from_texts([f"1970-01-01 {text}" for text in texts])
+    is_clock = arrow.to_numpy(pc.match_substring_regex(times, rf"(?is)^1970-01-01{_CLOCK}$"))
+    if odd := [texts[k] for k in np.flatnonzero(~is_clock) if texts[k] not in GAPS]:
+        notes.warning("%r is not a time of day, so rows like it count by their date alone", odd[0][:40])
+    codes = np.where(arrow.spread(is_clock, codes, False), codes, -1)
     return np.nan_to_num(parse_times(arrow.take(times, codes)))
 
 

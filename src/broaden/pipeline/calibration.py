@@ -16,7 +16,6 @@ from broaden.predictors.popular import Popular
 from broaden.reach.exposure import Exposure
 from broaden.similarity.items import ItemSimilarity
 
-SHORTLIST = 100  # the candidates from which variety chooses; deeper ones are seldom wanted
 POOL = 1000  # candidates of our own predictors; an outside ranker's are all used
 
 
@@ -81,6 +80,11 @@ class Calibration:
 def pool_depth(own_scores: bool) -> int:
     """Return how many candidates the dials choose from, unless a call says."""
     return POOL if own_scores else 2**31
+
+
+def shortlist_for(n: int) -> int:
+    """Return how many candidates variety chooses from. Deeper ones cost time, and are seldom wanted."""
+    return max(100, min(5 * n, 2 * n + 300))
 
 
 def repeats_of(asked: bool | None, own_scores: bool) -> bool | None:

@@ -38,7 +38,7 @@ from broaden.predictors import Predictor
 from broaden.similarity.items import ItemSimilarity
 
 T = TypeVar("T")
-_MOST_KEPT = 32  # settings and plans
+_MOST_KEPT = 16  # settings, and as many plans
 _SCALARS = frozenset({type(None), bool, int, float, str})
 
 
@@ -103,7 +103,7 @@ class Fitted:
     def settings(self, options: Mapping[str, Any]) -> Settings:
         """Return a call's settings over the stored ones. Its filters add to theirs, unless they are empty."""
         if all(map(_is_plain, options.values())):
-            return self._keep(repr(options), lambda: self._over_stored(deepcopy(options)))
+            return _kept_in(self._settings, repr(options), lambda: self._over_stored(deepcopy(options)))
         return self._over_stored(options)
 
     def _over_stored(self, options: Mapping[str, Any]) -> Settings:
@@ -152,14 +152,8 @@ class Fitted:
         self, settings: Settings, call: str, make: Callable[[], Plan], as_fitted: bool = True
     ) -> Plan:
         """Return `make()`, and keep it for the next such call if its settings are kept."""
-        return self._keep((settings, call), make) if as_fitted and settings in self._kept.values() else make()
-
-    def _keep(self, key: Hashable, make: Callable[[], T]) -> T:
-        if (found := self._kept.get(key)) is None:
-            if len(self._kept) >= _MOST_KEPT:
-                self._kept.clear()
-            found = self._kept[key] = make()
-        return found
+        is_kept = as_fitted and settings in self._settings.values()
+        return _kept_in(self._plans, (settings, call), make) if is_kept else make()
 
     def following(self, before: "Fitted") -> "Fitted":
         """Take over what was solved before a change to the item table, and return this."""
@@ -167,7 +161,7 @@ class Fitted:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kept"}
+        return {name: value for name, value in vars(self).items() if name not in ("_settings", "_plans")}
 
     def recommend(self, requests: Requests, plan: Plan) -> Call:
         return Call(
@@ -226,7 +220,11 @@ class Fitted:
         return self.sweep(histories, [self.settings(options)])[0]
 
     @cached_property
-    def _kept(self) -> dict[Hashable, Any]:
+    def _settings(self) -> dict[Hashable, Settings]:
+        return {}
+
+    @cached_property
+    def _plans(self) -> dict[Hashable, Plan]:
         return {}
 
     @cached_property
@@ -260,6 +258,14 @@ def _calibrated(
         learned=learned,
         order_only=order_only,
     )
+
+
+def _kept_in(kept: dict[Hashable, T], key: Hashable, make: Callable[[], T]) -> T:
+    if (found := kept.get(key)) is None:
+        if len(kept) >= _MOST_KEPT:
+            kept.clear()
+        found = kept[key] = make()
+    return found
 
 
 def _is_plain(value: Any) -> bool:

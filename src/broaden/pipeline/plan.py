@@ -13,7 +13,7 @@ from broaden.data.catalogue import Catalogue
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError, choose
-from broaden.pipeline.calibration import POOL, SHORTLIST, Calibration, pool_depth, repeats_of
+from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of, shortlist_for
 from broaden.pipeline.quotas import Quotas
 from broaden.pipeline.recent import Recent
 from broaden.pipeline.relevance import Relevance, off_sale_of
@@ -95,9 +95,7 @@ def make_plan(
     n, dialled = min(int(settings.n), len(items)), settings.varies or settings.reaches
     compares, chooses = settings.varies and method.needs == "space", dialled or rules.chooses
     on_the_dial = compares and settings.weight is None
-    shortlist = (
-        max(int(settings.pool or max(SHORTLIST, 5 * n)), settings.bound or 0, n) if on_the_dial else None
-    )
+    shortlist = max(int(settings.pool or shortlist_for(n)), settings.bound or 0, n) if on_the_dial else None
     depth = _depth(settings, method, shortlist, own_scores, n, len(items)) if chooses else n
     comparable = _comparable(calibration.similarity, method, len(items)) if settings.varies else None
     similarity_mean, similarity_spread = calibration.similarity_scale.get() if compares else (0.0, 1.0)

@@ -24,6 +24,7 @@ from broaden.variety.one_list import MOST_TO_COUNT, measure
 _UNORDERED = np.empty(0, np.int64)
 _MOST_CELLS = 10**7  # places × candidates, past which a method first checks its memory
 _WORTH_A_COPY = 40  # bytes read for each number, past which aligned float32 repays making it
+_MOST_COPIED = 2**22  # numbers; most of a larger pool is read only once
 
 
 def chooser(settings: Settings) -> Callable[..., np.ndarray]:
@@ -45,7 +46,11 @@ def chooser(settings: Settings) -> Callable[..., np.ndarray]:
             )
         if compiled and n * count <= _MOST_CELLS:
             order = _UNORDERED if count <= MOST_TO_COUNT else _order(scores)
-            own = _singles(vectors) if reads * vectors.itemsize > _WORTH_A_COPY else vectors
+            own = (
+                _singles(vectors)
+                if reads * vectors.itemsize > _WORTH_A_COPY and vectors.size <= _MOST_COPIED
+                else vectors
+            )
             if len(picks := compiled(scores, own, order, n if n < count else count, pull, variety)):
                 return picks
         return general(scores, vectors, NO_LIMITS)

@@ -25,7 +25,7 @@ JOINT_VARIETY, JOINT_REACH = 0.3, 0.75  # where the dials are solved together
 _JOINT_FROM = 0.4  # the reach below which variety does not upset the balance
 _DILUTION = 0.15  # below that it only weakens the pull of bonuses that are matched to tastes, by this share
 _OFFSET = 0.7  # c₀, as a share of the mean count
-_MOST_ROUNDS = 32
+_ROUNDS = 32
 _FIRST_STEP = 0.2  # in units of relevance; larger ones start swings that the rounds do not settle
 
 
@@ -150,7 +150,7 @@ def solve(
         )
 
     plain = counts = counted(np.full(size, bonuses.max(initial=0)))
-    for _ in range(min(int(12 + 4 * largest), _MOST_ROUNDS)):  # small bonuses settle sooner
+    for _ in range(_ROUNDS):
         gaps = largest * offset / (counts + offset) - bonuses
         turns, directions = np.sign(gaps) * directions, np.sign(gaps)
         steps *= np.where(turns < 0, 0.5, np.where(turns > 0, 1.15, 1))

@@ -24,7 +24,7 @@ from broaden.errors import InputError
 from broaden.reach.usage import Rescore, Usage
 
 _RATING_KEYS = ("mean-rating", "likeability", "variance")
-_NAMED: WeakKeyDictionary[Lazy[np.ndarray], dict[str, np.ndarray]] = WeakKeyDictionary()
+_NAMED: WeakKeyDictionary[Lazy[np.ndarray] | Dataset, dict[str, np.ndarray]] = WeakKeyDictionary()
 
 
 def rescorer(usage: Usage, settings: Settings) -> Rescore:
@@ -58,7 +58,7 @@ def _turns(values: np.ndarray) -> np.ndarray:
 
 
 def _named_turns(usage: Usage, key: str) -> np.ndarray:
-    known = _NAMED.setdefault(usage.popularity, {})
+    known = _NAMED.setdefault(usage.popularity if key.removeprefix("-") == "popularity" else usage.data, {})
     if key not in known:
         known[key] = _turns((-1 if key.startswith("-") else 1) * _named_key(usage, key.removeprefix("-")))
     return known[key]

@@ -28,9 +28,11 @@ def looking_ahead(reader: Any, items: np.ndarray, gains: np.ndarray, n: int) -> 
 
 
 @bare
-def products_ahead(vectors: np.ndarray, ahead: Any, item: int, others: np.ndarray, out: np.ndarray) -> None:
-    """Write the product of `item` with each of `others`, which are one of the pool's fixed parts."""
+def products_ahead(vectors: np.ndarray, ahead: Any, item: int, others: np.ndarray, out: np.ndarray) -> bool:
+    """Write the products of `item` with `others`, a fixed part of the pool. False for narrow vectors."""
     slots, anchors, found, is_found, items, gains = ahead
+    if not len(anchors):
+        return False
     if slots[item] < 0:
         _start_pass(item, slots, anchors, is_found, items, gains)
     turn, lane = slots[item] >> 2, slots[item] & 3
@@ -39,6 +41,7 @@ def products_ahead(vectors: np.ndarray, ahead: Any, item: int, others: np.ndarra
         _four_by_four(vectors, anchors[turn], others, found[turn])
     for k in range(len(others)):
         out[k] = found[turn, np.uint32(others[k]), lane]
+    return True
 
 
 @bare

@@ -8,7 +8,7 @@ import numpy as np
 
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import bare, kernel, run_spans
-from broaden._numeric.products import gram, mirror, top_products
+from broaden._numeric.products import gram, top_products
 from broaden._numeric.sparse import Sparse, entries_of
 from broaden.similarity.lookahead import products_ahead
 from broaden.similarity.vectors import ItemVectors
@@ -90,14 +90,18 @@ class Space:
         """
         demand, count = self._demand, len(self.dense)
         demand.pairs += pairs
-        if demand.table is None and len(self.features) and count <= TABLE_LIMIT and demand.pairs > count**2:
+        if (
+            demand.table is None
+            and len(self.features)
+            and count <= TABLE_LIMIT
+            and demand.pairs > 2 * count**2
+        ):
             table, items = np.empty((count, count), np.float32), np.arange(count, dtype=np.int32)
             run_spans(
-                lambda low, high: _fill(self.reader(), items[low:high], items[:high], table[low:high]),
+                lambda low, high: _fill(self.reader(), items[low:high], items, table[low:high]),
                 count,
                 64,
             )
-            mirror(table)
             demand.table = table
 
     def reader(self) -> Reader:
@@ -167,13 +171,13 @@ def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) ->
     The reader is a `Space`'s, or else just vectors and the inverse of their lengths, which spares a copy.
     Those may come with what `looking_ahead` adds.
     """
-    if len(reader) < 4:
-        if len(reader) == 3 and len(reader[2][1]):
-            products_ahead(reader[0], reader[2], item, others, out)
-        else:
+    if len(reader) == 2:  # Numba compiles only the branch that the reader's length selects
+        dot_products(reader[0][item], reader[0], others, out)
+        _normalise(reader[1], item, others, out)
+    elif len(reader) == 3:
+        if not products_ahead(reader[0], reader[2], item, others, out):
             dot_products(reader[0][item], reader[0], others, out)
-        for k in range(len(others)):
-            out[k] *= reader[1][item] * reader[1][np.uint32(others[k])]
+        _normalise(reader[1], item, others, out)
     elif len(reader[0]):
         _look_up(reader[0], item, others, out)
     else:
@@ -182,6 +186,12 @@ def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) ->
             _add_features(reader[2], reader[3], reader[4], reader[8], item, others, out)
         if len(reader[5]) > 1:
             _add_neighbours(reader[5], reader[6], reader[7], reader[8], item, others, out)
+
+
+@bare
+def _normalise(inverses: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(others)):
+        out[k] *= inverses[item] * inverses[np.uint32(others[k])]
 
 
 @kernel
