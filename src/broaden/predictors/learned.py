@@ -140,7 +140,7 @@ def _descend(
     for step, rows in enumerate(batches, 1):
         batch = inputs.take(rows, 0, drawn, "clip").reshape(-1, width)
         np.matmul(units, batch.T, out=active)
-        np.maximum(active[1:], 0, out=active[1:])
+        _activate(active[1:].reshape(-1))
         expected = np.exp((outputs @ active).clip(-60, 30)).reshape(len(rows), -1) * weights[rows]
         sums = expected.sum(axis=1, keepdims=True) + np.float32(1e-30)
         wanted = totals[rows] + level * np.minimum(sums - totals[rows], most)
@@ -156,6 +156,19 @@ def _descend(
 
 
 @kernel
+def _rectified(value: np.float32) -> np.float32:
+    """A ReLU with a rounded corner. At a sharp one, rounding errors grow until the order of rows counts."""
+    slope = min(max(value, np.float32(0)), np.float32(1))
+    return slope * (value - np.float32(0.5) * slope)
+
+
+@kernel
+def _activate(values: np.ndarray) -> None:
+    for place in range(len(values)):
+        values[place] = _rectified(values[place])
+
+
+@kernel
 def _pass_back(errors: np.ndarray, active: np.ndarray, by_output: np.ndarray) -> None:
     """Write the gradient of the hidden units' outputs, and replace each activation by its error."""
     for place in range(len(errors)):
@@ -165,7 +178,7 @@ def _pass_back(errors: np.ndarray, active: np.ndarray, by_output: np.ndarray) ->
         for place in range(len(errors)):
             value, error = active[unit, place], errors[place]
             total += value * error
-            active[unit, place] = error if value > 0 else np.float32(0)
+            active[unit, place] = error * min(np.sqrt(value + value), np.float32(1))
         by_output[unit] = total
 
 
@@ -215,6 +228,6 @@ def _forward(
                 xa, xb, xc, xd = own[a], own[b], own[c], own[d]
                 for place in range(size):
                     active[place] += wa * xa[place] + wb * xb[place] + wc * xc[place] + wd * xd[place]
-            floor, output = np.float32(0 if unit else -np.inf), outputs[unit]
+            output = outputs[unit]
             for place in range(size):
-                sums[row, place] += output * max(active[place], floor)
+                sums[row, place] += output * (_rectified(active[place]) if unit else active[place])
