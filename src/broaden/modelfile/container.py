@@ -82,7 +82,8 @@ def _content(file: BinaryIO, size: int, mapped: bool) -> np.ndarray:
     if mapped:
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
     require_memory(size, "it", "load it with mapped=True")
-    content = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    content = room[-room.ctypes.data % _ALIGNMENT :][:size]
     file.seek(0)
     file.readinto(content.data)  # type: ignore[attr-defined]
     return content
