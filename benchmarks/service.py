@@ -114,7 +114,8 @@ def paced(port: int, rate: float, seconds: float = 2 * SECONDS) -> np.ndarray:
     total, sent, start = int(rate * seconds), 0, time.perf_counter()
     while len(latencies) < total:
         while sent < total and (due := start + sent / rate) <= time.perf_counter():
-            client = idle.pop() if idle else socket.create_connection(("127.0.0.1", port))
+            # The oldest first, since the server closes a connection that stays idle.
+            client = idle.pop(0) if idle else socket.create_connection(("127.0.0.1", port))
             client.sendall(
                 f"GET {QUERY}{random.randint(1, USERS)} HTTP/1.1\r\nhost: localhost\r\n\r\n".encode()
             )
