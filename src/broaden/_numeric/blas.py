@@ -1,6 +1,7 @@
 """Holds BLAS to one thread. Its own threads wait for each other, for 20 ms a call on a busy machine."""
 
 import threading
+from contextlib import ContextDecorator
 from functools import cache
 from typing import Any
 
@@ -12,16 +13,13 @@ def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _BlasLimit:
+class _BlasLimit(ContextDecorator):
     """The limit holds while any caller needs it, and then the user's own setting is restored."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
         self._before: list[tuple[Any, int]] = []
-
-    def __call__(self) -> "_BlasLimit":
-        return self
 
     def __enter__(self) -> None:
         with self._lock:

@@ -94,7 +94,7 @@ def stream(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
     threads = thread_count()
     pool = _pool(os.getpid(), threads)
     running: deque[Future[R]] = deque()
-    with serial_blas():
+    with serial_blas:
         try:
             for task in chain(first, tasks):
                 running.append(pool.submit(work, task))
@@ -113,7 +113,7 @@ def stream_to_user(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
         yield from stream(work, tasks)
         return
     for start, stop in spans(len(tasks), 8 * thread_count()):
-        with serial_blas():
+        with serial_blas:
             results = parallel(work, tasks[start:stop])
         yield from results
 

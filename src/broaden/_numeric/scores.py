@@ -43,6 +43,13 @@ class Scores:
     def is_dense(self) -> bool:
         return len(self.items) < len(self.values)
 
+    def span(self, start: int, stop: int) -> "Scores":
+        """A view of some rows of sparse scores."""
+        offsets = self.offsets[start : stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        vectors = None if self.vectors is None else self.vectors[entries]
+        return Scores(offsets - offsets[0], self.values[entries], self.items[entries], vectors)
+
     def take(self, rows: np.ndarray) -> "Scores":
         """A copy of the given rows."""
         if self.is_dense:

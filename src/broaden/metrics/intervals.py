@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from broaden._numeric.compute import serial_blas
+from broaden._numeric.blas import serial_blas
 from broaden.metrics.slots import ratio
 
 GROUPS = 512
@@ -56,7 +56,7 @@ def _weights(groups: int) -> np.ndarray:
 def resampled_ratio(tops: np.ndarray, bottoms: np.ndarray) -> np.ndarray:
     """Σ tops / Σ bottoms over the last axis of groups: on all of them, then on each resample."""
     weights = _weights(tops.shape[-1])
-    with serial_blas():
+    with serial_blas:
         return ratio(tops @ weights, bottoms.astype(np.float64) @ weights)
 
 

@@ -109,9 +109,7 @@ def scored_once(sample: Sample, repeats: bool | None) -> Sample:
             return sample(count)
         scores, histories = kept.get()
         count = min(count, len(histories))
-        offsets = scores.offsets[: count + 1]
-        own = Scores(offsets, scores.values[: offsets[-1]], scores.items[: offsets[-1]])
-        return GivenScores(own), histories.span(0, count)
+        return GivenScores(scores.span(0, count)), histories.span(0, count)
 
     kept = Lazy(score)
     return first

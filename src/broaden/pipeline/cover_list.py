@@ -23,6 +23,7 @@ def plain_list(
     return _capped(np.argsort(-scores, kind="stable"), groups, cap)[: settings.n]
 
 
+@serial_blas
 def cover_list(
     settings: Settings,
     scores: np.ndarray,
@@ -31,13 +32,6 @@ def cover_list(
     cap: int = 0,
 ) -> np.ndarray:
     """Return the positions that `cover` picks among the best. Any places that it leaves go by score."""
-    with serial_blas():
-        return _covering(settings, scores, vectors, groups, cap)
-
-
-def _covering(
-    settings: Settings, scores: np.ndarray, vectors: np.ndarray, groups: np.ndarray | None, cap: int
-) -> np.ndarray:
     n, order = min(settings.n, len(scores)), None
     bound = bound_for(n, settings.bound)
     best: Any = slice(None)
@@ -65,7 +59,7 @@ def _covering(
 
 def _check(scores: np.ndarray, vectors: np.ndarray) -> None:
     """Refuse what is not finite, by way of sums, which are far quicker than a look at each number."""
-    with np.errstate(all="ignore"), serial_blas():
+    with np.errstate(all="ignore"), serial_blas:
         total = float(scores.sum()) + float(np.vdot(vectors, vectors))
     if not math.isfinite(total):
         require_finite(scores, vectors)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from broaden._numeric.checks import require
+from broaden._numeric.lazy import kept_in
 from broaden._numeric.progress import notes
 from broaden.data.candidates import Candidates
 from broaden.data.dataset import Dataset
@@ -37,7 +38,6 @@ from broaden.pipeline.sources import GivenScores, PredictorScores, SimilaritySco
 from broaden.predictors import Predictor
 from broaden.similarity.items import ItemSimilarity
 
-T = TypeVar("T")
 _MOST_KEPT = 16  # settings, and as many plans
 _SCALARS = frozenset({type(None), bool, int, float, str})
 
@@ -103,7 +103,9 @@ class Fitted:
     def settings(self, options: Mapping[str, Any]) -> Settings:
         """Return a call's settings over the stored ones. Its filters add to theirs, unless they are empty."""
         if all(map(_is_plain, options.values())):
-            return _kept_in(self._settings, repr(options), lambda: self._over_stored(deepcopy(options)))
+            return kept_in(
+                self._settings, _MOST_KEPT, repr(options), lambda: self._over_stored(deepcopy(options))
+            )
         return self._over_stored(options)
 
     def _over_stored(self, options: Mapping[str, Any]) -> Settings:
@@ -153,7 +155,7 @@ class Fitted:
     ) -> Plan:
         """Return `make()`, and keep it for the next such call if its settings are kept."""
         is_kept = as_fitted and settings in self._settings.values()
-        return _kept_in(self._plans, (settings, call), make) if is_kept else make()
+        return kept_in(self._plans, _MOST_KEPT, (settings, call), make) if is_kept else make()
 
     def following(self, before: "Fitted") -> "Fitted":
         """Take over what was solved before a change to the item table, and return this."""
@@ -258,14 +260,6 @@ def _calibrated(
         learned=learned,
         order_only=order_only,
     )
-
-
-def _kept_in(kept: dict[Hashable, T], key: Hashable, make: Callable[[], T]) -> T:
-    if (found := kept.get(key)) is None:
-        if len(kept) >= _MOST_KEPT:
-            kept.clear()
-        found = kept[key] = make()
-    return found
 
 
 def _is_plain(value: Any) -> bool:

@@ -84,11 +84,8 @@ class GivenScores(Source):
         return [part for span in spans(rows, usual) for part in _halved(sizes, *span)]
 
     def score(self, block: Histories, start: int) -> Scores:
-        offsets = self.scores.offsets[start : start + len(block) + 1]
-        entries = slice(offsets[0], offsets[-1])
-        values, items = self.scores.values[entries].copy(), self.scores.items[entries].copy()
-        vectors = None if self.scores.vectors is None else self.scores.vectors[entries]
-        return Scores(offsets - offsets[0], values, items, vectors)
+        own = self.scores.span(start, start + len(block))
+        return Scores(own.offsets, own.values.copy(), own.items.copy(), own.vectors)
 
 
 def _halved(sizes: np.ndarray, start: int, stop: int) -> list[tuple[int, int]]:

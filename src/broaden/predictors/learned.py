@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from broaden._numeric.blas import serial_blas
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.compute import bare, kernel, parallel, serial_blas
+from broaden._numeric.compute import bare, kernel, parallel
 
 _HIDDEN = 16  # units learned from each half of the users
 _ROWS_A_STEP = 48
@@ -70,7 +71,7 @@ class LearnedRelevance:
             held_out[~own] = np.vstack([model.worth(part.signals[part.halves != half]) for part in parts])
             return model
 
-        with serial_blas():
+        with serial_blas:
             one, two = parallel(learn, [False, True])
         units = np.vstack([(one.units[0] + two.units[0]) / 2, one.units[1:], two.units[1:]])
         outputs = np.concatenate([[1], one.outputs[1:] / 2, two.outputs[1:] / 2], dtype=np.float32)

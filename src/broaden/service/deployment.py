@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from broaden import modelfile
-from broaden._numeric.lazy import Lazy
+from broaden._numeric.lazy import Lazy, kept_in
 from broaden.data.changes import skipping
 from broaden.data.extended_ids import ExtendedIds
 from broaden.data.ids import Ids
@@ -88,12 +88,8 @@ class Deployment:
         """Return the plan for a recommendation. One without a user's `fades` is kept for the next request."""
         if fades:
             return self._new_plan(options | {"fade": fades})
-        plans = self._plans  # first, so that a plan made from old stock goes with the old plans
-        if (plan := plans.get(key := repr(options))) is None:
-            if len(plans) >= _MAX_PLANS:
-                plans.clear()
-            plan = plans[key] = self._new_plan(options)
-        return plan
+        # The dict is read first, so that a plan made from old stock goes with the old plans.
+        return kept_in(self._plans, _MAX_PLANS, repr(options), lambda: self._new_plan(options))
 
     def _new_plan(self, options: dict[str, Any]) -> Plan:
         recent = self._recent

@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from broaden._numeric.compute import serial_blas, spans
+from broaden._numeric.blas import serial_blas
+from broaden._numeric.compute import spans
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -38,7 +39,7 @@ def embed(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
         product = products.times(scales * matrix)
         return np.multiply(product, scales, out=product)
 
-    with serial_blas():
+    with serial_blas:
         found = _factors(times, _start(data, liked, seed))
         popular = (counts[liked].astype(np.float32) / scales[:, 0]) @ found
         popular /= np.linalg.norm(popular) or 1

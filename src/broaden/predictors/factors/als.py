@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from broaden._numeric.blas import serial_blas
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.compute import aligned_zeros, parallel, run_spans, serial_blas, spans
+from broaden._numeric.compute import aligned_zeros, parallel, run_spans, spans
 from broaden._numeric.memory import require_memory
 from broaden._numeric.progress import track
 from broaden._numeric.scores import UNSCORED, Scores
@@ -62,7 +63,7 @@ class Als(Predictor):
         users, items = (_equations(rows, penalty, confidence, False) for rows in (by_user, by_item))
         y = random_factors(by_item.sizes > 0, factors, _FIRST_SIZE, np.random.default_rng(seed))
         x = aligned_zeros(len(by_user), factors)
-        with serial_blas():
+        with serial_blas:
             for _ in track(range(rounds), "Learning factors", rounds):
                 _improve(users, x, y)
                 _improve(items, y, x)
@@ -76,7 +77,7 @@ class Als(Predictor):
         y = np.array(item_factors, np.float32, order="C")
         if y.ndim != 2 or not y.size or not np.isfinite(y).all():
             raise InputError("item factors must be finite numbers, one row an item")
-        with serial_blas():
+        with serial_blas:
             spectrum = _diagonalise(y)
         options = number("regularisation", regularisation), number("confidence", confidence), per_liking
         return cls(y, spectrum, np.empty((0, y.shape[1]), np.float32), *options)

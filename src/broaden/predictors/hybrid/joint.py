@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from broaden._numeric.blas import serial_blas
 from broaden._numeric.checks import require
-from broaden._numeric.compute import run_spans, serial_blas
+from broaden._numeric.compute import run_spans
 from broaden._numeric.scores import Scores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -45,7 +46,7 @@ class Joint(Predictor):
             products[start:stop] += weight * content.products(content.take(np.arange(start, stop)))
 
         size = usual_size(products)  # before features count as histories
-        with serial_blas():
+        with serial_blas:
             run_spans(add_content, len(items), 256)
         ease = Ease.from_gram(products, items, behaviour.width, strength=strength)
         return cls(replace(ease, usual_size=size), weight)

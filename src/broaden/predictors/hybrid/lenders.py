@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from broaden._numeric.compute import serial_blas, spans, stream
+from broaden._numeric.blas import serial_blas
+from broaden._numeric.compute import spans, stream
 from broaden._numeric.products import stacked
 from broaden._numeric.progress import track
 from broaden._numeric.scores import Scores
@@ -38,7 +39,7 @@ def closest_lenders(
         return nearest(Scores.dense(alike), count, len(candidates))
 
     tasks = spans(len(borrowers), max(_CELLS_A_BLOCK // len(candidates), 1))
-    with serial_blas():
+    with serial_blas:
         found = stacked(list(track(stream(closest, tasks), "Comparing content", len(tasks))), len(candidates))
     found = Sparse(found.offsets, candidates[found.columns], found.values**_SHARPNESS, width)
     found = found.scaled(1 / (found.row_sums(found.values) + _SHRINKAGE))

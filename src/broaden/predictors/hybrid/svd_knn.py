@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden._numeric.compute import run_spans, serial_blas
+from broaden._numeric.blas import serial_blas
+from broaden._numeric.compute import run_spans
 from broaden._numeric.memory import require_memory
 from broaden._numeric.products import mirror
 from broaden.data.dataset import Dataset
@@ -46,7 +47,7 @@ class SvdKnn(RatingBlend):
         def multiply(start: int, stop: int) -> None:
             np.maximum(tastes[start:stop] @ tastes[:stop].T, 0, out=products[start:stop, :stop])
 
-        with serial_blas():
+        with serial_blas:
             run_spans(multiply, n_items, 256)
         mirror(products)
         rated = data.histories.rated()

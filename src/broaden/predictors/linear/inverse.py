@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from broaden._numeric.compute import parallel, serial_blas, spans
+from broaden._numeric.blas import serial_blas
+from broaden._numeric.compute import parallel, spans
 from broaden._numeric.products import mirror
 from broaden._numeric.progress import track
 
@@ -16,7 +17,7 @@ def invert_negated(matrix: np.ndarray) -> None:
     fixed tiles. LAPACK's result would change with the threads, and SciPy is slow to import.
     """
     blocks = spans(len(matrix), _BLOCK)
-    with serial_blas():
+    with serial_blas:
         for pivot in track(blocks, "Solving", len(blocks)):
             _sweep(matrix, *pivot, blocks)
     mirror(matrix)
