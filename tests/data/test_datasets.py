@@ -12,6 +12,7 @@ import pytest
 from support.data_views import entries, read, saved
 
 from broaden import InputError, load_dataset
+from broaden.io.conditions import matching
 from broaden.io.named import DATASETS
 
 
@@ -90,7 +91,7 @@ def test_real_named_sets(real_data, name, expected, scale):
     if name.startswith("ml-"):
         toy_story = data.items.positions([1])
         assert data.catalogue.titles(toy_story) == ["Toy Story (1995)"]
-        assert data.catalogue.matching("genres=Animation")[toy_story]
+        assert matching(data.catalogue, "genres=Animation", [])[toy_story]
         assert any("Misérables" in title for title in data.catalogue.text())
     if name == "book-crossing":
         assert (data.histories.weights[np.isnan(data.histories.ratings)] == 1).all()

@@ -278,7 +278,8 @@ from broaden.io.interactions import read_dataset
 from broaden.io.writing import write_table
 for table, name in zip(demo_tables(), ("r.parquet", "i.csv")):
     write_table(table, name)
-read_dataset("r.parquet", "i.csv").catalogue.matching(["genres=Drama", "price<9"])
+from broaden.io.conditions import matching
+matching(read_dataset("r.parquet", "i.csv").catalogue, ["genres=Drama", "price<9"], [])
 sys.exit("pandas" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0

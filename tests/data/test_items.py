@@ -8,6 +8,7 @@ import pytest
 from support.data_views import read, saved
 
 from broaden import InputError
+from broaden.io.conditions import matching
 from broaden.io.demo import demo_tables
 
 LOG = {"user": [1, 1, 2], "item": ["b", "a", "c"]}
@@ -49,7 +50,7 @@ def test_columns_follow_item_codes(catalogue):
     ],
 )
 def test_conditions(catalogue, where, codes):
-    assert np.flatnonzero(catalogue.matching(where)).tolist() == codes
+    assert np.flatnonzero(matching(catalogue, where, [])).tolist() == codes
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_conditions(catalogue, where, codes):
 )
 def test_bad_conditions(catalogue, where, message):
     with pytest.raises(InputError, match=message):
-        catalogue.matching(where)
+        matching(catalogue, where, [])
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,7 @@ def test_headerless_latin1_items(tmp_path):
     path = saved(tmp_path, "1::Misérables, Les (1995)::Drama|Musical\n".encode("latin-1"))
     catalogue = read({"user": [1], "item": ["1"]}, path).catalogue
     assert catalogue.titles([0]) == ["Misérables, Les (1995)"]
-    assert catalogue.matching("genres=Musical").tolist() == [True]
+    assert matching(catalogue, "genres=Musical", []).tolist() == [True]
 
 
 def test_an_item_table_about_other_items_is_refused():
@@ -190,8 +191,8 @@ def test_each_level_of_a_category_path_is_a_label(mark):
     paths = [mark.join(["Desk", "Pens"]), mark.join(["Desk", "Ink/Toner"])]
     catalogue = read(LOG, {"item": ["b", "a"], "categoryId": [4, 5], "categoryPath": paths}).catalogue
     assert catalogue.groups()[0] == ["Desk", "Pens", "Ink/Toner"]
-    assert catalogue.matching("category=Pens").tolist() == [True, False, False]
-    assert catalogue.matching(f"category={paths[1]}").tolist() == [False, True, False]
+    assert matching(catalogue, "category=Pens", []).tolist() == [True, False, False]
+    assert matching(catalogue, f"category={paths[1]}", []).tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -218,7 +219,7 @@ def test_variants_take_the_cells_of_their_products_first_row():
     }
     catalogue = read(LOG, items).catalogue
     assert catalogue.titles(np.arange(4)) == ["Pen", "Pen", "Ink", "Ink"]
-    assert catalogue.matching("Variant Price>0").tolist() == [True, False, True, True]
+    assert matching(catalogue, "Variant Price>0", []).tolist() == [True, False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
 """What is known about each item: titles, categories, other columns and vectors."""
 
-import operator
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +12,11 @@ import pyarrow as pa
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.sparse import Sparse
 from broaden.data import arrow
-from broaden.data.ids import key_of
-from broaden.data.labels import LEVELS, NO_LABEL, labels_in
+from broaden.data.labels import NO_LABEL, label_key, labels_in
 from broaden.data.names import best_matches, listed, named, normalised, sure_role
 from broaden.data.numbers import BadValue, parse_numbers
 from broaden.errors import InputError
 
-_CONDITION = re.compile(r"([^<>=!]+)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NOT_PROSE = re.compile(r".*(url[a-z]?|link|image|img|thumbnail|date|isbn|sku|uuid)")
 _STOCK = re.compile(
     "(is)?(instock|available)|availability|stock(status|level|quantity|qty)?"
@@ -31,7 +26,8 @@ _ON_OFFER = {
     **dict.fromkeys(("true", "t", "yes", "y", "instock", "available", "preorder", "backorder"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "outofstock", "unavailable", "soldout", "discontinued"), 0.0),
 }
-_TRUTHS = {"yes": "true", "1": "true", "no": "false", "0": "false"}
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +65,7 @@ class Catalogue:
         return self.take(np.where(items, -1, np.arange(self.size))) if items.any() else self
 
     def column(self, name: str | None) -> pa.ChunkedArray:
-        return self.table[self._name(name)]
+        return self.table[self.name(name)]
 
     @property
     def has_categories(self) -> bool:
@@ -79,6 +75,12 @@ class Catalogue:
     def _cache(self) -> dict[tuple[str, str], Any]:
         return {}
 
+    def cached(self, kind: str, name: str, make: Callable[[], T]) -> T:
+        """Return something that is made from one column, making it on first use."""
+        if (kind, name) not in self._cache:
+            self._cache[kind, name] = make()
+        return self._cache[kind, name]
+
     def find(self, asked: str) -> str | None:
         """Return the column of this name, or else the one that holds the titles, categories or prices."""
         names = self.table.column_names
@@ -86,7 +88,8 @@ class Catalogue:
         roles: dict[Any, Any] = {"title": self.title_column, "category": self.category_column, "price": price}
         return named(names, asked) or roles.get(sure_role(asked))
 
-    def _name(self, asked: str | None) -> str:
+    def name(self, asked: str | None) -> str:
+        """Return the name of the column that `asked` means; None means the categories."""
         if asked is None and self.category_column is None:
             raise InputError("this needs an item table with a category column, such as genres")
         names = self.table.column_names
@@ -107,10 +110,8 @@ class Catalogue:
 
     def groups(self, column: str | None = None) -> tuple[list[str], Sparse]:
         """Return a column's labels, and which items have which. A cell may hold several."""
-        name = self._name(column)
-        if ("groups", name) not in self._cache:
-            self._cache["groups", name] = self._groups_in(self.table[name], name)
-        return self._cache["groups", name]
+        name = self.name(column)
+        return self.cached("groups", name, lambda: self._groups_in(self.table[name], name))
 
     def _groups_in(self, cells: arrow.Column, name: str) -> tuple[list[str], Sparse]:
         is_category = name == self.category_column
@@ -128,23 +129,26 @@ class Catalogue:
                 )
             else:
                 own, rows = self._groups_in(arrow.take(self.table[name], codes), name)
-                places = {label: place for place, label in enumerate(labels)}
-                moved = np.array([places.setdefault(label, len(places)) for label in own], np.int32)
-                rows = replace(rows, columns=moved[rows.columns], width=len(places))
-                self._cache["groups", name] = list(places), members.with_rows(codes, rows, self.size)
+                places = {label_key(label): place for place, label in enumerate(labels)}
+                labels = labels + [label for label in own if label_key(label) not in places]
+                moved = np.array([places.setdefault(label_key(one), len(places)) for one in own], np.int32)
+                rows = replace(rows, columns=moved[rows.columns], width=len(labels))
+                self._cache["groups", name] = labels, members.with_rows(codes, rows, self.size)
 
     def numbers(self, column: str) -> np.ndarray:
         """Return a column as read-only float64, NaN where an item has none."""
-        name = self._name(column)
-        if ("numbers", name) not in self._cache:
+        name = self.name(column)
+
+        def parsed() -> np.ndarray:
             try:
                 numbers = parse_numbers(self.table[name], True, number_kind(name)).astype(np.float64)
             except BadValue as bad:
                 value = str(self.table[name][bad.row].as_py())[:60]
                 raise InputError(f"column {name!r} of the item table: {value!r} {bad.cause}") from None
             numbers.flags.writeable = False
-            self._cache["numbers", name] = numbers
-        return self._cache["numbers", name]
+            return numbers
+
+        return self.cached("numbers", name, parsed)
 
     def stock(self) -> np.ndarray:
         """Return 1 for an item that a stock column says is on offer, 0 for one that is not, and else NaN."""
@@ -174,48 +178,6 @@ class Catalogue:
             return [""] * self.size
         return [" ".join(c for c in cells if c and c not in NO_LABEL) for cells in zip(*columns, strict=True)]
 
-    def matching(self, where: str | Iterable[str] | Mapping[str, Any]) -> np.ndarray:
-        """Mark the items that meet every condition. An item with no value meets only `!=`."""
-        mask = np.ones(self.size, bool)
-        if isinstance(where, Mapping):
-            for column, wanted in where.items():
-                several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-                mask &= self._having(column, list(wanted) if several else [wanted])
-            return mask
-        for condition in where if isinstance(where, Iterable) and not isinstance(where, str) else [where]:
-            if isinstance(condition, Mapping):
-                mask &= self.matching(condition)
-                continue
-            found = _CONDITION.fullmatch(condition) if isinstance(condition, str) else None
-            if found is None:
-                raise InputError(f"a condition looks like price<20 or genres=Comedy, not {condition!r}")
-            column, sign, value = found[1], found[2], found[3].strip()
-            if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
-                value = value[1:-1]
-            if sign in _ORDERINGS:
-                mask &= _ORDERINGS[sign](self.numbers(column), _bound(value, column))
-            else:
-                mask &= self._having(column, value.split("|")) ^ (sign == "!=")
-        return mask
-
-    def _having(self, column: str, values: list[Any]) -> np.ndarray:
-        name = self._name(column)
-        if arrow.is_number(self.table[name].type):
-            return np.isin(self.numbers(name), [_bound(value, name) for value in values])
-        labels, members = self.groups(name)
-        if ("members", name) not in self._cache:
-            places: dict[str, list[int]] = {}
-            for place, label in enumerate(labels):
-                places.setdefault(_folded(label), []).append(place)
-            self._cache["members", name] = places, members.transposed()
-        places, items = self._cache["members", name]
-        mask = np.zeros(self.size, bool)
-        for value in values:
-            levels = [value] if _folded(value) in places else LEVELS.split(str(value))
-            own = [items.take(np.array(places.get(_folded(level), []), np.int64)).columns for level in levels]
-            mask[reduce(np.intersect1d, own)] = True
-        return mask
-
     def check(self, n_items: int) -> None:
         require(isinstance(self.table, pa.Table) and self.size == n_items, "item columns")
         require(not self.table.num_columns or self.table.num_rows == n_items, "item columns")
@@ -239,15 +201,3 @@ def _on_offer(text: str) -> float:
     if re.fullmatch(r"\s*-?\d+(\.\d*)?\s*", text):
         return float(float(text) > 0)
     return _ON_OFFER.get(normalised(text), np.nan)
-
-
-def _folded(label: Any) -> str:
-    key = unicodedata.normalize("NFKC", key_of(label)).casefold()
-    return _TRUTHS.get(key, key)
-
-
-def _bound(value: Any, column: str) -> float:
-    try:
-        return float({"true": 1, "false": 0}.get(str(value).lower(), value))
-    except (TypeError, ValueError):
-        raise InputError(f"{column.strip()!r} is compared with numbers, not with {value!r}") from None

@@ -9,12 +9,12 @@ import pyarrow as pa
 from broaden.data import arrow
 from broaden.data.catalogue import number_kind, stock_in
 from broaden.data.ids import GAPS, key_of
-from broaden.data.labels import split_labels
+from broaden.data.labels import label_key, split_labels
 from broaden.data.names import sure_role
 from broaden.data.numbers import BadValue, parse_numbers
 
 LABELS = pa.list_(pa.string())
-_TRUTHS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
+_TRUTHS = {"true": True, "false": False}
 _EXACT_FLOATS = 2**53
 
 
@@ -26,7 +26,7 @@ def new_column(name: str, values: list[Any], size: int) -> pa.Array:
         kinds & {int, float} and None not in (_parsed(v, name) for v in values)
     ):
         return pa.nulls(size, pa.int64())
-    is_flag = bool in kinds and all(key_of(value).lower() in _TRUTHS for value in values)
+    is_flag = bool in kinds and all(label_key(value) in _TRUTHS for value in values)
     return pa.nulls(size, pa.bool_() if is_flag else pa.string())
 
 
@@ -47,7 +47,7 @@ def cells_for(
     if arrow.is_number(kind):
         convert, wanted = (lambda value: _parsed(value, name)), "a number"
     elif pa.types.is_boolean(kind):
-        convert, wanted = (lambda value: _TRUTHS.get(key_of(value).lower())), "true or false"
+        convert, wanted = (lambda value: _TRUTHS.get(label_key(value))), "true or false"
     elif kind == LABELS:
         convert, wanted = _labels, "labels"
     elif arrow.is_text(kind):

@@ -13,6 +13,7 @@ from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError
+from broaden.io.conditions import matching
 from broaden.io.rules import id_list, read_rule
 from broaden.pipeline.filters import Exclusions, Filters
 from broaden.pipeline.requests import Requests
@@ -60,6 +61,8 @@ class Eligible(NamedTuple):
             for rule, own in (("allow", allowed_for), ("exclude", excluded_for))
             if own is not None and len(own.codes) and (items.encode(own.items.values) < 0).all()
         ]
+        if settings.where and not matching(catalogue.variants or catalogue, settings.where, unknown).any():
+            unknown.append(f"no item meets where={settings.where!r}")
         return cls(allowed, variants, allowed_for, excluded_for, unknown)
 
     @property
@@ -149,7 +152,6 @@ def _passing(
     if allow is not None:
         allowed &= _marked(allow, items)
     if where:
-        matching = catalogue.matching(where)
-        allowed[: len(matching)] &= matching
-        allowed[len(matching) :] = False
+        allowed[: catalogue.size] &= matching(catalogue, where, [])
+        allowed[catalogue.size :] = False
     return allowed

@@ -11,6 +11,7 @@ from broaden.data.catalogue import Catalogue
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError, check_number
+from broaden.io.conditions import matching
 from broaden.io.rules import id_list
 from broaden.pipeline.eligible import EVERYTHING, Eligible, spelled_out
 from broaden.pipeline.quotas import Quota
@@ -57,7 +58,7 @@ class Rules(NamedTuple):
             min(settings.n, len(items)),
         )
         boosts, floors, shares = (
-            _groups(given, catalogue, len(items))
+            _groups(given, catalogue, len(items), notes)
             for given in (settings.boost, settings.floors, settings.shares)
         )
         notes += [f"the boost {one.condition!r} matches no item" for one in boosts if not one.members.any()]
@@ -111,11 +112,13 @@ def choice_for(floor: float) -> int:
     return int(10 + 5 * floor)
 
 
-def _groups(given: Mapping[str, float] | None, catalogue: Catalogue, size: int) -> list[Group]:
+def _groups(
+    given: Mapping[str, float] | None, catalogue: Catalogue, size: int, notes: list[str]
+) -> list[Group]:
     groups = []
     for condition, amount in (given or {}).items():
         members = np.zeros(size + 1, bool)
-        members[: catalogue.size] = catalogue.matching(condition)
+        members[: catalogue.size] = matching(catalogue, condition, notes)
         groups += [Group(condition, members, amount)] if amount else []
     return groups
 
