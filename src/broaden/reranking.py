@@ -162,6 +162,11 @@ class Ranker:
         """The users, items and histories that it was fitted to."""
         return self._fitted.data
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """The column that was read for each role, such as `{"user": "CustomerID", "item": "StockCode"}`."""
+        return dict(self.data.columns)
+
     def settings(
         self,
         *,

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from support.data_views import entries, read
 
+import broaden
 from broaden import InputError
 from broaden.data.events import merged
 from broaden.data.feedback import EVENT_WEIGHTS
@@ -100,6 +101,40 @@ def test_returns_count_against_however_they_are_signed():
     log = one_person(event=["purchase", "return", "return"], quantity=[-1, 1, -1])
     assert (read(log).histories.weights < 0).all()
     assert entries(read({"user": [1, 1], "item": [1, 1], "quantity": [12, -5]})) == {(1, 1): 3}
+
+
+def receipts(litres=1):
+    rows = [(user, "petrol", amount * litres) for user, amount in enumerate((20, 40, 40, 120))]
+    rows += [(user, item, 1) for user in range(4) for item in ("bread", "milk")] + [(0, "figs", 3)]
+    return [dict(zip(("user", "item", "quantity"), row, strict=True)) for row in rows]
+
+
+def test_a_quantity_counts_against_the_items_usual_one():
+    weights = entries(read(receipts()))
+    assert [weights[pair] for pair in ((1, "petrol"), (1, "bread"), (3, "petrol"), (0, "figs"))] == [
+        1,
+        1,
+        2,
+        2,
+    ]
+    assert entries(read(receipts(litres=1000))) == weights
+
+
+def test_a_saved_model_weighs_later_quantities_in_the_same_way(tmp_path):
+    broaden.fit(receipts(), "popular").save(tmp_path / "m")
+    model = broaden.load(tmp_path / "m")
+    later = [{"item": "petrol", "quantity": 40}, {"item": "bread", "quantity": 3}]
+    for history in (later, pd.DataFrame(later)):
+        assert histories_of(history, model.data).weights.tolist() == [1, 2]
+
+
+def test_a_saved_model_knows_its_columns_and_reading_options(tmp_path):
+    log = {"Kunde": [1, 2], "sku": ["a", "b"], "kind": [0, 1], "date": ["2024-01-01", "2024-01-03"]}
+    options = {"user_column": 1, "event_column": "kind", "event_weights": {np.int64(0): 1, 1: "buy"}}
+    broaden.fit(log, "popular", half_life=pd.Timedelta(days=1), **options).save(tmp_path / "m")
+    model = broaden.load(tmp_path / "m")
+    assert model.columns == {"user": "Kunde", "item": "sku", "event": "kind", "time": "date"}
+    assert entries(read(log, **model.data.reading)) == entries(model.data)
 
 
 def test_unknown_events_are_listed():

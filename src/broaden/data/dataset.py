@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Dataset:
     histories: Histories
     catalogue: Catalogue
     feedback: Feedback
+    columns: dict[str, str] = field(default_factory=dict, kw_only=True)  # the one that was read for each role
+    reading: dict[str, Any] = field(default_factory=dict, kw_only=True)  # the options that it was read with
     absorbed: dict[str, int] = field(default_factory=dict)  # for each event store, the last event read
     totals: Totals | None = None  # over all users, where `histories` holds only some of them or none
     # The timed rows behind `histories`, where some were folded together. A model file does not hold them.

@@ -14,6 +14,7 @@ from broaden._numeric.progress import notes
 from broaden.data.histories import LONG_AGO, Histories
 from broaden.data.ids import key_of
 from broaden.data.names import listed, normalised
+from broaden.data.quantities import UsualQuantities
 from broaden.data.reading import Reading, option
 from broaden.errors import InputError
 
@@ -66,6 +67,7 @@ class Feedback:
     half_life: float | None = None  # seconds
     now: float | None = None  # when nothing has decayed yet
     unrated: float | None = None  # the value that marks an interaction with no rating
+    usual_quantities: UsualQuantities | None = None  # against which quantities count
 
     @classmethod
     def of(cls, ratings: np.ndarray | None, times: np.ndarray | None, reading: Reading) -> "Feedback":
@@ -139,6 +141,8 @@ class Feedback:
     def check(self) -> None:
         numbers = [self.neutral, self.like_from, *(self.scale or ()), *self.event_weights.values()]
         require(all(map(math.isfinite, numbers)) and self.neutral < self.like_from, "feedback rules")
+        if self.usual_quantities:
+            self.usual_quantities.check()
 
 
 def _number(value: Any, what: str) -> float:

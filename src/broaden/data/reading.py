@@ -44,6 +44,19 @@ class Reading:
         name = getattr(self, f"{role}_column", None)
         return None if name is None else str(name)
 
+    def stored(self) -> dict[str, Any]:
+        """Return the options that were given, as plain values that `Reading` takes again.
+
+        The event store is left out: it is a source of rows, and its address may hold a password.
+        """
+        given = {
+            name: value for name, value in vars(self).items() if value is not None and value is not False
+        }
+        given.pop("events", None)
+        if isinstance(self.half_life, timedelta):
+            given["half_life"] = f"{self.half_life.total_seconds()}s"
+        return {name: _plain(value) for name, value in given.items()}
+
     def refuse_unread(self, cause: str, more: Iterable[str] = ()) -> None:
         """Refuse the options that concern only interactions, in a call that reads none."""
         for name in (*_OF_INTERACTIONS, *more):
@@ -63,6 +76,15 @@ class Reading:
         if not 0 < seconds < math.inf:
             raise InputError(f"half_life is a number of days above 0, or text such as 12h, not {given!r}")
         return seconds
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(name): _plain(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    value = value.item() if hasattr(value, "item") else value  # NumPy's numbers
+    return value if isinstance(value, int | float) else str(value)
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[Reading, dict[str, Any]]:

@@ -67,6 +67,8 @@ def _from_values(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
             k if k is not None or math.isnan(r) else "rated"
             for k, r in zip(kinds, ratings.tolist(), strict=True)
         ]
+    if quantities is not None and data.feedback.usual_quantities:
+        quantities /= data.feedback.usual_quantities.of_items(items)
     effects = data.feedback.event_effects(kinds)
     codes = data.items.positions(items)
     return weighed(users, codes, data.feedback, ratings, effects, quantities, _times(rows)), items

@@ -14,6 +14,7 @@ from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.names import named
+from broaden.data.quantities import UsualQuantities
 from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.data.variants import with_variants_merged
 from broaden.errors import InputError
@@ -50,6 +51,7 @@ def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: R
         items = own_items if items is None else items
         log = read_log(open_sheet(source, "interactions", reading), reading)
         data = _dataset(log, reading, describe=items is None)
+    data = replace(data, reading=data.reading | reading.stored())
     if reading.events is not None:
         data = _with_events(data, reading.events)
     if items is not None or vectors is not None:
@@ -76,6 +78,9 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
         feedback = Feedback.of(log.ratings, log.times, reading)
     except InputError as error:
         raise sheet.error(str(error)) from None
+    if log.quantities is not None:
+        usual = UsualQuantities.of(pairs.items, pairs.item_codes, log.quantities)
+        feedback = replace(feedback, usual_quantities=usual)
     events = log.events(feedback)
     report(sheet, log.taken | described)
     if reading.date_format is not None and "time" not in log.taken:
@@ -91,9 +96,8 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
         )
         notes.warning("%s: no row counts as liked; %s", sheet.name, remedy)
     histories = replace(histories, users=np.arange(len(pairs.users), dtype=np.int32))
-    return Dataset(
-        pairs.users, pairs.items, histories, catalogue, feedback, log=_if_folded(events, histories)
-    )
+    data = Dataset(pairs.users, pairs.items, histories, catalogue, feedback, columns=log.taken)
+    return replace(data, log=_if_folded(events, histories))
 
 
 def _if_folded(events: Events, histories: Histories) -> Events | None:

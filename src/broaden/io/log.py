@@ -107,7 +107,10 @@ class Log:
         elif ratings is not None and self.quantities is None and (unrated := np.isnan(ratings)).any():
             effects = unrated.astype(np.float32), np.full(len(ratings), np.nan, np.float32)
         users, items = self.pairs.user_codes, self.pairs.item_codes
-        return weighed(users, items, feedback, ratings, effects, self.quantities, self.times)
+        quantities = self.quantities
+        if quantities is not None and feedback.usual_quantities:
+            quantities = quantities / feedback.usual_quantities.of_items(self.pairs.items.values)[items]
+        return weighed(users, items, feedback, ratings, effects, quantities, self.times)
 
 
 def read_log(

@@ -73,8 +73,17 @@ def _with_verdict_ages(parts: np.ndarray | None) -> np.ndarray | None:
     return np.column_stack([parts, np.where(parts[:, 0] == 0, 0, np.nan)]).astype(np.float32)
 
 
+def _from_2(record: Record) -> Record:
+    match record:
+        case Record("dataset", fields):
+            return Record("dataset", fields | {"columns": {}, "reading": {}})
+        case Record("feedback", fields):
+            return Record("feedback", fields | {"usual_quantities": None})
+    return record
+
+
 # From each released version to the next.
-MIGRATIONS: dict[int, Callable[[Record], Record]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[Record], Record]] = {1: _from_1, 2: _from_2}
 VERSION = len(MIGRATIONS) + 1
 
 

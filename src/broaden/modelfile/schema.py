@@ -22,6 +22,7 @@ from broaden.data.dataset import Dataset
 from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
+from broaden.data.quantities import UsualQuantities
 from broaden.data.totals import Totals
 from broaden.data.trend import Trend
 from broaden.modelfile.container import Record, mapped_over
@@ -104,6 +105,7 @@ SCHEMA: dict[str, Layout] = {
 
     # Data.
     "dataset": Layout(Dataset, {
+        **_like(dict, "columns reading"),
         **_like(Ids, "users items"), "histories": Histories, "catalogue": Catalogue, "feedback": Feedback,
         "absorbed": dict, "totals": Totals | None,
     }),
@@ -120,8 +122,9 @@ SCHEMA: dict[str, Layout] = {
     }),
     "feedback": Layout(Feedback, {
         "scale": tuple | list | None, **_like(Real, "neutral like_from"), "event_weights": dict,
-        **_like(Real | None, "half_life now unrated"),
+        **_like(Real | None, "half_life now unrated"), "usual_quantities": UsualQuantities | None,
     }),
+    "usual-quantities": Layout(UsualQuantities, {"items": Ids, "values": ndarray, "default": Real}),
     "totals": Layout(Totals, {
         "users": int, "by_item": dict, "trend": Trend | None, "stopped": ndarray | None,
     }),

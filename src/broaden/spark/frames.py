@@ -15,6 +15,7 @@ from broaden.data.catalogue import Catalogue
 from broaden.data.ids import GAPS, WHOLE, Ids
 from broaden.data.names import best_matches, hinted
 from broaden.data.numbers import TRUTHS
+from broaden.data.quantities import UsualQuantities
 from broaden.data.reading import Reading
 from broaden.errors import InputError
 from broaden.io.columns import asked_columns, assign, report
@@ -102,6 +103,17 @@ def catalogue_in(frame: DataFrame, items: Ids, reading: Reading) -> Catalogue:
     rows[items.encode(table[_ITEM])] = np.arange(len(table))
     described = arrow.take(table.drop_columns(_ITEM), rows[:-1])
     return Catalogue(described, len(items), taken.get("title"), taken.get("category"))
+
+
+def usual_quantities(frame: DataFrame, name: str) -> UsualQuantities | None:
+    """Learn each item's usual quantity from a narrowed log, as `UsualQuantities.of` does on one machine."""
+    quantity = F.col(name).try_cast("float")
+    rows = frame.select(_spelling(frame, "item").alias("item"), quantity.alias("quantity"))
+    rows = rows.where((F.col("quantity") > 0) & ~F.isnan("quantity"))
+    median = F.expr("percentile_disc(0.5) WITHIN GROUP (ORDER BY quantity)").cast("float")
+    table = rows.groupBy("item").agg(median.alias("median"), F.count("*").alias("rows")).toArrow()
+    items = Ids.of(table["item"])[0]
+    return UsualQuantities.of_medians(items, arrow.to_numpy(table["median"]), arrow.to_numpy(table["rows"]))
 
 
 def users_in(frame: DataFrame, reading: Reading) -> DataFrame:

@@ -29,7 +29,7 @@ from broaden.errors import InputError
 from broaden.io.interactions import read_against, read_dataset, read_events
 from broaden.io.log import Log, read_log
 from broaden.io.tables import open_sheet
-from broaden.spark.frames import KEY, catalogue_in, local, without_columns
+from broaden.spark.frames import KEY, catalogue_in, local, usual_quantities, without_columns
 from broaden.spark.parts import in_order, kept, objects
 
 _FEEDBACK_ROWS = 40_000
@@ -104,6 +104,9 @@ def cluster_log(
     with kept(objects({"log": _with_draws(frame)}, lambda part: part["log"])) as tables:
         reader = _survey(tables, _by_role(frame, reading))
         data = reader.data
+        if name := "quantity" if "quantity" in frame.columns else "rating" * reader.counts:
+            usual = usual_quantities(frame, name)
+            data = replace(data, feedback=replace(data.feedback, usual_quantities=usual))
         if items is None:
             data = replace(data, catalogue=catalogue_in(source, data.items, reading))
         data = read_dataset(data, local(items), local(vectors), _of_items(reading))
