@@ -79,14 +79,13 @@ def members(kind: type) -> Iterator[tuple[str, Any]]:
 def keywords() -> Iterator[str]:
     yield "## Keywords"
     yield "The groups in `broaden.options` that the signatures name."
-    for name, node in definitions(Path(options.__file__)).items():
-        if any(keyword.arg == "total" for keyword in getattr(node, "keywords", [])):
-            own = [f"`{field.target.id}`" for field in node.body if isinstance(field, ast.AnnAssign)]
-            own += [f"those of `{base.id}`" for base in node.bases if base.id != "TypedDict"]
-            about = re.sub(
-                r"docs/([\w-]+)\.md", r"[\1](\1.md)", " ".join((ast.get_docstring(node) or "").split())
-            )
-            yield f"**`{name}`**: {', '.join(own)}. {about}".strip()
+    groups = {name: getattr(options, name) for name in options.__all__ if name.endswith("Options")}
+    for name, group in groups.items():
+        node = node_of(group)
+        own = [f"`{field.target.id}`" for field in node.body if isinstance(field, ast.AnnAssign)]
+        own += [f"those of `{base.id}`" for base in node.bases if base.id in groups]
+        about = re.sub(r"docs/([\w-]+)\.md", r"[\1](\1.md)", inspect.getdoc(group))
+        yield f"**`{name}`**: {', '.join(own)}. {about}"
 
 
 def paragraphs() -> Iterator[str]:

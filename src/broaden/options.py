@@ -3,22 +3,43 @@
 `None` stands for a keyword that was not given.
 """
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from broaden.data.dataset import Dataset
+from broaden.data.keywords import SimilarityOptions
+from broaden.data.reading import Column, Path, ReadOptions
+from broaden.data.settings import DataFrame, Id, IdList, ListOptions, MethodOptions, RuleOptions
 
-
-class DataFrame(Protocol):
-    """A pandas, Polars or Arrow table."""
-
-    @property
-    def columns(self) -> Any: ...
+__all__ = [
+    "AuditOptions",
+    "CandidateOptions",
+    "Column",
+    "DataFrame",
+    "EvaluateOptions",
+    "FitOptions",
+    "Frame",
+    "Id",
+    "IdList",
+    "ItemValues",
+    "ListOptions",
+    "MethodOptions",
+    "Part",
+    "Path",
+    "PlainTable",
+    "PredictorOptions",
+    "ReadOptions",
+    "RerankOptions",
+    "RerankerOptions",
+    "RuleOptions",
+    "SimilarityOptions",
+    "SparseMatrix",
+    "Table",
+    "TuneOptions",
+]
 
 
 class SparseMatrix(Protocol):
@@ -32,38 +53,11 @@ if TYPE_CHECKING:  # a default needs Python 3.13 at run time
 else:
     Frame = TypeVar("Frame")
 
-Path: TypeAlias = str | os.PathLike[str]
 # A table that is not a data frame. Results then come as Arrow.
 PlainTable: TypeAlias = Path | Mapping[Any, Any] | Sequence[Any] | np.ndarray | SparseMatrix | Dataset
 Table: TypeAlias = DataFrame | PlainTable
-Id: TypeAlias = int | str | float | np.integer
-IdList: TypeAlias = Id | Iterable[Any] | os.PathLike[str] | DataFrame
 ItemValues: TypeAlias = str | Mapping[Any, float]
-Column: TypeAlias = str | int | None
 Part: TypeAlias = str | Mapping[str, Any]
-
-
-class ReadOptions(TypedDict, total=False):
-    """How to read tables, where the defaults cannot tell. See docs/inputs.md."""
-
-    user_column: Column
-    item_column: Column
-    rating_column: Column
-    time_column: Column
-    event_column: Column
-    quantity_column: Column
-    score_column: Column
-    title_column: Column
-    category_column: Column
-    date_format: str | None
-    event_weights: Mapping[Any, float | str] | str | None
-    like_from: float | None
-    unrated: float | str | None
-    lower_is_better: bool | None
-    half_life: float | str | timedelta | None
-    ordered: bool
-    variants: str | None
-    events: Path | None
 
 
 class PredictorOptions(TypedDict, total=False):
@@ -93,56 +87,9 @@ class PredictorOptions(TypedDict, total=False):
     weights: str | Sequence[float] | None
 
 
-class SimilarityOptions(TypedDict, total=False):
-    """What makes items alike. See docs/dials.md."""
-
-    similarity: str | None
-    clusters: int
-
-
 class FitOptions(ReadOptions, PredictorOptions, SimilarityOptions, total=False):
     """The keywords of `fit` that `evaluate`, `tune` and `spark.fit` take too."""
 
-    repeats: bool | None
-
-
-class RuleOptions(TypedDict, total=False):
-    """Which items a list may hold, and how many candidates it is chosen from. See docs/rules.md."""
-
-    allow: IdList | Mapping[Any, IdList] | None
-    exclude: IdList | Mapping[Any, IdList] | None
-    where: str | Sequence[str] | set[str] | Mapping[str, Any] | None
-    min_score: float | None
-    caps: Mapping[str, int] | None
-    pin: IdList | None
-    fade: Mapping[Any, float] | None
-    boost: Mapping[str, float] | None
-    floors: Mapping[str, int] | None
-    shares: Mapping[str, float] | None
-    reach_by: str | None
-    pool: int | None
-    page: int | None
-    fallback: bool | None
-    key: str | Mapping[Any, float] | None
-
-
-class MethodOptions(TypedDict, total=False):
-    """The variety methods' own parameters. See docs/dials.md."""
-
-    cluster_cap: int | None
-    bound: int | None
-    weight: float | None
-    seed: int | None
-
-
-class ListOptions(RuleOptions, MethodOptions, total=False):
-    """The settings of a list, beside `n` and the two dials. See docs/lists.md."""
-
-    method: str | None
-    reach_method: str | None
-    rank_threshold: float | None
-    explain: bool | None
-    titles: bool | None
     repeats: bool | None
 
 

@@ -98,7 +98,7 @@ def test_tune_stores_its_setting_in_the_model(cli):
     [
         ("recommend nothing.csv -o out.csv", "nothing.csv"),
         ("recommend m --variety 2 -o out.csv", "variety must be a number from 0 to 1"),
-        ("recommend m --variety much", "--variety"),
+        ("recommend m --variety much", "variety must be a number from 0 to 1, not 'much'"),
         ("recommend m --method best -o out.csv", "unknown method 'best'"),
         ("recommend m --predictor svd", "m is fitted already"),
         ("recommend m --cap studio", "COLUMN=COUNT"),

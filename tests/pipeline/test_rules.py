@@ -99,7 +99,7 @@ def test_a_faded_item_sinks():
         ({"varity": 1}, "unknown setting 'varity'"),
         ({"method": "mmr", "cluster_cap": 2}, "belongs to method 'clusdiv'"),
         ({"caps": {"colour": 1}}, "no column 'colour'"),
-        ({"caps": {"brand": -1}}, "the cap on 'brand' must be"),
+        ({"caps": {"brand": -1}}, "the cap 'brand' must be"),
         ({"allow": np.ones(210, bool)}, "not true and false"),
         ({"where": np.ones(210, bool)}, "where must be like"),
         ({"repeats": "false"}, "repeats must be like True or False"),

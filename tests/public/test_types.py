@@ -14,7 +14,7 @@ import pytest
 import broaden
 from broaden import options
 from broaden.data.reading import Reading
-from broaden.data.settings import NAMES
+from broaden.data.settings import Settings
 from broaden.predictors import PREDICTORS
 
 # Each takes further keywords in place of the braces.
@@ -73,7 +73,8 @@ def test_mypy_passes_right_calls_and_catches_wrong_ones(tmp_path):
 
 
 def test_the_typed_keywords_are_those_that_the_code_takes():
-    assert {*options.ListOptions.__annotations__, "n", "variety", "reach"} == set(NAMES)
+    settings = {field.name for field in dataclasses.fields(Settings)}
+    assert {*options.ListOptions.__annotations__, "n", "variety", "reach"} == settings
     assert set(options.ReadOptions.__annotations__) == {field.name for field in dataclasses.fields(Reading)}
     taken = [list(inspect.signature(kind.fit).parameters.values())[2:] for kind in PREDICTORS.values()]
     names = {each.name for own in taken for each in own if each.kind is not each.VAR_KEYWORD}

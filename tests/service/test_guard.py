@@ -30,7 +30,7 @@ EVENT = {"user": "v", "item": "i1"}
         ("Genres=Drama", "where=genres=VALUE"),
         ("max_price=20", "where=price=VALUE"),
         ("price<20", "where=price=VALUE"),
-        ("boost=i1", "boost takes a condition"),
+        ("boost=i1", "a boost looks like CONDITION=AMOUNT"),
         ("&".join(f"x{k}=1" for k in range(201)), "more than 200 unknown names"),
         ("user=u1&user=u2", "given twice"),
         ("user=" + "x" * 201, "user: it is longer than 200"),

@@ -280,3 +280,22 @@ def test_a_merchants_rules_come_in_a_query_or_a_body(shared, model):
     assert ok(shared.post("/v1/rerank", json=body))["notes"] == [
         "the floor 'genres=Horror' is not met in the list"
     ]
+
+
+@pytest.mark.parametrize(
+    ("python", "texts"),
+    [
+        ({"boost": {"price>15": 5e-05}}, {"boost": ["price>15=5e-05"]}),
+        ({"caps": {"brand": 1}}, {"cap": ["brand=1"]}),
+        ({"floors": {"genres=Horror": 3}}, {"floors": ["genres=Horror:3"]}),
+        ({"where": {"brand": ["brand1", "brand2"]}}, {"where": ["brand=brand1|brand2"]}),
+        ({"where": "price<20", "pin": "i7"}, {"where": ["price<20"], "pin": ["i7"]}),
+    ],
+)
+def test_a_body_takes_a_rule_in_its_python_form_or_as_text(shared, model, python, texts):
+    candidates = [{"item": f"i{k}", "score": -k} for k in range(60)]
+    expected = model.rerank([row | {"user": "v"} for row in candidates], n=5, **python)["item"].to_pylist()
+    for rules in (python, texts):
+        reply = ok(shared.post("/v1/rerank", json={"candidates": candidates, "n": 5} | rules))
+        assert [row["item"] for row in reply["items"]] == expected
+    same(ask(shared, "u1", **texts)["items"], model.recommend("u1", **python))

@@ -19,7 +19,9 @@ from broaden.cli.output import emit
     metavar="COUNT",
     help="Notices that one user may get.",
 )
-@ids_option("--exclude", help="Users who opted out, or a file of users and items not to be paired.")
+@ids_option(
+    "--exclude", help="Users who opted out, or a file of users and items not to be paired.", by_user=True
+)
 @output_option
 @fit_options
 def command(

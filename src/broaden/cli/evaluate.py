@@ -80,14 +80,11 @@ def command(
     each reaches at 0, 1, 2, 5 and 10% loss of accuracy. Given --held-out FILE, it does the same for another
     ranker's candidates.
     """
-    from broaden.evaluation.commands import Typed
     from broaden.evaluation.sweep import evaluate
 
     check_output(report)
     check_table_outputs(output, sweep)
     options = given(options)
-    for name, words in click.get_current_context().meta.get("typed", {}).items():
-        options[name] = Typed(options[name], words)
     if users is not None:
         if users != "all" and not users.isdecimal():
             raise click.UsageError(f"--users is a count or 'all', not {users!r}")

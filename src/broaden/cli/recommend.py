@@ -19,11 +19,9 @@ def command(source: str, users: Any, liked: Any, output: str | None, **options: 
 
     A terminal gets a table with titles, and a pipe gets CSV.
     """
-    from broaden.data.settings import Settings
     from broaden.pipeline.results import result_tables
 
     settings, fitting = split_settings(options)
-    Settings.of(settings)  # a bad setting or ending should not wait for the fit
     check_table_outputs(output)
     model = model_from(source, fitting)
     emit_lists(result_tables(*model._call(users, liked, settings)), output, model.data)

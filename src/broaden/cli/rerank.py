@@ -9,20 +9,14 @@ from broaden.cli.output import emit_lists
 
 @click.command()
 @click.argument("candidates")
-@click.option(
-    "--history", metavar="INTERACTIONS", help="What users did before, which tells what items are alike."
-)
+@shared.keyword_options("history")
 @click.option(
     "--reranker", metavar="FILE", help="A re-ranker from `broaden tune`, or a model, in place of --history."
 )
 @shared.output_option
 @shared.list_options
-@shared.item_options
-@shared.similarity_options
-@shared.repeats_option
-@shared.seed_option
 @shared.score_option
-@shared.reading_options
+@shared.model_options
 def command(
     candidates: str, history: str | None, reranker: str | None, output: str | None, **options: Any
 ) -> None:

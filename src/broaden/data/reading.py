@@ -1,16 +1,57 @@
 """The options that say how to read a table, for when the defaults cannot tell."""
 
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any, TypeAlias, TypedDict
 
+from broaden.data.fields import Duration, Field, Number, Switch, Weights
 from broaden.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 _OF_INTERACTIONS = ("event_weights", "like_from", "half_life", "unrated")
+
+Path: TypeAlias = str | os.PathLike[str]
+Column: TypeAlias = str | int | None
+
+
+def _column(role: str) -> Field:
+    return Field(f"The {role} column: a name, a number from 1, or none.", "COLUMN")
+
+
+class ReadOptions(TypedDict, total=False):
+    """How to read tables, where the defaults cannot tell. See docs/inputs.md."""
+
+    user_column: Annotated[Column, _column("user")]
+    item_column: Annotated[Column, _column("item")]
+    rating_column: Annotated[Column, _column("rating")]
+    time_column: Annotated[Column, _column("time")]
+    event_column: Annotated[Column, _column("event")]
+    quantity_column: Annotated[Column, _column("quantity")]
+    score_column: Annotated[Column, _column("score")]
+    title_column: Annotated[Column, _column("title")]
+    category_column: Annotated[Column, _column("category")]
+    date_format: Annotated[str | None, Field("How dates are written, as in %d/%m/%Y.", "FORMAT")]
+    event_weights: Annotated[
+        Mapping[Any, float | str] | str | None,
+        Weights("What events count, as in 0=click,1=buy or view=0.5.", "NAME=WEIGHT,..."),
+    ]
+    like_from: Annotated[float | None, Number("The lowest rating that counts as liked.", "RATING")]
+    unrated: Annotated[
+        float | str | None, Field("The rating that stands for none, such as 0; or none.", "RATING")
+    ]
+    lower_is_better: Annotated[
+        bool | None, Switch("Which way scores run, as for distances.", opposite="higher-is-better")
+    ]
+    half_life: Annotated[
+        float | str | timedelta | None, Duration("Halve an event's weight at this age: days, or 12h.", "DAYS")
+    ]
+    ordered: Annotated[bool, Switch("There are no times, but each user's rows are oldest first.")]
+    variants: Annotated[str | None, Field("Items that share this column's value are one product.", "COLUMN")]
+    events: Annotated[Path | None, Field("Add the events that `broaden serve` has stored.", "PATH|URL")]
 
 
 @dataclass(frozen=True)

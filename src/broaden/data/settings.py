@@ -1,16 +1,138 @@
-"""The settings of one call, checked."""
+"""The settings of a list: the one table that declares them, and `Settings`, which holds a call's values.
 
-import math
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any
+Each keyword's line gives its type, bounds and help. The checks, the command line and the service's parameters
+are all made from it. `None` stands for a keyword that was not given.
+"""
 
-from broaden.errors import InputError, check_number
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol, SupportsIndex, TypeAlias, TypedDict
 
-MAX_PAGE = 1000
-MAX_RULES = 100  # of each kind
+from broaden.data.fields import (
+    Amounts,
+    Conditions,
+    Count,
+    Field,
+    ItemIds,
+    Number,
+    PythonOnly,
+    Switch,
+    fields_of,
+)
+from broaden.errors import InputError
+
+
+class DataFrame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Id: TypeAlias = int | str | float | SupportsIndex
+IdList: TypeAlias = Id | Iterable[Any] | os.PathLike[str] | DataFrame
+
+_METHODS = "max-sum mmr dpp cover calibrated clusdiv greedy topic quadratic profile random"
+
+
+class _Dials(TypedDict, total=False):
+    """The settings that each call names in its signature."""
+
+    n: Annotated[int | None, Count("Items in a list.", "N")]
+    variety: Annotated[float | None, Number("How unlike each other a list's items are.", "0..1", 0, 1)]
+    reach: Annotated[float | None, Number("How much of the catalogue gets shown.", "0..1", 0, 1)]
+
+
+class RuleOptions(TypedDict, total=False):
+    """Which items a list may hold, and how many candidates it is chosen from. See docs/rules.md."""
+
+    allow: Annotated[IdList | Mapping[Any, IdList] | None, ItemIds("List only these items.", by_user=True)]
+    exclude: Annotated[IdList | Mapping[Any, IdList] | None, ItemIds("Never list these items.", by_user=True)]
+    pin: Annotated[IdList | None, ItemIds("Put these items first.")]
+    where: Annotated[
+        str | Sequence[str] | set[str] | Mapping[str, Any] | None,
+        Conditions("Filter on an item column, as in 'price<20'."),
+    ]
+    min_score: Annotated[float | None, Number("The lowest score to list (the papers' T_H).", "SCORE")]
+    caps: Annotated[
+        Mapping[str, int] | None,
+        Amounts(
+            "At most so many of each label in a list, as in 'brand=2'.",
+            "COLUMN=COUNT",
+            alias="cap",
+            example="{'brand': 2}",
+            amount=Count("cap", low=0),
+        ),
+    ]
+    boost: Annotated[
+        Mapping[str, float] | None,
+        Amounts(
+            "Add relevance where a condition holds, as in 'margin>10=0.5'; below 0 buries.",
+            "CONDITION=AMOUNT",
+            example="{'margin>10': 0.5}",
+            amount=Number("boost", low=-1e6, high=1e6),
+        ),
+    ]
+    floors: Annotated[
+        Mapping[str, int] | None,
+        Amounts(
+            "At least so many in each list, as in 'genres=Comedy=2'.",
+            "CONDITION=COUNT",
+            alias="floor",
+            example="{'genres=Comedy': 2}",
+            amount=Count("floor", low=0, high=10**9),
+        ),
+    ]
+    shares: Annotated[
+        Mapping[str, float] | None,
+        Amounts(
+            "At least this share of everyone's slots, as in 'seller=local=0.2'.",
+            "CONDITION=SHARE",
+            alias="share",
+            example="{'seller=local': 0.2}",
+            amount=Number("share", low=0, high=1),
+        ),
+    ]
+    fade: Annotated[
+        Mapping[Any, float] | None,
+        PythonOnly("The relevance to take from each of some items.", takes=Mapping, example="{item: 1.5}"),
+    ]
+    reach_by: Annotated[
+        str | None,
+        Field("Let reach even out sellers, say, in place of items.", "COLUMN", takes=str, example="'seller'"),
+    ]
+    pool: Annotated[int | None, Count("How many candidates the dials choose from.")]
+    page: Annotated[int | None, Count("A later page, which repeats nothing.", "P", high=1000)]
+    fallback: Annotated[bool | None, Switch("Top a short list up with popular items.")]
+    key: Annotated[
+        str | Mapping[Any, float] | None, Field("What popularity ranks by, lowest first; -NAME for highest.")
+    ]
+
+
+class MethodOptions(TypedDict, total=False):
+    """The variety methods' own parameters. See docs/dials.md."""
+
+    cluster_cap: Annotated[int | None, Count("clusdiv's own threshold, in place of variety.")]
+    bound: Annotated[int | None, Count("Choose among this many best (random's B).")]
+    weight: Annotated[float | None, Number("The method's own weight, in place of variety.", "W", 0, 1e6)]
+    seed: Annotated[int | None, Count("For all that is random.", "S", 0, 2**63 - 1)]
+
+
+class ListOptions(RuleOptions, MethodOptions, total=False):
+    """The settings of a list, beside `n` and the two dials. See docs/lists.md."""
+
+    method: Annotated[str | None, Field("The method for variety.", choices=tuple(_METHODS.split()))]
+    reach_method: Annotated[str | None, Field("The method for reach.", choices=("exposure", "popularity"))]
+    rank_threshold: Annotated[float | None, Number("popularity's T_R, in place of reach.", "SCORE")]
+    explain: Annotated[bool | None, Switch("Say why each item is there.")]
+    titles: Annotated[bool | None, Switch("Add each item's title.")]
+    repeats: Annotated[bool | None, Switch("Allow items that a user already has.")]
+
+
+SETTINGS = fields_of(_Dials, ListOptions)
+NAMES = tuple(SETTINGS)
 
 # A paper's own parameter names its method, unless the call names one.
 _IMPLIED = {
@@ -20,33 +142,20 @@ _IMPLIED = {
     "key": ("reach_method", "popularity"),
     "reach_by": ("reach_method", "exposure"),
 }
-_KINDS: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("explain", "titles", "repeats", "fallback"), (bool, "True or False")),
-    "where": (str | list | tuple | set | Mapping, "'price<20', or a list of such conditions"),
-    "caps": (Mapping, "{'brand': 2}"),
-    "boost": (Mapping, "{'margin>10': 0.5}"),
-    "floors": (Mapping, "{'genres=Comedy': 2}"),
-    "shares": (Mapping, "{'seller=local': 0.2}"),
-    "reach_by": (str, "'seller'"),
-    "fade": (Mapping, "{item: 1.5}"),
-}
-_AMOUNTS: dict[str, tuple[Any, ...]] = {
-    "boost": ("boost", Real, -1e6, 1e6),
-    "floors": ("floor", Integral, 0, 10**9),
-    "shares": ("share", Real, 0, 1),
-}
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
+    """One call's settings, checked, with the default of each that was not given."""
+
     n: int = 20
     variety: float = 0.0
     reach: float = 0.0
     method: str = "max-sum"
     reach_method: str = "exposure"
-    reach_by: str | None = None  # an item column, whose labels are evened out in place of the items
+    reach_by: str | None = None
     page: int = 1
-    pool: int | None = None  # how many candidates the dials choose from
+    pool: int | None = None
     seed: int = 0
     explain: bool = False
     titles: bool = False
@@ -73,27 +182,12 @@ class Settings:
     shares: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("n", "pool", "cluster_cap", "bound"):
-            check_number(name, getattr(self, name), Integral, 1, math.inf)
-        check_number("page", self.page, Integral, 1, MAX_PAGE)
-        check_number("seed", self.seed, Integral, 0, 2**63 - 1)
-        check_number("variety", self.variety, Real, 0, 1)
-        check_number("reach", self.reach, Real, 0, 1)
-        check_number("weight", self.weight, Real, 0, 1e6)
-        for name in ("min_score", "rank_threshold"):
-            check_number(name, getattr(self, name), Real, -math.inf, math.inf)
-        for name, (kinds, example) in _KINDS.items():
-            if (given := getattr(self, name)) is not None and not isinstance(given, kinds):
-                raise InputError(f"{name} must be like {example}, not {type(given).__name__}")
-        for name in ("cluster_cap", "rank_threshold", "key", "reach_by"):
-            kind, method = _IMPLIED[name]
-            if getattr(self, name) is not None and getattr(self, kind) != method:
+        for name, field in SETTINGS.items():
+            if (value := getattr(self, name)) is not None:
+                field.check(name, value)
+        for name, (kind, method) in _IMPLIED.items():
+            if name != "bound" and getattr(self, name) is not None and getattr(self, kind) != method:
                 raise InputError(f"{name} belongs to {kind} {method!r}, not to {getattr(self, kind)!r}")
-        for name, (noun, *bounds) in _AMOUNTS.items():
-            if len(rules := getattr(self, name) or {}) > MAX_RULES:
-                raise InputError(f"{name} takes at most {MAX_RULES} conditions, not {len(rules):,}")
-            for condition, amount in rules.items():
-                check_number(f"the {noun} {condition!r}", "None" if amount is None else amount, *bounds)
         if self.weight is not None and self.method in ("clusdiv", "random"):
             raise InputError(f"method {self.method!r} takes no weight")
 
@@ -103,8 +197,8 @@ class Settings:
         given = {name: value for name, value in options.items() if value is not None}
         merged = {**(defaults or {}), **given}
         for name, value in given.items():
-            if name not in NAMES:
-                raise InputError(f"unknown setting {name!r}; choose from {', '.join(NAMES)}")
+            if name not in SETTINGS:
+                raise InputError(f"unknown setting {name!r}; choose from {', '.join(SETTINGS)}")
             if isinstance(value, Iterator):  # a rule may be read more than once
                 merged[name] = list(value)
             # Beside a dial, `bound` only narrows the pool of whichever method is in force.
@@ -124,21 +218,12 @@ class Settings:
         return self.reach > 0 or self.rank_threshold is not None
 
 
-NAMES = tuple(field.name for field in fields(Settings))
-
-
-def amounts_in(texts: Iterable[str], rule: str) -> dict[str, float]:
-    """Read a rule from texts such as `margin>10=0.5`, `genres=Comedy:2` or `seller=local=20%`."""
-    amounts: dict[str, float] = {}
-    for text in texts:
-        found = re.fullmatch(
-            r"(.+[<>=].*)[=:]\s*([-+]?(?:\d{1,9}(?:\.\d*)?|\.\d+))\s*(%?)", text[:1000], re.DOTALL
-        )
-        if not found:
-            raise InputError(
-                f"{rule} takes a condition and an amount, as in 'genres=Comedy=2', not {text[:60]!r}"
-            )
-        amounts[found[1]] = (
-            float(found[2]) / 100 if found[3] else (float if "." in found[2] else int)(found[2])
-        )
-    return amounts
+def parse_settings(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Return the keywords that some names and texts spell, such as `("cap", "brand=2")`."""
+    texts, names = defaultdict(list), {field.alias: name for name, field in SETTINGS.items()}
+    for given, text in pairs:
+        name = names.get(given) or given.replace("-", "_")
+        if name not in SETTINGS or isinstance(SETTINGS[name], PythonOnly):
+            raise InputError(f"unknown setting {given!r}")
+        texts[name].append(text)
+    return {name: SETTINGS[name].parse(name, own) for name, own in texts.items()}

@@ -4,33 +4,15 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from broaden.data.keywords import command_words
 from broaden.io.tables import is_path
-from broaden.options import PredictorOptions
 from broaden.store import is_store
 
-_FLAGS = {"n": "-n", "caps": "--cap", "floors": "--floor", "shares": "--share"}
-_SWITCHES = {
-    "repeats": ("--no-repeats", "--repeats"),
-    "lower_is_better": ("--higher-is-better", "--lower-is-better"),
-    "ordered": (None, "--ordered"),
-}
-_BY_PAIR = ("caps", "boost", "floors", "shares")
 _IDS = ("allow", "exclude", "pin")
-_PYTHON_ONLY = ("fade", "fallback")
 _MOST_VALUES = 30  # that are spelled out
-
-
-class Typed(list[Any]):
-    """Ids that were given on the command line, with the words that gave them, such as @FILE."""
-
-    def __init__(self, ids: list[Any], words: tuple[str, ...]) -> None:
-        super().__init__(ids)
-        self.words = words
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,36 +82,7 @@ def _keywords(options: Mapping[str, Any]) -> list[str]:
 
 def _words(name: str, value: Any) -> list[str] | None:
     """Return one keyword's words for the shell, quoted."""
-    flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
-    if name in _SWITCHES:
-        return list(filter(None, [_SWITCHES[name][bool(value)]]))
     if name in ("history", "events") and _is_address(value):
-        return [flag, '"$STORE"']
-    if name in PredictorOptions.__annotations__:
-        flag, texts = "--param", [f"{name}={value}"] if isinstance(value, str | Real) else None
-    else:
-        texts = _texts(name, value)
-    return None if texts is None else [word for text in texts for word in (flag, shlex.quote(text))]
-
-
-def _texts(name: str, value: Any) -> list[str] | None:
-    """Return the values of an option that may be repeated."""
-    if isinstance(value, Typed):
-        return list(value.words)
-    if name in _IDS and isinstance(value, os.PathLike):
-        return [f"@{os.fspath(value)}"]
-    if isinstance(value, timedelta):
-        return [f"{value.total_seconds():f}s"]
-    if name in _PYTHON_ONLY:
-        return None
-    if isinstance(value, Mapping):
-        pairs = [f"{key}={amount}" for key, amount in value.items()]
-        return pairs if name in _BY_PAIR else [",".join(pairs)] if name == "event_weights" else None
-    several = name in (*_IDS, "where") and isinstance(value, list | tuple | set)
-    values = list(value) if several else [value]
-    if not 0 < len(values) <= _MOST_VALUES or not all(
-        is_path(one) or isinstance(one, Real) for one in values
-    ):
-        return None
-    texts = [os.fspath(one) if is_path(one) else str(one) for one in values]
-    return None if name in _IDS and any(text.startswith("@") for text in texts) else texts
+        return [f"--{name}", '"$STORE"']
+    words = command_words(name, value)
+    return None if words is None else list(map(shlex.quote, words))

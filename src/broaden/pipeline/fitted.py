@@ -14,9 +14,10 @@ from broaden._numeric.lazy import kept_in
 from broaden._numeric.progress import notes
 from broaden.data.candidates import Candidates
 from broaden.data.dataset import Dataset
+from broaden.data.fields import MAX_RULES
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
-from broaden.data.settings import MAX_RULES, Settings
+from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.io.rules import id_list, read_rule
 from broaden.pipeline import shares

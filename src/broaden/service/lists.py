@@ -11,7 +11,6 @@ from broaden.data.candidates import Candidates
 from broaden.data.extended_ids import ExtendedIds
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
-from broaden.data.settings import NAMES, amounts_in
 from broaden.errors import InputError
 from broaden.pipeline.filters import Exclusions
 from broaden.pipeline.own_vectors import covering
@@ -21,7 +20,6 @@ from broaden.service.answers import Answer, Json, answers
 from broaden.service.deployment import Deployment
 from broaden.service.messages import (
     MAX_LARGE_BODY,
-    ListRequest,
     PersonalRequest,
     RerankRequest,
     SimilarRequest,
@@ -29,28 +27,10 @@ from broaden.service.messages import (
 from broaden.service.visitors import Visitor
 
 _SOMEONE = Ids.of(np.zeros(1, np.int64))[0]
-_AMOUNTS = "boost", "floors", "shares"
-_SETTINGS = frozenset(NAMES)
 
 
 class NotFound(InputError):
     pass
-
-
-def options_of(asked: ListRequest) -> Json:
-    """Return the settings that the request has set, as the library's keywords."""
-    given = vars(asked)
-    options = {name: given[name] for name in asked.model_fields_set & _SETTINGS if given[name] is not None}
-    for rule in options.keys() & _AMOUNTS:
-        options[rule] = amounts_in(options[rule], rule)
-    return options | {"caps": dict(map(_cap, asked.cap))} if asked.cap else options
-
-
-def _cap(text: str) -> tuple[str, int]:
-    column, _, count = text.rpartition("=")
-    if not column or not count.strip().isdecimal():
-        raise InputError(f"a cap looks like brand=2, not {text!r}")
-    return column, int(count)
 
 
 class PlannedRequest(NamedTuple):
@@ -97,7 +77,7 @@ def similar(deployment: Deployment, asked: SimilarRequest) -> Answer:
     codes = deployment.data.items.positions([asked.item])
     if codes[0] < 0:
         raise NotFound(f"there is no item {asked.item!r}")
-    settings = deployment.model.settings(options_of(asked))
+    settings = deployment.model.settings(asked.options)
     return answers(deployment, deployment.model.similar(codes, settings, deployment.live()))[0]
 
 

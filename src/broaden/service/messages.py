@@ -1,34 +1,44 @@
 """What requests may hold, and their limits."""
 
+import math
+from collections.abc import Iterable
 from typing import Annotated, Any, NotRequired
 
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     GetPydanticSchema,
+    StrictBool,
+    StrictFloat,
     StrictInt,
     StrictStr,
+    TypeAdapter,
+    create_model,
     with_config,
 )
 from typing_extensions import TypedDict
 
-from broaden import reach, variety
+from broaden.data import fields
 from broaden.data.ids import GAPS, key_of
+from broaden.data.settings import SETTINGS
 from broaden.io.vectors import MAX_DIMENSIONS
+from broaden.service.options import DIALS
 
 MAX_BODY = 2**20
 MAX_LARGE_BODY = 2**23  # 100 vectors of 3,072 numbers fit
 MAX_QUERY = 2**15
 MAX_N = 200
-MAX_PAGE = 50
 MAX_POOL = 10_000  # also of candidates
 MAX_BATCH = 1000  # events, or the ids of one rule
 MAX_STOCK = 50_000
 MAX_CONDITIONS = 20
 MAX_TEXT = 200
+_MAX_SCORE = 1e30
+_LIMITS = {"n": MAX_N, "page": 50}  # any other count with no bound of its own ends at MAX_POOL
 
 _NO_IDS = {*GAPS, "undefined"}  # what a client sends when it has lost the id
 
@@ -59,25 +69,35 @@ _OR_NUMBER = GetPydanticSchema(lambda _, schema_of: schema_of(StrictStr | Strict
 Id = Annotated[str, _OR_NUMBER, AfterValidator(_id)]
 TextId = Annotated[str, AfterValidator(_id), Field(json_schema_extra={"minLength": 1, "maxLength": MAX_TEXT})]
 Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_BATCH)]
-Conditions = Annotated[tuple[Text, ...], Field(max_length=MAX_CONDITIONS)]
-# In a body, also an object from condition to amount.
-Amounts = Annotated[
-    Conditions,
-    BeforeValidator(
-        lambda given: [f"{k}={v}" for k, v in given.items()] if isinstance(given, dict) else given
-    ),
-]
-Dial = Annotated[float, Field(ge=0, le=1)]
-Score = Annotated[float, Field(ge=-1e30, le=1e30)]
-Count = Annotated[int, Field(ge=1, le=MAX_POOL)]
+Score = Annotated[float, Field(ge=-_MAX_SCORE, le=_MAX_SCORE)]
+_Texts = Annotated[tuple[Text, ...], Field(max_length=MAX_CONDITIONS)]
+_Label = Text | StrictBool | StrictInt | float
+_Labels = Annotated[list[_Label], Field(max_length=MAX_BATCH)]
+_TEXTS = TypeAdapter(_Texts)
 
 
-def _one_of(names: Any) -> Any:
-    return Annotated[Text, Field(json_schema_extra={"enum": list(names)})]
+def _type_of(name: str, field: fields.Field) -> Any:
+    """Return the type of a setting in a request. It takes the Python form in JSON, and texts in a query."""
+    match field:
+        case fields.Count():
+            most = _LIMITS.get(name, MAX_POOL if field.high == math.inf else field.high)
+            return Annotated[int, Field(ge=field.low, le=most)]
+        case fields.Number():
+            return Annotated[float, Field(ge=max(field.low, -_MAX_SCORE), le=min(field.high, _MAX_SCORE))]
+        case fields.Switch():
+            return bool
+        case fields.ItemIds():
+            return Annotated[Ids, BeforeValidator(lambda ids: [ids] if isinstance(ids, str | int) else ids)]
+        case fields.Conditions():
+            return _Texts | Text | Annotated[dict[Text, _Label | _Labels], Field(max_length=MAX_CONDITIONS)]
+        case fields.Amounts():
+            amounts = Annotated[dict[Text, StrictInt | StrictFloat], Field(max_length=MAX_CONDITIONS)]
 
+            def parsed(given: Any) -> Any:
+                return given if isinstance(given, dict) else field.parse(name, _TEXTS.validate_python(given))
 
-Method = _one_of(variety.METHODS)
-ReachMethod = _one_of(reach.METHODS)
+            return Annotated[amounts, BeforeValidator(parsed, json_schema_input_type=_Texts | amounts)]
+    return Annotated[Text, Field(json_schema_extra={"enum": list(field.choices)})] if field.choices else Text
 
 
 class Message(BaseModel):
@@ -86,38 +106,35 @@ class Message(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, extra="allow", frozen=True)
 
 
-class Dials(Message):
-    variety: Dial | None = Field(None, description="How unlike each other the list's items are.")
-    reach: Dial | None = Field(None, description="How much of the catalogue gets shown.")
-    method: Method | None = Field(None, description="For variety.")  # type: ignore[valid-type]
-    reach_method: ReachMethod | None = Field(None, description="For reach.")  # type: ignore[valid-type]
+def _taking(title: str, names: Iterable[str]) -> Any:
+    """Return a message whose fields are these settings, each of which may be left out."""
+    declared: dict[str, Any] = {}
+    for name in names:
+        field = SETTINGS[name]
+        known_as = AliasChoices(name, field.alias) if field.alias else None
+        about = Field(None, description=field.help, validation_alias=known_as)
+        declared[name] = _type_of(name, field) | None, about
+    return create_model(title, __base__=Message, **declared)
 
 
-class ListRequest(Dials):
-    n: int | None = Field(None, ge=1, le=MAX_N, description="Items in the list.")
-    page: int | None = Field(None, ge=1, le=MAX_PAGE, description="Later pages repeat nothing.")
-    explain: bool = Field(False, description="Add each item's reason and groups, and the list's measures.")
-    allow: Ids | None = Field(None, description="List only these items.")
-    exclude: Ids | None = Field(None, description="Never list these items.")
-    pin: Ids | None = Field(None, description="Put these items first.")
-    where: Conditions | None = Field(None, description="Filters on item columns, such as price<20.")
-    cap: Conditions | None = Field(None, description="At most so many of a kind, such as brand=2.")
-    boost: Amounts | None = Field(
-        None, description="Relevance to add, such as margin>10=0.5; below 0 buries."
-    )
-    floors: Amounts | None = Field(None, description="At least so many in the list, such as genres=Comedy=2.")
-    shares: Amounts | None = Field(None, description="Of everyone's slots, such as seller=local=0.2.")
-    reach_by: Text | None = Field(None, description="An item column whose labels reach evens out.")
-    min_score: Score | None = Field(None, description="A relevance floor.")
-    repeats: bool | None = Field(None, description="Allow items that the user already has.")
-    fallback: bool | None = Field(None, description="Top a short list up with popular items.")
-    pool: Count | None = Field(None, description="Candidates that the dials choose from.")
-    seed: int | None = Field(None, ge=0, lt=2**63, description="For the method `random`.")
-    cluster_cap: Count | None = Field(None, description="clusdiv's own threshold, in place of variety.")
-    bound: Count | None = Field(None, description="Choose among this many best.")
-    weight: float | None = Field(None, ge=0, le=1e6, description="The method's weight, in place of variety.")
-    rank_threshold: Score | None = Field(None, description="popularity's T_R, in place of reach.")
-    key: Text | None = Field(None, description="What popularity ranks by.")
+_SERVED = [name for name, field in SETTINGS.items() if not isinstance(field, fields.PythonOnly)]
+_SERVED.remove("titles")  # a reply always has them
+_AnySetting: Any = _taking("Settings", _SERVED)
+_AnyDial: Any = _taking("Dials", DIALS)
+
+
+class Dials(_AnyDial):
+    """A user's own setting."""
+
+
+class ListRequest(_AnySetting):
+    @property
+    def options(self) -> dict[str, Any]:
+        """The settings that the request has set, as the library's keywords."""
+        given = vars(self)
+        return {
+            name: given[name] for name in self.model_fields_set & SETTINGS.keys() if given[name] is not None
+        }
 
 
 class PersonalRequest(ListRequest):

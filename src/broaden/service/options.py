@@ -8,9 +8,12 @@ from typing import Any
 
 import xxhash
 
+from broaden.data.fields import Number
+from broaden.data.settings import parse_settings
 from broaden.errors import InputError
 
-DIALS = {"variety": float, "reach": float, "method": str, "reach_method": str}
+DIALS = "variety", "reach", "method", "reach_method"
+_SHARE = Number("An arm's part of the users, against the other arms'.", low=1e-9, high=1e9)
 
 
 @dataclass(frozen=True)
@@ -23,20 +26,21 @@ class Arm:
     def parse(cls, text: str) -> "Arm":
         """Read an arm from `NAME` or `NAME:variety=0.4,reach=0.3,share=2`."""
         name, _, rest = map(str.strip, text.partition(":"))
-        kinds = DIALS | {"share": float}
-        try:
-            pairs = [map(str.strip, pair.replace("reach-", "reach_").split("=")) for pair in rest.split(",")]
-            dials = {key: kinds[key](value) for key, value in pairs} if rest else {}
-        except (KeyError, ValueError):
-            name = ""
-        if not name or "=" in name:
+        pairs = [re.split(r"\s*=\s*", pair.strip(), maxsplit=1) for pair in rest.split(",") if rest]
+        keys = *DIALS, "share"
+        if (
+            not name
+            or "=" in name
+            or any(len(pair) < 2 or pair[0].replace("-", "_") not in keys for pair in pairs)
+        ):
             raise InputError(
-                f"an arm looks like wide:variety=0.4,reach=0.3 and may set {', '.join(kinds)}; not {text!r}"
+                f"an arm looks like wide:variety=0.4,reach=0.3 and may set {', '.join(keys)}; not {text!r}"
             )
-        share: Any = dials.pop("share", 1.0)
-        if not 0 < share < math.inf:
-            raise InputError(f"the share of arm {name!r} must be above 0")
-        return cls(name, dials, share)
+        try:
+            share = _SHARE.parse("share", ["1", *(value for key, value in pairs if key == "share")])
+            return cls(name, parse_settings((key, value) for key, value in pairs if key != "share"), share)
+        except InputError as error:
+            raise InputError(f"arm {name!r}: {error}") from None
 
     def draw(self, user: str) -> float:
         """An exponential draw, fixed for this arm and user. It is the lowest as often as the share says."""

@@ -8,9 +8,14 @@ from urllib.parse import unquote_plus
 from fastapi import Request
 from pydantic import BaseModel
 
+from broaden.data.fields import ItemIds
+from broaden.data.settings import SETTINGS
 from broaden.errors import InputError
 
-_CONDITIONS = "where", "cap", "boost", "floors", "shares"  # in which a comma separates nothing
+_NAMES = {field.alias: name for name, field in SETTINGS.items() if field.alias}
+_WHOLE = {
+    name for name, field in SETTINGS.items() if not isinstance(field, ItemIds)
+}  # a comma splits only ids
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -45,8 +50,10 @@ def read_query(request: Request, kind: type[M], is_item: Callable[[str], bool]) 
         # An empty `allow` must not allow everything, and `price<20` is a name with no value.
         if not value and name != "allow" and not {"<", ">"} & set(name):
             continue
+        if _NAMES.get(name) in repeatable:
+            name = _NAMES[name]
         if name in repeatable:
-            several = "," in value and name not in _CONDITIONS and not is_item(value)
+            several = "," in value and name not in _WHOLE and not is_item(value)
             values.setdefault(name, []).extend(value.split(",") if several else [value])
         elif values.setdefault(name, value) != value and name in kind.model_fields:
             raise InputError(f"{name[:30]!r} is given twice")

@@ -40,6 +40,8 @@ def _fault(error: dict[str, Any]) -> str:
     """Return one of pydantic's errors as one line."""
     if error["type"] == "json_invalid":
         return f"the body is not JSON: {error['ctx']['error']}"
+    if isinstance(cause := error.get("ctx", {}).get("error"), BroadenError):
+        return str(cause)
     place = [part for part in error["loc"] if part not in ("body", "query", "path", "str", "int", "float")]
     where = ".".join(str(part) for part in place if isinstance(part, int) or part.isidentifier())
     return f"{where or 'request'}: {error['msg'].removeprefix('Value error, ')}"

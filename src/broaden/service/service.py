@@ -117,7 +117,7 @@ class Service:
         for place, (asked, state) in enumerate(zip(requests, states, strict=True)):
             visitor = self._visitor(deployment, asked.user, state)
             try:
-                options, arm = self._dials(asked.user, state.dials, lists.options_of(asked))
+                options, arm = self._dials(asked.user, state.dials, asked.options)
                 planned.append(lists.PlannedRequest.of(deployment, asked, options, visitor))
                 accepted.append((place, visitor, arm))
             except InputError as error:
@@ -129,7 +129,7 @@ class Service:
     def rerank(self, asked: RerankRequest) -> Json:
         deployment = self._current(-1, state := self.store.state(asked.user))
         visitor = self._visitor(deployment, asked.user, state)
-        options, arm = self._dials(asked.user, state.dials, lists.options_of(asked))
+        options, arm = self._dials(asked.user, state.dials, asked.options)
         return self._logged(
             deployment, asked, visitor, arm, lists.rerank(deployment, asked, options, visitor)
         )

@@ -27,8 +27,8 @@ def warm(deployment: Deployment, abandoned: Event) -> None:
         {},
         dials | {"history": ids[:2], "explain": True},
         {"history": [deployment.labels.ids[code] for code in rarest], "explain": True},
-        dials | {"pin": ids[2:3], "exclude": ids[3:4], "page": 2, "cap": [f"{column}=2"] if column else None},
-        dials | {"floors": [f"{column}={label[:50]}=3" for label in labels[:3]], "history": ids[:2]},
+        dials | {"pin": ids[2:3], "exclude": ids[3:4], "page": 2, "caps": {column: 2} if column else None},
+        dials | {"floors": {f"{column}={label[:50]}": 3 for label in labels[:3]}, "history": ids[:2]},
         *(dials | {"method": name, "history": ids[:2]} for name in variety.METHODS),
         *(dials | {"reach_method": name} for name in reach.METHODS),
     ]
@@ -38,11 +38,11 @@ def warm(deployment: Deployment, abandoned: Event) -> None:
         with suppress(InputError):  # what a request cannot ask of this file needs no warming
             asked = RerankRequest(n=5, candidates=candidates, **case)  # type: ignore[arg-type]
             if deployment.is_model:
-                planned = lists.PlannedRequest.of(deployment, asked, lists.options_of(asked), visitor)
+                planned = lists.PlannedRequest.of(deployment, asked, asked.options, visitor)
                 for count in (1, 5):
                     lists.recommend(deployment, [planned] * count)
                 lists.similar(deployment, SimilarRequest(n=5, item=ids[0], **case))
-            lists.rerank(deployment, asked, lists.options_of(asked), visitor)
+            lists.rerank(deployment, asked, asked.options, visitor)
     with suppress(InputError):  # solves the stored shares and providers
         deployment.fitted.plan(deployment.fitted.settings({}), deployment.live())
     # Some predictors have a shorter way for a fitted user.
