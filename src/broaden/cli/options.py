@@ -15,6 +15,7 @@ from broaden.data.settings import SETTINGS, RuleOptions, Settings
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+_FIRST = "n", "variety", "method", "reach", "reach_method"
 _OF_ITEMS = "items", "vectors", "variants", "title_column", "category_column"
 _OF_SCORES = "score_column", "lower_is_better"
 _OF_LOGS = [name for name in fields_of(ReadOptions) if name not in (*_OF_ITEMS, *_OF_SCORES, "events")]
@@ -93,7 +94,7 @@ item_options = keyword_options(*_OF_ITEMS)
 score_option = keyword_options(*_OF_SCORES)
 length_option = keyword_options("n")
 rule_options = keyword_options(*fields_of(RuleOptions))
-list_options = keyword_options(*(name for name in SETTINGS if name not in FITS_TOO))
+list_options = keyword_options(*_FIRST, *(name for name in SETTINGS if name not in (*_FIRST, *FITS_TOO)))
 model_options = keyword_options(*_OF_ITEMS, *fields_of(SimilarityOptions), *FITS_TOO, *_OF_LOGS)
 fit_options = _together(
     keyword_options("predictor"),

@@ -28,11 +28,8 @@ class Arm:
         name, _, rest = map(str.strip, text.partition(":"))
         pairs = [re.split(r"\s*=\s*", pair.strip(), maxsplit=1) for pair in rest.split(",") if rest]
         keys = *DIALS, "share"
-        if (
-            not name
-            or "=" in name
-            or any(len(pair) < 2 or pair[0].replace("-", "_") not in keys for pair in pairs)
-        ):
+        is_known = all(len(pair) == 2 and pair[0].replace("-", "_") in keys for pair in pairs)
+        if not name or "=" in name or not is_known:
             raise InputError(
                 f"an arm looks like wide:variety=0.4,reach=0.3 and may set {', '.join(keys)}; not {text!r}"
             )

@@ -36,7 +36,7 @@ def warm(deployment: Deployment, abandoned: Event) -> None:
         if abandoned.is_set():
             return
         with suppress(InputError):  # what a request cannot ask of this file needs no warming
-            asked = RerankRequest(n=5, candidates=candidates, **case)  # type: ignore[arg-type]
+            asked = RerankRequest(n=5, candidates=candidates, **case)
             if deployment.is_model:
                 planned = lists.PlannedRequest.of(deployment, asked, asked.options, visitor)
                 for count in (1, 5):
