@@ -241,7 +241,7 @@ def test_the_cache_of_visitors_is_bounded(client, monkeypatch):
     monkeypatch.setattr("broaden.service.visitors._MAX_KEPT", 5)
     for k in range(12):
         ask(client, f"visitor{k}")
-    assert 0 < len(client.service.deployments[0].visitors._kept) <= 5
+    assert 0 < len(client.service.deployments[0].visitors._kept._kept) <= 5
 
 
 def test_metrics(client):

@@ -65,7 +65,7 @@ def _id(value: Any) -> str:
 
 
 Text = Annotated[str, AfterValidator(_text), Field(json_schema_extra={"maxLength": MAX_TEXT})]
-_OR_NUMBER = GetPydanticSchema(lambda _, schema_of: schema_of(StrictStr | StrictInt | float))
+_OR_NUMBER = GetPydanticSchema(lambda _, schema_of: schema_of(StrictStr | StrictInt | StrictFloat))
 Id = Annotated[str, _OR_NUMBER, AfterValidator(_id)]
 TextId = Annotated[str, AfterValidator(_id), Field(json_schema_extra={"minLength": 1, "maxLength": MAX_TEXT})]
 Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_BATCH)]

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import orjson
 
+from broaden._numeric.cache import Cache
 from broaden.data.dataset import Dataset
 from broaden.data.events import merged
 from broaden.data.histories import Histories
@@ -37,32 +39,28 @@ class Visitors:
         self._data, self._store, self._fade_after = data, store, fade_after
         self._live = data  # with the items that have come since the fit
         self._nobody = Histories.empty(1, len(data.items))
-        self._kept: dict[str, Visitor] = {}
+        self._kept = Cache[Visitor](_MAX_KEPT)
 
     def get(self, user: str | None, revision: str | None, period: float) -> Visitor:
         if user is None:
             return Visitor(self._nobody, period=period)
-        kept = self._kept.get(user)
-        if (
-            kept is not None
-            and kept.revision == revision
-            and kept.period == period
-            and not self._has_come(kept)
-        ):
-            return kept
+        load = partial(self._load, user, revision, period)
+        while True:
+            kept = self._kept.get(user, load)
+            if kept.revision == revision and kept.period == period and not self._has_come(kept):
+                return kept
+            self.forget(user)
+
+    def _load(self, user: str, revision: str | None, period: float) -> Visitor:
         events, touched = self._store.events_of(user, self._data.absorbed) if revision else ([], frozenset())
         code = self._data.users.positions([user])[0]
         history = self._data.histories.span(code, code + 1) if code >= 0 else self._nobody
         knows = self._data.feedback.knows  # an earlier model may have known more kinds of event
         rows = [row for row in events if row["event"] is None or knows(row["event"])]
-        if len(self._kept) >= _MAX_KEPT:
-            self._kept.clear()
         fades = self._fades(user, touched, period)
         codes = self._live.items.positions([row["item"] for row in rows])
         unknown = tuple({rows[place]["item"] for place in np.flatnonzero(codes < 0)})
-        history = self.extended(history, rows)
-        visitor = self._kept[user] = Visitor(history, touched, fades, revision, period, unknown=unknown)
-        return visitor
+        return Visitor(self.extended(history, rows), touched, fades, revision, period, unknown=unknown)
 
     def _has_come(self, visitor: Visitor) -> bool:
         return bool(visitor.unknown) and self._live.items.positions(visitor.unknown).max() >= 0
@@ -71,7 +69,7 @@ class Visitors:
         """Let histories hold these items, which begin with the model's own."""
         known, before = len(self._data.items), self._live.items.values
         if not items.values[known : len(before)].equals(before[known:]):  # the trend has started again
-            self._kept.clear()
+            self._kept = Cache(_MAX_KEPT)
         self._live = replace(self._data, items=items)
 
     def extended(self, history: Histories, rows: list[dict[str, Any]]) -> Histories:
@@ -96,4 +94,4 @@ class Visitors:
         return fades or None
 
     def forget(self, user: str) -> None:
-        self._kept.pop(user, None)
+        self._kept.drop(user)
