@@ -237,11 +237,12 @@ def test_shares_hold_and_a_new_arm_moves_no_one_else():
     assert all(new in (old, "c") for old, new in zip(before, after, strict=True))
 
 
-def test_the_cache_of_visitors_is_bounded(client, monkeypatch):
+def test_the_cache_of_visitors_is_bounded(model_file, events, monkeypatch):
     monkeypatch.setattr("broaden.service.visitors._MAX_KEPT", 5)
-    for k in range(12):
-        ask(client, f"visitor{k}")
-    assert 0 < len(client.service.deployments[0].visitors._kept._kept) <= 5
+    with in_process(model_file, events) as client:
+        for k in range(12):
+            ask(client, f"visitor{k}")
+        assert 0 < len(client.service.deployments[0].visitors._kept._kept) <= 5
 
 
 def test_metrics(client):
