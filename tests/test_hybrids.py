@@ -10,7 +10,6 @@ from broaden._numeric.scores import UNSCORED
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
 from broaden.predictors import RatingPredictor, fit_predictor
-from broaden.predictors.hybrid.lenders import with_lenders
 from broaden.predictors.linear.ease import Ease
 from broaden.predictors.linear.weighting import training_rows
 from broaden.similarity import item_vectors
@@ -85,14 +84,18 @@ def test_the_default_leaves_well_known_items_as_they_were(data):
     assert (default >= plain).all() and (plain[:, 200:] == UNSCORED).all()
 
 
-def test_lenders_join_a_history_with_their_summed_shares(data):
-    lenders = fit_predictor(data, "content-fill").lenders
-    known = data.items.plain(lenders.columns[-1:])
-    history = histories_of([*NEW_ITEMS, *known], data)
-    own = history.preferences().dense()
-    longer = with_lenders(history, lenders, history.weights > 0)
+def test_a_history_of_cold_items_is_scored_as_one_with_their_neighbours(data):
+    model = fit_predictor(data, "content-fill")
+    history = histories_of([*NEW_ITEMS, *data.items.plain(model.neighbours.columns[-1:])], data)
+    own = history.preferences().dense()[0]
+    weights = np.where(own, own, own @ model.neighbours.dense())
+    longer = histories_of(data.items.plain(np.flatnonzero(weights)), data)
+    longer.weights[:] = weights[longer.items]
+    warm = model.neighbours.sizes == 0
     assert len(longer.items) > len(history.items)
-    np.testing.assert_allclose(longer.preferences().dense(), np.where(own, own, own @ lenders.dense()), 1e-5)
+    np.testing.assert_allclose(
+        scores_of(model, history)[0, warm], scores_of(model.base, longer)[0, warm], atol=1e-6
+    )
 
 
 def test_content_fill_follows_its_formula(data):
@@ -101,10 +104,10 @@ def test_content_fill_follows_its_formula(data):
     mean = base[base > UNSCORED].mean()
     lead = base.max() - mean
     amounts = np.where(base - mean > 0.05 * lead, base - mean, 0) + lead * history.liked().dense()[0]
-    borrowed = 0.15 * model.lenders.dense() @ amounts
+    borrowed = 0.15 * model.neighbours.dense() @ amounts
     expected = np.where(borrowed > 0, np.where(base > UNSCORED, base, mean) + borrowed, base)
     np.testing.assert_allclose(scores_of(model, history)[0], expected, atol=1e-6)
-    assert borrowed.any() and model.lenders.dense().sum(axis=1).max() < 1
+    assert borrowed.any() and model.neighbours.dense().sum(axis=1).max() < 1
 
 
 def test_reach_lifts_new_items(data):

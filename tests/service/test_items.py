@@ -1,4 +1,4 @@
-"""Items that are put shape lists at once, on every worker, and reach the next fit."""
+"""Items that are put meet the rules at once and are scored soon, on every worker, and reach the next fit."""
 
 import random
 import shutil
@@ -9,20 +9,22 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.serving import ask, in_process, listed, ok, post
+from support.serving import ask, in_process, listed, ok, post, refusal, until
 from support.timed import DAY, START, news
 
 import broaden
 from broaden import reach, variety
 from broaden.pipeline.live_catalogue import LiveCatalogue
-from broaden.similarity import content_vectors
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
 TWIN = {"item": "twin", "title": "Drama story 12", "genres": "Drama", "brand": "brand4", "price": 99}
 
 
 def put(client, *items):
-    return ok(client.put("/v1/items", json=list(items)))
+    """Put the items, and do the background's work now."""
+    reply = ok(client.put("/v1/items", json=list(items)))
+    client.service.rebuild()
+    return reply
 
 
 def similar(client, item, **query):
@@ -126,6 +128,7 @@ def test_workers_and_restarts_agree_however_the_changes_were_batched(model_file,
         put(one, TWIN)
         put(other, {"item": "b", "title": "Quiet Comedy story 6", "genres": "Comedy|Quiet"})
         put(one, {"item": "i7", "title": "Quiet story"}, {"item": "i203", "title": "Comedy story 6"})
+        other.service.rebuild()
         expected = lists(one)
         assert lists(other) == expected
         shutil.copy(model_file, path)
@@ -193,11 +196,6 @@ def test_the_key_guards_it(model_file, tmp_path):
         assert client.delete("/v1/items/i1/changes").status_code == 401
 
 
-def test_the_live_content_is_the_fitted_one(shared, model):
-    ours, fitted = shared.service.deployments[0].catalogue.content.vectors, content_vectors(model.data)
-    np.testing.assert_allclose(ours.sparse.dense(), fitted.sparse.dense(), atol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("predictor", "similarity"),
     [(None, None), ("neighbours", "cosine"), ("als", "content"), ("svd", "behaviour"), ("item-knn", "text")],
@@ -212,11 +210,13 @@ def test_with_any_predictor_and_similarity(planted, planted_items, tmp_path, pre
 
 
 def test_pairs_that_outgrow_their_table(planted, planted_items, tmp_path, monkeypatch):
-    monkeypatch.setattr("broaden.pipeline.live_similarity._LARGEST_TABLE", 0)
+    monkeypatch.setattr("broaden.pipeline.live_catalogue.TABLE_LIMIT", 211)
     model = broaden.fit(planted, "ease", items=planted_items, similarity="cosine")
+    monkeypatch.setattr("broaden.similarity.space.TABLE_LIMIT", 211)
     with in_process(saved(model, tmp_path), tmp_path / "events.db") as client:
         before = similar(client, "i10", n=5)
         put(client, TWIN)
+        ok(client.put("/v1/items", json=[{"item": "bare"}]))
         assert "twin" in similar(client, "i12") and "i12" in similar(client, "twin")
         assert similar(client, "i10", n=5) == before
 
@@ -378,3 +378,108 @@ def test_a_share_follows_the_stock_and_the_items(client):
     assert "comes to about 0.0%" in ask(client, "u1", **asked)["notes"][0]
     put(client, *({"item": f"i{item}", "brand": "brand1"} for item in range(2, 210, 8)))
     assert "notes" not in ask(client, "u1", **asked)
+
+
+def test_rules_and_search_do_not_wait_for_the_rebuild_which_takes_many_puts(client, monkeypatch):
+    before, latest_build, may_build = listed(client, "u1"), LiveCatalogue.latest_build, threading.Event()
+
+    def held(catalogue):
+        assert may_build.wait(60)
+        return latest_build(catalogue)
+
+    monkeypatch.setattr(LiveCatalogue, "latest_build", held)
+    for item in "twin", "triplet":
+        ok(client.put("/v1/items", json=[TWIN | {"item": item, "title": f"Drama story 12 {item}"}]))
+    rows = ask(client, history=["i12"], where="price>50")["items"]
+    assert [(row["item"], row["fallback"]) for row in rows] == [("twin", True), ("triplet", True)]
+    assert ok(client.get("/v1/search?q=triplet"))["items"][0]["item"] == "triplet"
+    assert listed(client, "u1") == before
+    client.service.deployments[0].fitted.check()
+    may_build.set()
+    until(lambda: {"twin", "triplet"} <= set(listed(client, history=["i12"])))
+
+
+def test_only_a_change_of_content_rebuilds(client):
+    put(client, TWIN)
+    build = client.service.deployments[0].catalogue.build
+    put(client, TWIN | {"price": 5}, {"item": "i1", "available": False})
+    assert client.service.deployments[0].catalogue.build is build
+    put(client, {"item": "i1", "title": "Another story"})
+    assert client.service.deployments[0].catalogue.build is not build
+
+
+def test_a_worker_is_ready_once_the_stored_items_are_scored(model_file, events):
+    with in_process(model_file, events) as first:
+        ok(first.put("/v1/items", json=[TWIN]))
+    with in_process(model_file, events) as again:
+        until(lambda: again.get("/readyz").status_code == 200)
+        assert "twin" in listed(again, history=["i12"])
+
+
+def test_a_thousand_single_puts(model_file):
+    catalogue = LiveCatalogue.of(broaden.load(model_file)._fitted)
+    for item in range(1100):
+        catalogue = catalogue.changed({f"new{item}": {}}, pytest.fail)
+    assert catalogue.fitted.data.items.positions(["i0", "new1099"]).min() >= 0
+
+
+def test_availability_by_store_is_refused(client):
+    best = listed(client, "u1")[0]
+    assert "`where`" in refusal(client.post("/v1/availability", json={"unavailable": [best], "store": 330}))
+    assert listed(client, "u1")[0] == best
+    put(client, {"item": best, "stores": [330, 331]}, {"item": "i3", "stores": [331]})
+    assert listed(client, "u1", where="stores=330") == [best]
+
+
+def test_availability_as_feeds_spell_it(client):
+    best = listed(client, "u1")[0]
+    for said, shown in (
+        ("https://schema.org/OutOfStock", False),
+        ("http://schema.org/LimitedAvailability", True),
+        ("out_of_stock", False),
+        ("InStock", True),
+    ):
+        put(client, {"item": best, "availability": said})
+        assert (best in listed(client, "u1")) == shown
+    assert "'ask us'" in refusal(client.put("/v1/items", json=[{"item": best, "availability": "ask us"}]))
+
+
+@pytest.mark.parametrize("variants", [None, "handle"])
+def test_dropped_changes_bring_the_table_back_after_a_refit(planted, planted_items, tmp_path, variants):
+    table = planted_items.append_column("handle", pa.array([f"p{k % 105}" for k in range(210)]))
+    events, log, row = tmp_path / "events.db", planted.drop_columns("time"), table.to_pylist()[1]
+    with in_process(saved(broaden.fit(log, items=table, variants=variants), tmp_path), events) as client:
+        put(client, {"item": "i1", "price": 999, "seller": "local", "categories": ["Polka"]})
+    refitted = broaden.fit(log, items=table, variants=variants, events=events)
+    own = {"where": [f"price={row['price']}", f"genres={row['genres']}"], "allow": "i1"}
+    with in_process(saved(refitted, tmp_path), events) as client:
+        assert listed(client, where="price=999") == ["i1"] and listed(client, **own) == []
+        assert ok(client.delete("/v1/items/i1/changes")) == {"dropped": True, "in_model": True}
+        assert listed(client, **own) == ["i1"] and listed(client, where="seller=local") == []
+    with in_process(tmp_path / "model.broaden", events) as again:
+        assert listed(again, **own) == ["i1"]
+
+
+def test_workers_that_see_or_miss_a_drop_agree(model_file, events):
+    sale = [{"item": item, "price": 99} for item in "abc"]
+    with in_process(model_file, events) as one:
+        put(one, sale[0] | {"seller": "local"}, *sale[1:])
+        unaware = one.service.deployments[0]
+        ok(one.delete("/v1/items/a/changes"))
+        put(one, sale[0])
+        assert listed(one, where="price>50") == list("abc")
+        one.service.deployments[0] = unaware
+        assert listed(one, where="price>50") == list("abc")
+        assert "no column 'seller'" in refusal(one.get("/v1/recommendations?where=seller=local"))
+
+
+def test_nearly_tied_items_keep_their_order_after_a_restart(tmp_path):
+    path, items = saved(broaden.fit(news()), tmp_path), range(9000, 9030)
+    with in_process(path, tmp_path / "events.db") as client:
+        put(client, *({"item": item, "section": "sport"} for item in items))
+        for step, (reader, item) in enumerate((reader, item) for reader in "abc" for item in items):
+            post(client, {"user": reader, "item": item, "time": START + 4 * DAY + step / 1e5})
+            client.service.follow_trend()
+        expected = listed(client, "stranger", where="section=sport", n=30)
+    with in_process(path, tmp_path / "events.db") as again:
+        assert listed(again, "stranger", where="section=sport", n=30) == expected

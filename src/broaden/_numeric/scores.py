@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broaden._numeric.sparse import offsets_of, row_entries, row_numbers
+from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
 
 UNSCORED = np.float32(-np.inf)
 EVERY_ITEM = np.empty(0, np.int32)
@@ -60,6 +60,13 @@ class Scores:
 
     def copy(self) -> "Scores":
         return Scores(self.offsets, self.values.copy(), self.items, self.vectors)
+
+    def hide(self, seen: Sparse) -> None:
+        """Leave each row's items in `seen` unscored."""
+        if self.is_dense:
+            self.matrix(seen.width)[row_numbers(seen.offsets), seen.columns] = UNSCORED
+        else:
+            self.values[seen.holds(row_numbers(self.offsets), self.items)] = UNSCORED
 
     def matrix(self, n_items: int) -> np.ndarray:
         """As users × items; a view where the scores are dense."""

@@ -49,6 +49,11 @@ class Sparse:
         values = np.concatenate([part.values for part in parts])[order]
         return cls(np.sum([part.offsets for part in parts], axis=0), columns, values, starts[-1])
 
+    @classmethod
+    def of_scipy(cls, rows: Any) -> "Sparse":
+        rows.sort_indices()
+        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data, rows.shape[1])
+
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array  # slow to import, and the main road does without it
 
@@ -77,14 +82,6 @@ class Sparse:
         offsets = np.concatenate([self.offsets, np.full(height - len(self), self.offsets[-1])])
         return Sparse(offsets, self.columns, self.values, self.width)
 
-    def with_rows(self, places: np.ndarray, rows: "Sparse", height: int) -> "Sparse":
-        """Lengthened to `height`, with `rows` at `places`. Their columns keep the order that they have."""
-        order, own = np.arange(height), self.lengthened(height)
-        order[places] = height + np.arange(len(places))
-        offsets = np.append(own.offsets, own.offsets[-1] + rows.offsets[1:])
-        columns, values = np.append(own.columns, rows.columns), np.append(own.values, rows.values)
-        return Sparse(offsets, columns, values, max(self.width, rows.width)).take(order)
-
     def where(self, keep: np.ndarray) -> "Sparse":
         """Only the entries that `keep` marks."""
         if keep.all():
@@ -92,6 +89,14 @@ class Sparse:
         entries = np.flatnonzero(keep)
         offsets = np.searchsorted(entries, self.offsets).astype(np.int64)
         return Sparse(offsets, self.columns[entries], self.values[entries], self.width)
+
+    def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Whether each row has the column beside it. None has column -1."""
+        shape = np.broadcast_shapes(rows.shape, columns.shape)
+        pairs = (np.broadcast_to(values, shape).astype(np.int32).ravel() for values in (rows, columns))
+        found = np.empty(shape, bool)
+        _look_up(*pairs, self.offsets, self.columns, np.full(self.width + 1, -1, np.int32), found.ravel())
+        return found
 
     def row_sums(self, values: np.ndarray) -> np.ndarray:
         """Sum one number an entry over each row, in float64."""
@@ -140,6 +145,24 @@ def _scatter_by_column(
             cursors[columns[entry]] = place + 1
             out_rows[place] = row
             out_values[place] = values[entry]
+
+
+@kernel
+def _look_up(
+    rows: np.ndarray,
+    items: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    marks: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`marks` holds the last row that had each item."""
+    for k in range(len(rows)):
+        row = rows[k]
+        if k == 0 or row != rows[k - 1]:
+            for entry in range(offsets[row], offsets[row + 1]):
+                marks[columns[entry]] = row
+        out[k] = marks[items[k]] == row
 
 
 @kernel

@@ -12,7 +12,7 @@ import pyarrow as pa
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.sparse import Sparse
 from broaden.data import arrow
-from broaden.data.labels import NO_LABEL, label_key, labels_in
+from broaden.data.labels import NO_LABEL, labels_in
 from broaden.data.names import best_matches, listed, named, normalised, sure_role
 from broaden.data.numbers import BadValue, parse_numbers
 from broaden.errors import InputError
@@ -22,10 +22,11 @@ _STOCK = re.compile(
     "(is)?(instock|available)|availability|stock(status|level|quantity|qty)?"
     "|(variant)?inventory(qty|quantity)?"
 )
-_ON_OFFER = {
-    **dict.fromkeys(("true", "t", "yes", "y", "instock", "available", "preorder", "backorder"), 1.0),
-    **dict.fromkeys(("false", "f", "no", "n", "outofstock", "unavailable", "soldout", "discontinued"), 0.0),
-}
+_IN_STOCK = re.compile(
+    "true|t|yes|y|instock|available|preorder|backorder|presale|limitedavailability|onlineonly|instoreonly"
+    "|madetoorder"
+)
+_OUT_OF_STOCK = re.compile("false|f|no|n|outofstock|unavailable|soldout|discontinued|reserved")
 
 T = TypeVar("T")
 
@@ -117,23 +118,11 @@ class Catalogue:
         is_category = name == self.category_column
         return labels_in(cells, is_category, is_category or bool(best_matches([name], "category")))
 
-    def inherit_groups(self, before: "Catalogue", codes: np.ndarray) -> None:
-        """Take over the groups of a catalogue that differs only at `codes`, to spare reading every row."""
-        for (kind, name), found in list(before._cache.items()):
-            if kind != "groups":
-                continue
-            labels, members = found
-            if before.size == self.size and before.table[name].equals(self.table[name]):
-                self._cache.update(
-                    {key: value for key, value in before._cache.copy().items() if key[1] == name}
-                )
-            else:
-                own, rows = self._groups_in(arrow.take(self.table[name], codes), name)
-                places = {label_key(label): place for place, label in enumerate(labels)}
-                labels = labels + [label for label in own if label_key(label) not in places]
-                moved = np.array([places.setdefault(label_key(one), len(places)) for one in own], np.int32)
-                rows = replace(rows, columns=moved[rows.columns], width=len(labels))
-                self._cache["groups", name] = labels, members.with_rows(codes, rows, self.size)
+    def inherit(self, before: "Catalogue") -> None:
+        """Take over what was worked out from the columns that another catalogue has the same."""
+        found = before._cache.copy()
+        same = {name for name in {name for _, name in found} if before.table[name].equals(self.table[name])}
+        self._cache.update({key: value for key, value in found.items() if key[1] in same})
 
     def numbers(self, column: str) -> np.ndarray:
         """Return a column as read-only float64, NaN where an item has none."""
@@ -152,11 +141,11 @@ class Catalogue:
 
     def stock(self) -> np.ndarray:
         """Return 1 for an item that a stock column says is on offer, 0 for one that is not, and else NaN."""
-        name = next((name for name in self.table.column_names if _STOCK.fullmatch(normalised(name))), None)
+        name = next(filter(is_stock, self.table.column_names), None)
         if name is None or pa.types.is_nested(self.table[name].type):
             return np.full(self.size, np.nan)
         texts, codes = arrow.distinct(arrow.as_text(self.table[name]))
-        return arrow.spread(np.array([_on_offer(text) for text in texts.to_pylist()], float), codes, np.nan)
+        return arrow.spread(np.array([on_offer(text) for text in texts.to_pylist()], float), codes, np.nan)
 
     @property
     def prose(self) -> list[arrow.Column]:
@@ -191,13 +180,14 @@ def number_kind(name: str) -> str:
     return "price" if re.search("price|cost", name.lower()) else ""
 
 
-def stock_in(name: str, value: Any) -> bool | None:
-    """Tell whether an item's field says that it is on offer, or None where it says nothing of stock."""
-    said = _on_offer(str(value)) if _STOCK.fullmatch(normalised(name)) else np.nan
-    return None if np.isnan(said) else said > 0
+def is_stock(name: str) -> bool:
+    """Tell whether a column of this name says if an item is on offer."""
+    return _STOCK.fullmatch(normalised(name)) is not None
 
 
-def _on_offer(text: str) -> float:
+def on_offer(text: str) -> float:
+    """Return 1 or 0 for a quantity, a plain word or one of schema.org's availabilities, and else NaN."""
     if re.fullmatch(r"\s*-?\d+(\.\d*)?\s*", text):
         return float(float(text) > 0)
-    return _ON_OFFER.get(normalised(text), np.nan)
+    word = normalised(text.lower().rpartition("schema.org/")[2])
+    return 1.0 if _IN_STOCK.fullmatch(word) else 0.0 if _OUT_OF_STOCK.fullmatch(word) else np.nan

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from broaden.data import arrow
-from broaden.data.catalogue import number_kind, stock_in
+from broaden.data.catalogue import is_stock, number_kind
 from broaden.data.ids import GAPS, key_of
 from broaden.data.labels import label_key, split_labels
 from broaden.data.names import sure_role
@@ -70,7 +70,7 @@ def _parsed(value: Any, name: str) -> int | float | None:
             value = float(parse_numbers(arrow.from_texts([value]), False, number_kind(name))[0])
         except BadValue:
             return None
-    if isinstance(value, bool) and stock_in(name, value) is not None:
+    if isinstance(value, bool) and is_stock(name):
         return int(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None

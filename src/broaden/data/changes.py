@@ -1,5 +1,6 @@
 """Adds items to a data set and changes their fields, as the service and the next fit both must."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from broaden.data.ids import Ids, key_of
 from broaden.data.names import named, sure_role
 
 Changes = Mapping[str, Mapping[str, Any]]  # each item's fields; of two names for one column, the later counts
+Puts = Mapping[str, Mapping[str, Any] | None]  # as a store has them: None for an item whose were dropped
 Refuse = Callable[[str, str], None]  # hears of an item and why a value does not fit; if it returns, skip that
 
 VECTOR = "vector"
@@ -36,6 +38,40 @@ def skipping() -> Iterator[Refuse]:
         )
 
 
+def changes_of(puts: Puts, data: Dataset) -> Changes:
+    """Return the changes that leave these items with only the puts' fields laid over their table's."""
+    return {
+        item: {**data.overridden.get(item, {}), **(fields or {})}
+        for item, fields in puts.items()
+        if fields is not None or item in data.overridden
+    }
+
+
+def with_puts(data: Dataset, puts: Puts) -> Dataset:
+    """Return the data to fit, with the puts' fields. It keeps the table's own, for when those are dropped."""
+    changes, catalogue = changes_of(puts, data), data.catalogue.variants or data.catalogue
+    codes = (data.items.aliases or data.items).positions(changes)
+    rows, names = catalogue.take(codes), {name for fields in changes.values() for name in fields}
+    cells = {name: _plain_cells(rows, name) for name in names}
+    overridden = {
+        item: {name: cells[name][row] for name in fields} | data.overridden.get(item, {})
+        for row, (item, fields) in enumerate(changes.items())
+        if codes[row] >= 0
+    }
+    with skipping() as skip:
+        data = with_changes(data, changes, skip)
+    return replace(data, items=data.items.whole(), overridden=data.overridden | overridden)
+
+
+def _plain_cells(rows: Catalogue, name: str) -> list[Any]:
+    """Return a field of each row, as a put would give it."""
+    if name == VECTOR and rows.vectors is not None:
+        return rows.vectors.tolist()
+    if name == VECTOR or (column := rows.find(name)) is None:
+        return [None] * rows.size
+    return json.loads(json.dumps(rows.table[column].to_pylist(), default=str), parse_constant=lambda _: None)
+
+
 def with_changes(data: Dataset, changes: Changes, refuse: Refuse) -> Dataset:
     """Return the data with new items after its own, and with the given fields in place of its own."""
     if data.items.aliases is None:
@@ -45,14 +81,16 @@ def with_changes(data: Dataset, changes: Changes, refuse: Refuse) -> Dataset:
     catalogue = replace(data.catalogue, variants=variants) if variants else data.catalogue
     codes = items.positions(own)
     catalogue = _changed(catalogue, len(items), codes, own, refuse)
-    catalogue.inherit_groups(data.catalogue, codes)
+    catalogue.inherit(data.catalogue)
     bare = replace(data, catalogue=Catalogue.empty(len(data.items))).with_items(items)
     return replace(bare, catalogue=catalogue)
 
 
 def _extended(known: Ids, ids: list[str]) -> Ids:
     new = [ids[place] for place in np.flatnonzero(known.positions(ids) < 0)]
-    return ExtendedIds.after(known, new) if new else known
+    # Ids that each led to the ones before would make a look-up as slow as there have been changes.
+    indexed = known.known if isinstance(known, ExtendedIds) else known
+    return replace(ExtendedIds.after(known, new), known=indexed) if new else known
 
 
 def _with_variants(data: Dataset, changes: Changes, refuse: Refuse) -> tuple[Ids, Catalogue, Changes]:

@@ -41,6 +41,8 @@ class Dataset:
     totals: Totals | None = None  # over all users, where `histories` holds only some of them or none
     # The timed rows behind `histories`, where some were folded together. A model file does not hold them.
     log: Events | None = None
+    # For each item whose fields an event store has replaced, the item table's own.
+    overridden: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @cached_property
     def trend(self) -> Trend | None:

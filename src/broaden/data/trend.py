@@ -30,7 +30,8 @@ class Trend:
     def of(cls, histories: Histories, clock: Clock) -> "Trend":
         times = np.full(len(histories.items), np.nan) if histories.times is None else histories.times
         spans = None if histories.recurrence is None else histories.recurrence[:, 1]
-        return cls.of_takings(histories.items, times, histories.weights, histories.n_items, clock, spans)
+        trend = cls.of_takings(histories.items, times, histories.weights, histories.n_items, clock, spans)
+        return trend.rounded()
 
     @classmethod
     def of_takings(
@@ -42,13 +43,17 @@ class Trend:
         clock: Clock,
         spans: np.ndarray | None = None,
     ) -> "Trend":
-        """Count the entries whose weight is above 0. `spans` say how long before its time each one began."""
+        """Count, in float64, the entries whose weight is above 0. Each began its span before its time."""
         dated = clock.dated(times)
         now = float(np.max(times, where=dated, initial=LONG_AGO))
         counts, first, last = np.zeros((n_items, len(HALF_LIVES) + 1)), *np.full((2, n_items), np.nan)
         spans = np.empty(0, np.float32) if spans is None else spans
         _count(items, times, weights, spans, dated, now, HALF_LIVES * clock.horizon, counts, first, last)
-        return cls(clock, now, counts.astype(np.float32), first, last)
+        return cls(clock, now, counts, first, last)
+
+    def rounded(self) -> "Trend":
+        """Return the trend in float32. Rounding each part of a sum would let its batches order near ties."""
+        return replace(self, counts=self.counts.astype(np.float32))
 
     def __add__(self, other: "Trend") -> "Trend":
         now, size = max(self.now, other.now), max(len(self.counts), len(other.counts))
@@ -59,7 +64,7 @@ class Trend:
     def at(self, now: float) -> "Trend":
         """Return the trend at a later moment, with nothing taken in between."""
         left = np.append(np.exp2((self.now - now) / (HALF_LIVES * self.clock.horizon)), 1)
-        return replace(self, now=now, counts=self.counts * left.astype(np.float32))
+        return replace(self, now=now, counts=self.counts * left.astype(self.counts.dtype))
 
     def padded(self, n_items: int) -> "Trend":
         if not (more := n_items - len(self.counts)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from broaden._numeric.progress import notes
 from broaden.data.catalogue import Catalogue
-from broaden.data.changes import skipping, with_changes
+from broaden.data.changes import with_puts
 from broaden.data.dataset import Dataset
 from broaden.data.events import Events, folded, merged
 from broaden.data.feedback import Feedback
@@ -157,6 +157,4 @@ def _with_stored_items(data: Dataset, store: Any) -> Dataset:
     notes.info(
         "Taking %s item(s) from the event store, whose fields win over the table's.", f"{len(changes):,}"
     )
-    with skipping() as skip:
-        data = with_changes(data, changes, skip)
-    return replace(data, items=data.items.whole())
+    return with_puts(data, changes)

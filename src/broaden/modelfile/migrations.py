@@ -76,9 +76,11 @@ def _with_verdict_ages(parts: np.ndarray | None) -> np.ndarray | None:
 def _from_2(record: Record) -> Record:
     match record:
         case Record("dataset", fields):
-            return Record("dataset", fields | {"columns": {}, "reading": {}})
+            return Record("dataset", fields | {"columns": {}, "reading": {}, "overridden": {}})
         case Record("feedback", fields):
             return Record("feedback", fields | {"usual_quantities": None})
+        case Record("content-fill", fields):
+            return Record("content-fill", {"base": fields["base"], "neighbours": fields["lenders"]})
     return record
 
 

@@ -107,7 +107,7 @@ SCHEMA: dict[str, Layout] = {
     "dataset": Layout(Dataset, {
         **_like(dict, "columns reading"),
         **_like(Ids, "users items"), "histories": Histories, "catalogue": Catalogue, "feedback": Feedback,
-        "absorbed": dict, "totals": Totals | None,
+        "absorbed": dict, "overridden": dict, "totals": Totals | None,
     }),
     "ids": Layout(Ids, {
         "values": pa.Array, "mixed": bool, "aliases": Ids | None, "alias_codes": ndarray | None,
@@ -172,7 +172,7 @@ SCHEMA: dict[str, Layout] = {
     }),
     "content": Layout(Content, {"features": Features}),
     "features": Layout(Features, {"dense": ndarray, "sparse": Sparse}),
-    "content-fill": Layout(ContentFill, {"base": Predictor, "lenders": Sparse}),
+    "content-fill": Layout(ContentFill, {"base": Predictor, "neighbours": Sparse}),
     "joint": Layout(Joint, {"ease": Ease, "content_weight": Real}),
     "blend": Layout(Blend, _BLEND),
     "rating-blend": Layout(RatingBlend, _BLEND),

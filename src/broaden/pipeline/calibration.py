@@ -10,6 +10,7 @@ from broaden._numeric.lazy import Lazy
 from broaden._numeric.scores import Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.dataset import Dataset
+from broaden.data.trend import Trend
 from broaden.pipeline.kept_sample import KeptSample
 from broaden.pipeline.learned import Learned
 from broaden.predictors.popular import Popular
@@ -45,9 +46,7 @@ class Calibration:
     @cached_property
     def fallback(self) -> Top:
         """The ranking from which short lists are topped up: trending with times, and else popular."""
-        trend = self.data.trend
-        shares = trend.recent if trend else Popular.fit(self.data, 0).shares
-        return top(Scores.dense(shares[None]), len(shares))
+        return fallback_of(self.data, self.data.trend)
 
     def warm(self) -> None:
         """Compute every part now."""
@@ -75,6 +74,12 @@ class Calibration:
             require((sample.scores is None) == self.own_scores, "sample")
         if self.learned:
             self.learned.check()
+
+
+def fallback_of(data: Dataset, trend: Trend | None) -> Top:
+    """Return all items in the order of the trend or, with none, of popularity."""
+    shares = trend.recent if trend else Popular.fit(data, 0).shares
+    return top(Scores.dense(shares[None]), len(shares))
 
 
 def pool_depth(own_scores: bool) -> int:

@@ -167,9 +167,7 @@ class Fitted:
         return {name: value for name, value in vars(self).items() if name not in ("_settings", "_plans")}
 
     def recommend(self, requests: Requests, plan: Plan) -> Call:
-        return Call(
-            plan.recent.scores if plan.recent else PredictorScores(self.own_predictor), requests, plan
-        )
+        return Call(PredictorScores(self.own_predictor), requests, plan)
 
     def similar(self, codes: np.ndarray, settings: Settings, live: Live = AS_FITTED) -> Call:
         source = SimilarityScores(self.calibration.similarity.space, self.own_predictor)

@@ -15,7 +15,6 @@ from broaden.data.settings import Settings
 from broaden.errors import InputError, choose
 from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of, shortlist_for
 from broaden.pipeline.quotas import Quotas
-from broaden.pipeline.recent import Recent
 from broaden.pipeline.relevance import Relevance, off_sale_of
 from broaden.pipeline.rules import Rules
 from broaden.pipeline.suitability import Suitability
@@ -34,7 +33,7 @@ class Live(NamedTuple):
     on_offer: np.ndarray | None = (
         None  # bool, one for each fitted item: a dial may lift it, whatever its sales
     )
-    recent: Recent | None = None
+    fallback: Top | None = None  # by the live trend
 
 
 AS_FITTED = Live()
@@ -62,7 +61,6 @@ class Plan:
     suitability: Suitability | None  # added to relevance for `variety`
     context: Context  # for `variety`, but for a block's histories and pins
     comparable: np.ndarray | None  # which items `variety` can compare; None where it can compare all
-    recent: Recent | None
     share_bonuses: np.ndarray | None = None  # float32, once the shares are solved
     earlier: tuple["Plan", ...] = ()  # the plans of the first pages, where their shares' bonuses differ
 
@@ -84,9 +82,7 @@ def make_plan(
 ) -> Plan:
     """Return the plan. `calibrated_scores` is False for scores of another kind than were sampled."""
     data, own_scores = calibration.data, calibration.own_scores
-    recent = live.recent
-    if items is None:
-        items = recent.items if recent else data.items
+    items = data.items if items is None else items
     method = choose("method", settings.method, variety.METHODS)
     rescorer = choose("reach_method", settings.reach_method, reach.METHODS)
     if settings.titles and data.catalogue.title_column is None:
@@ -103,9 +99,8 @@ def make_plan(
     profile = calibration.rank_profile.get() if chooses else None
     learned = calibration.learned if dialled and spread else None
     # The papers' own parameters keep the papers' lists.
-    on_offer = live.on_offer, recent.taken if recent else None
     lifts = settings.variety or settings.reach or rules.favoured
-    off_sale = off_sale_of(data, on_offer, rules.favoured) if lifts else None
+    off_sale = off_sale_of(data, [live.on_offer], rules.favoured) if lifts else None
     exposure = calibration.exposure if live.exposure is None else Lazy.of(live.exposure)
     matched = _matches(settings) and calibration.similarity.tastes is not None
     usage = Usage(data, calibration.popularity, exposure, calibration.variety_shift, matched)
@@ -124,7 +119,7 @@ def make_plan(
         quotas=Quotas.of(rules.quotas, off_sale),
         repeats=repeats_of(settings.repeats, own_scores),
         depth=depth,
-        fallback=(recent or calibration).fallback if falls_back else None,
+        fallback=(live.fallback or calibration.fallback) if falls_back else None,
         fallback_depth=min(depth, max(POOL, 5 * n, int(settings.bound or 0))),
         marks_fallback=own_scores,
         relevance=Relevance(spread, profile, learned, calibration.popularity, len(data.items), off_sale, n),
@@ -137,7 +132,6 @@ def make_plan(
             n, settings, calibration.similarity, similarity_mean, similarity_spread, rules.limits, None
         ),
         comparable=comparable,
-        recent=recent,
     )
 
 

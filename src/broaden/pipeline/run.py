@@ -102,7 +102,9 @@ def _lists(
     Several plans on one block keep their rankings in `shared`. A lone one may overwrite the scores.
     """
     rules = plan.rules
-    if plan.recent:  # nothing past the scores knows the items that came after the fit
+    if (
+        histories.n_items > plan.relevance.known_items
+    ):  # nothing past the scores knows the items that came after the fit
         histories = histories.where(histories.items < plan.relevance.known_items)
     if shared is not None:
         has_own = len(rules.pins) or rules.has_caps or rules.quotas or rules.eligible.differs_by_user

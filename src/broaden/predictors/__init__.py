@@ -13,9 +13,8 @@ from broaden.predictors.content import Content, Features
 from broaden.predictors.factors.als import Als
 from broaden.predictors.factors.svd import Svd
 from broaden.predictors.hybrid.blend import Blend
-from broaden.predictors.hybrid.content_fill import ContentFill, cold_lenders
+from broaden.predictors.hybrid.content_fill import ContentFill, content_neighbours
 from broaden.predictors.hybrid.joint import Joint
-from broaden.predictors.hybrid.lenders import USUAL_SUPPORT
 from broaden.predictors.hybrid.svd_knn import SvdKnn
 from broaden.predictors.knn.item_knn import ItemKnn
 from broaden.predictors.knn.user_knn import UserKnn
@@ -25,6 +24,7 @@ from broaden.predictors.linear.neighbours import Neighbours
 from broaden.predictors.next.fitting import fit_next
 from broaden.predictors.popular import Popular
 from broaden.predictors.trending import Trending
+from broaden.similarity.sources import content_vectors
 
 __all__ = ["PREDICTORS", "Predictor", "RatingPredictor", "fit_predictor"]
 
@@ -54,12 +54,12 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
     if name is not None:
         return _fit(choose("predictor", name, PREDICTORS), data, seed, params)
 
-    features = Features.of_any(data)
+    features = Features.of_vectors(content_vectors(data), len(data.items))
 
     def without_times(part: Dataset) -> Predictor:
         base = _fit(_default_predictor(part), part, seed, params)
-        lenders = cold_lenders(part, features, USUAL_SUPPORT)
-        return ContentFill(base, lenders) if len(lenders.columns) else base
+        neighbours = content_neighbours(part, features)
+        return ContentFill(base, neighbours) if len(neighbours.columns) else base
 
     if data.is_ordered or data.trend:
         return fit_next(data, features, seed, without_times)

@@ -16,7 +16,8 @@ from broaden.predictors.base import Predictor
 from broaden.predictors.influence import each_history, no_influence
 from broaden.predictors.linear.propagation import propagate
 from broaden.predictors.linear.weighting import query
-from broaden.similarity.sources import SOURCES, content_vectors, item_vectors
+from broaden.similarity.sources import SOURCES, item_vectors
+from broaden.similarity.vectors import ItemVectors
 
 _CONTENT_SOURCES = dict.fromkeys(("content", "categories", "text", "vectors"))
 
@@ -39,10 +40,10 @@ class Features:
         return cls(vectors.dense, vectors.sparse)
 
     @classmethod
-    def of_any(cls, data: Dataset) -> Self:
-        """The features from all of the items' content, with no columns where there is none."""
-        if (vectors := content_vectors(data)) is None:
-            return cls(np.zeros((len(data.items), 0), np.float32), Sparse.empty(len(data.items)))
+    def of_vectors(cls, vectors: ItemVectors | None, n_items: int) -> Self:
+        """The features of content vectors, with no columns where there are none."""
+        if vectors is None:
+            return cls(np.zeros((n_items, 0), np.float32), Sparse.empty(n_items))
         return cls(vectors.dense, vectors.sparse)
 
     def check(self, n_items: int) -> None:

@@ -1,4 +1,4 @@
-"""Background tasks: warming up, writing impressions, watching the model file and events, and pruning."""
+"""Background tasks: warming up, writing impressions, following the file, items and events, and pruning."""
 
 import asyncio
 import gc
@@ -25,6 +25,7 @@ class BackgroundTasks:
             (service.impressions.flush, INTERVAL),
             (service.swap, _WATCH_INTERVAL),
             (service.follow_items, _WATCH_INTERVAL),
+            (service.rebuild, _WATCH_INTERVAL),
             (service.follow_trend, _WATCH_INTERVAL),
             (service.refresh_exposure, _WATCH_INTERVAL),
             (service.prune, _WATCH_INTERVAL),

@@ -2,25 +2,29 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from broaden import modelfile
 from broaden._numeric.lazy import Lazy, kept_in
-from broaden.data.changes import skipping
+from broaden._numeric.sparse import Sparse
+from broaden._numeric.top_k import Top
+from broaden.data.changes import Changes, changes_of, skipping
 from broaden.data.extended_ids import ExtendedIds
 from broaden.data.ids import Ids
 from broaden.data.trend import Trend
 from broaden.errors import InputError
+from broaden.pipeline.calibration import fallback_of
 from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.live_catalogue import LiveCatalogue
+from broaden.pipeline.live_catalogue import Build, LiveCatalogue
 from broaden.pipeline.plan import AS_FITTED, Live, Plan
-from broaden.pipeline.recent import Recent
+from broaden.pipeline.sources import PredictorScores, Source
+from broaden.predictors.hybrid.content_fill import ContentFill
 from broaden.reach.exposure import Exposure
 from broaden.service.example import example
 from broaden.service.labels import Labels
@@ -29,7 +33,7 @@ from broaden.service.stock import Stock, padded
 from broaden.service.telemetry import shared_marks
 from broaden.service.trend import LiveTrend
 from broaden.service.visitors import Visitors
-from broaden.store.items import item_changes, stock_changes, stored_items
+from broaden.store.items import item_changes, stock_changes
 from broaden.store.store import Store
 
 _MAX_PLANS = 64
@@ -46,6 +50,15 @@ def file_stamp(path: str) -> tuple[int, ...] | None:
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
+class _Trending(NamedTuple):
+    """What follows from the events since the fit."""
+
+    items: Ids  # the catalogue's, and then those that only events have named
+    scores: Source
+    fallback: Top
+    selling: np.ndarray  # bool, one for each item of the catalogue
+
+
 class Deployment:
     def __init__(self, path: str, store: Store, fade_after: int, clock: Callable[[], float]) -> None:
         self.path, self.stamp, self.loaded = path, file_stamp(path), time.time()
@@ -54,8 +67,9 @@ class Deployment:
         self.data, self._store = self.fitted.data, store
         self.labels = Labels(self.fitted.calibration.similarity)
         self.catalogue, self._fade_after = LiveCatalogue.of(self.fitted), fade_after
-        self.measures = Measures(self.fitted.calibration.similarity, self.catalogue.content.vectors)
-        self._as_fitted = self.catalogue, self.labels
+        self.measures = Measures(self.fitted.calibration.similarity, self.catalogue.build.content)
+        self._fitted_labels = self.labels
+        self._put: dict[str, frozenset[str] | None] = {}  # the names of each put item's fields
         self.visitors = Visitors(self.data, store, fade_after)
         self.shown = shared_marks(self.stamp, len(self.data.items))
         self.example = Lazy(partial(example, self.fitted))
@@ -64,8 +78,8 @@ class Deployment:
         self._exposure: Exposure | None = None
         trend = self.data.trend if self.is_model and not self.data.is_ordered else None
         self._trend = LiveTrend(self.data, trend, store, clock) if trend else None
-        self._recent: Recent | None = None
-        self._plans: dict[str, Plan] = {}
+        self._trending: _Trending | None = None
+        self._plans: dict[str, tuple[Source, Plan]] = {}
         self._traffic: dict[float, np.ndarray] = {}
         self._traffic_lists, self._traffic_until = 0, 0.0
 
@@ -84,17 +98,22 @@ class Deployment:
         live = Live(self.stock.mask(items), self._exposure, self.stock.on_offer)
         return AS_FITTED if all(part is None for part in live) else live  # for which plans are kept
 
-    def plan(self, options: dict[str, Any], fades: dict[str, float] | None = None) -> Plan:
-        """Return the plan for a recommendation. One without a user's `fades` is kept for the next request."""
+    def plan(self, options: dict[str, Any], fades: dict[str, float] | None = None) -> tuple[Source, Plan]:
+        """Return the scores and plan for a recommendation. Without a user's `fades`, they are kept."""
         if fades:
             return self._new_plan(options | {"fade": fades})
         # The dict is read first, so that a plan made from old stock goes with the old plans.
         return kept_in(self._plans, _MAX_PLANS, repr(options), lambda: self._new_plan(options))
 
-    def _new_plan(self, options: dict[str, Any]) -> Plan:
-        recent = self._recent
-        live = self.live(recent.items if recent else None)._replace(recent=recent)
-        return self.model.plan(self.model.settings(options), live)
+    def _new_plan(self, options: dict[str, Any]) -> tuple[Source, Plan]:
+        model, settings = self.model, self.model.settings(options)
+        if (now := self._trending) is None:
+            return PredictorScores(model.own_predictor), model.plan(settings, self.live())
+        live = self.live(now.items)
+        on_offer = now.selling if live.on_offer is None else now.selling | live.on_offer
+        return now.scores, model.plan(
+            settings, live._replace(on_offer=on_offer, fallback=now.fallback), now.items
+        )
 
     def caught_up(self, revision: int) -> "Deployment":
         """Return the deployment with the store's items and stock, as of `revision`. One thread at a time.
@@ -111,30 +130,47 @@ class Deployment:
         served.revision = revision
         return served
 
-    def _with_items(self, changes: dict[str, Any], revision: int) -> "Deployment":
-        new, (catalogue, labels) = copy(self), (self.catalogue, self.labels)
+    def _with_items(self, puts: dict[str, Any], revision: int) -> "Deployment":
+        original, labels, catalogue = self.catalogue.original.data, self.labels, self.catalogue
         # Start again from the file if fields were dropped, or another worker gave a column another type.
-        misfits = [item for item, fields in changes.items() if fields is None]
+        misfits = [item for item, fields in puts.items() if not _adds_to(self._put.get(item, ()), fields)]
         if not misfits:
-            new.catalogue = catalogue.changed(changes, lambda item, _: misfits.append(item))
+            changes = changes_of(puts, original)
+            catalogue = catalogue.changed(changes, lambda item, _: misfits.append(item))
         if misfits:
-            (changes, revision), (catalogue, labels) = stored_items(self._store), self._as_fitted
+            (puts, revision), labels = item_changes(self._store), self._fitted_labels
             with skipping() as skip:
-                new.catalogue = catalogue.changed(changes, skip) if changes else catalogue
-        new.fitted, new._items_revision = new.catalogue.fitted, revision
-        new.data, similarity = new.fitted.data, new.fitted.calibration.similarity
-        kept, items = catalogue.fitted.data.items, new.data.items
-        new.labels = labels.changed(similarity, np.unique(items.positions(changes))) if changes else labels
-        if new.catalogue.content is not self.catalogue.content:
-            new.measures = self.measures.changed(similarity, new.catalogue.content.vectors)
+                catalogue = self.catalogue.changed(changes := changes_of(puts, original), skip, anew=True)
+        new, kept = (
+            self._with_catalogue(catalogue, labels, changes),
+            (original if misfits else self.data).items,
+        )
+        new._put = self._put | {item: None if own is None else frozenset(own) for item, own in puts.items()}
+        new._items_revision, items = revision, new.data.items
         new._traffic = {reach: padded(counts, kept, items) for reach, counts in self._traffic.items()}
         if items is not self.data.items:
             new.visitors = Visitors(new.data, self._store, self._fade_after)
             new.stock = self.stock.extended(items, kept, changes)
             if self._exposure is not None:
                 new._exposure = new.fitted.calibration.exposure.get().refreshed(new._traffic)
-        new._recent, new._plans = None, {}
         new.follow_trend()
+        return new
+
+    def with_build(self, build: Build) -> "Deployment":
+        """Return the deployment with a later build's scores and similarities. One thread at a time."""
+        if build.edition <= self.catalogue.build.edition:
+            return self
+        new = self._with_catalogue(self.catalogue.assembled(self.data, build), self.labels, {})
+        new.follow_trend()
+        return new
+
+    def _with_catalogue(self, catalogue: LiveCatalogue, labels: Labels, changes: Changes) -> "Deployment":
+        new, similarity = copy(self), catalogue.fitted.calibration.similarity
+        new.catalogue, new.fitted, new.data = catalogue, catalogue.fitted, similarity.data
+        new.labels = labels.changed(similarity, np.unique(new.data.items.positions(changes)))
+        if catalogue.build is not self.catalogue.build:
+            new.measures = self.measures.changed(catalogue.build.similarity, catalogue.build.content)
+        new._trending, new._plans = None, {}
         return new
 
     def follow_trend(self, spare: bool = False) -> None:
@@ -148,11 +184,20 @@ class Deployment:
             brought = items.plain(np.arange(known, len(items)))  # by events; some may have been put since
             items = ExtendedIds.after(self.data.items, brought) if brought else self.data.items
             trend = trend and trend.renumbered(items.positions(brought), len(items))
-        recent = Recent.of(self.fitted.own_predictor, self.data, items, trend) if trend else None
-        if recent and len(self.data.users):  # its tables are built now, and not within a request
-            recent.scores.score(self.data.histories.span(0, 1).among(len(items)), 0)
+        trending = self._following(items, trend) if trend else None
         self.visitors.follow(items)
-        self._recent, self._plans = recent, {}
+        self._trending, self._plans = trending, {}
+
+    def _following(self, items: Ids, trend: Trend) -> _Trending:
+        data, fitted = self.data, self.fitted.own_predictor
+        predictor = fitted.following(trend)
+        if predictor is fitted and len(items) > len(data.items):  # it leaves them to the fallback
+            predictor = ContentFill(fitted, Sparse.empty(len(data.items))).following(trend)
+        if len(data.users):  # its tables are built now, and not within a request
+            predictor.score(data.histories.span(0, 1).among(len(items)))
+        assert data.trend is not None
+        selling = trend.counts[: len(data.items), -1] > data.trend.counts[:, -1]
+        return _Trending(items, PredictorScores(predictor), fallback_of(data, trend), selling)
 
     def refresh_exposure(self, until: float) -> None:
         """Average what was shown in the periods before `until` into the bonuses."""
@@ -169,3 +214,8 @@ class Deployment:
         if self._traffic_lists >= _MIN_TRAFFIC and self._traffic_lists > before:
             self._exposure = self.fitted.calibration.exposure.get().refreshed(self._traffic)
             self._plans = {}
+
+
+def _adds_to(names: Collection[str] | None, fields: dict[str, Any] | None) -> bool:
+    """Tell whether an item's stored fields can be laid over those of these names. None stands for dropped."""
+    return names is not None and fields is not None and fields.keys() >= set(names)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, NoReturn
 
 from pydantic import Field
 
-from broaden.data.catalogue import Catalogue, stock_in
+from broaden.data.catalogue import Catalogue, is_stock, on_offer
 from broaden.data.changes import VECTOR, with_changes
 from broaden.data.names import named, normalised, sure_role
 from broaden.errors import InputError
@@ -26,6 +26,7 @@ _FIELDS = "title", "categories", "price", "available", VECTOR
 _USUAL = "item", "category", *_FIELDS
 _SYNONYMS = dict.fromkeys(("vectors", "embedding", "embeddings"), VECTOR)
 _NOT_IN_NAMES = frozenset("<>=!|")  # a condition could not name such a column
+_STOCK_VALUES = "true or false, a quantity, or an availability such as 'in stock' or schema.org's"
 
 Number = Annotated[float, Field(strict=True, ge=-_LARGEST, le=_LARGEST)]
 
@@ -59,10 +60,10 @@ def checked(batch: Sequence[Item], catalogues: Sequence[LiveCatalogue]) -> Put:
         for name, value in fields.items():
             if name != VECTOR and (fault := _fault(name, value)):
                 _refuse(item, fault)
-            if (on_offer := stock_in(name, value)) is not None:
-                available[item] = on_offer and available.get(item, True)
-            elif name == "available" and value is not None:
-                _refuse(item, f"'available' is true or false, not {str(value)[:60]!r}")
+            if is_stock(name) and value not in (None, ""):
+                if math.isnan(said := on_offer(str(value))):
+                    _refuse(item, f"{name!r} is {_STOCK_VALUES}, not {str(value)[:60]!r}")
+                available[item] = said > 0 and available.get(item, True)
     replies = [_tried(changes, live) for live in catalogues]
     return Put(changes, available, replies[0])
 

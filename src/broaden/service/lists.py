@@ -13,9 +13,11 @@ from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.errors import InputError
 from broaden.pipeline.filters import Exclusions
+from broaden.pipeline.fitted import Call
 from broaden.pipeline.own_vectors import covering
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.requests import Requests
+from broaden.pipeline.sources import Source
 from broaden.service.answers import Answer, Json, answers
 from broaden.service.deployment import Deployment
 from broaden.service.messages import (
@@ -36,6 +38,7 @@ class NotFound(InputError):
 class PlannedRequest(NamedTuple):
     """What the pipeline needs of a request for a recommendation."""
 
+    source: Source
     plan: Plan
     history: Histories
 
@@ -43,21 +46,20 @@ class PlannedRequest(NamedTuple):
     def of(
         cls, deployment: Deployment, asked: PersonalRequest, options: Json, visitor: Visitor
     ) -> "PlannedRequest":
-        plan = deployment.plan(options, visitor.fades)
-        return cls(plan, _history(deployment, asked, visitor).among(len(plan.items)))
+        source, plan = deployment.plan(options, visitor.fades)
+        return cls(source, plan, _history(deployment, asked, visitor).among(len(plan.items)))
 
 
 def recommend(deployment: Deployment, planned: list[PlannedRequest]) -> list[Answer]:
     """Answer each request. Those that share a plan, and whose histories have the same columns, run as one."""
     groups = defaultdict(list)
-    for place, (plan, history) in enumerate(planned):
+    for place, (_, plan, history) in enumerate(planned):
         groups[plan, history.ratings is None, history.times is None, history.recurrence is None].append(place)
     found: dict[int, Answer] = {}
     for (plan, *_), places in groups.items():
         requests = Requests(_stacked([planned[place].history for place in places]))
-        found.update(
-            zip(places, answers(deployment, deployment.model.recommend(requests, plan)), strict=True)
-        )
+        call = Call(planned[places[0]].source, requests, plan)
+        found.update(zip(places, answers(deployment, call), strict=True))
     return [found[place] for place in range(len(planned))]
 
 

@@ -69,7 +69,8 @@ class Service:
         return deployment
 
     def warm(self) -> None:
-        for deployment in self.follow_items():
+        self.rebuild()
+        for deployment in self.deployments:
             warm(deployment, self._closed)
         self.refresh_exposure()
         self.follow_trend()
@@ -100,6 +101,14 @@ class Service:
         """Catch up with the store's items and stock."""
         revision = self.store.state(None).stock_revision
         return [self._caught_up(place, revision) for place in range(len(self.deployments))]
+
+    def rebuild(self) -> None:
+        """Bring scores and similarities up to date with the content of the store's items."""
+        for place, old in enumerate(self.follow_items()):
+            build = old.catalogue.latest_build()  # requests and puts go on meanwhile
+            with self._change_lock:
+                if self.deployments[place].catalogue.original is old.catalogue.original:
+                    self.deployments[place] = self.deployments[place].with_build(build)
 
     def _dials(self, user: str | None, saved: Json | None, options: Json) -> tuple[Json, str | None]:
         """The options with the saved dials or else the arm's as defaults, and the arm that gets the list."""
@@ -193,6 +202,11 @@ class Service:
         return list(dict.fromkeys(items[place] for place in np.flatnonzero(codes < 0)))
 
     def set_availability(self, change: Availability) -> Json:
+        for name in change.model_extra or ():  # ignoring a `store` would take the item out of every store
+            raise InputError(
+                f"availability holds for every list, so it takes no {name[:60]!r}; "
+                "for stock by place, put a column of labels and ask with `where`"
+            )
         for item in set(change.available) & set(change.unavailable):
             raise InputError(f"item {item!r} cannot be both available and unavailable")
         stock = dict.fromkeys(change.available, True) | dict.fromkeys(change.unavailable, False)
@@ -304,6 +318,7 @@ class Service:
                     self.telemetry.swaps.labels("refused").inc()
                     raise ModelFileError(f"{error}; the old one keeps serving") from None
                 new = new.caught_up(self.store.state(None).stock_revision)
+                new = new.with_build(new.catalogue.latest_build())
                 warm(new, self._closed)
                 new.refresh_exposure(self._refreshed)
                 new.follow_trend()

@@ -138,4 +138,4 @@ class LiveTrend:
         elapsed = max(live.now - fitted.now, 0)
         pause = max(elapsed - _FASTEST * horizon * live.totals[-1] / max(usual, 1), 0)
         moved = replace(fitted, now=fitted.now + pause, first=fitted.first + pause, last=fitted.last + pause)
-        return moved + live
+        return (moved + live).rounded()

@@ -112,10 +112,7 @@ class ItemSimilarity(Similarity):
         """The series and product lines to which each item belongs, going by its title."""
         if self.given_families is not None:
             return self.given_families
-        if self.source in _BY_BEHAVIOUR_ALONE or self.data.catalogue.title_column is None:
-            return NO_FAMILIES
-        titles, vectors = self.data.catalogue.titles(np.arange(len(self.data.items))) or [], self.vectors()
-        return find_families([*titles, ""], vectors.dense[:, : vectors.behaviour_axes])
+        return families_of(self.data, self.source, self.vectors())
 
     @cached_property
     def tastes(self) -> Tastes | None:
@@ -135,3 +132,10 @@ class ItemSimilarity(Similarity):
         self.clusters.check(len(self.data.items) + 1)
         require(len(self.families) in (0, len(self.data.items) + 1), "families")
         self.families.check(len(self.families), self.families.width, "families")
+
+
+def families_of(data: Dataset, source: str, vectors: ItemVectors) -> Sparse:
+    """Return items × families. `vectors` end with the blank."""
+    if source in _BY_BEHAVIOUR_ALONE or (titles := data.catalogue.titles(np.arange(len(data.items)))) is None:
+        return NO_FAMILIES
+    return find_families([*titles, ""], vectors.dense[:, : vectors.behaviour_axes])

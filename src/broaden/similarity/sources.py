@@ -56,6 +56,11 @@ def _both(data: Dataset, seed: int) -> ItemVectors | None:
     content = content_vectors(data)
     if content is None or not (behaviour := _behaviour(data, seed)).behaviour_axes:
         return content
+    return mixed(behaviour, content)
+
+
+def mixed(behaviour: ItemVectors, content: ItemVectors) -> ItemVectors:
+    """Return the vectors of the similarity `both`."""
     # Content does not make up for missing behaviour, or unknown items would be the most like everything.
     shares = np.where(content.known(), BEHAVIOUR_SHARE, 1)
     return beside([behaviour.scaled(np.sqrt(shares)), content.scaled(np.sqrt(1 - shares))])

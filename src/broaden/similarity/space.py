@@ -123,6 +123,19 @@ class Space:
             known[: len(rows)] |= rows.sizes > 0
         return known
 
+    def take(self, rows: np.ndarray) -> "Space":
+        """Return the space whose items are these of ours. The last must be the blank."""
+        if self.table.size:
+            return Space.of_table(self.table[np.ix_(rows, rows)])
+        features, neighbours = self.features, self.neighbours
+        return Space(
+            self.table,
+            self.dense[rows],
+            features.take(rows) if len(features) else features,
+            Sparse.of_scipy(neighbours.to_scipy()[rows][:, rows]) if len(neighbours) else neighbours,
+            None if self.doubt is None else self.doubt[rows],
+        )
+
     def between(self, items: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The similarities of `items` (rows) to `others` (columns)."""
         out = np.empty((len(items), len(others)), np.float32)

@@ -74,9 +74,9 @@ def stored_interactions(
     return pa.table(columns), read
 
 
-def stored_fields(location: Any) -> dict[str, dict[str, Any]]:
-    """Return the fields that the service was given for each item."""
+def stored_fields(location: Any) -> dict[str, dict[str, Any] | None]:
+    """Return the fields that the service was given for each item, or None where they were dropped."""
     with open_store(location) as store:
-        from broaden.store.items import stored_items
+        from broaden.store.items import item_changes
 
-        return stored_items(store)[0]
+        return item_changes(store)[0]

@@ -81,9 +81,3 @@ def item_changes(store: Store, after: int = 0) -> tuple[dict[str, Fields | None]
         for _, item, fields, revision in sorted(tuple(row) for rows in chunks for row in rows):
             changes[item], after = fields and orjson.loads(fields), max(after, revision)
     return changes, after
-
-
-def stored_items(store: Store) -> tuple[dict[str, Fields], int]:
-    """Return every item that has stored fields, and the last revision."""
-    changes, revision = item_changes(store)
-    return {item: fields for item, fields in changes.items() if fields is not None}, revision

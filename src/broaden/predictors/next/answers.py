@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.compute import kernel, parallel
+from broaden._numeric.compute import parallel
 from broaden._numeric.progress import notes
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, row_numbers
@@ -42,17 +42,17 @@ class Answers(NamedTuple):
             found = signals.gather(histories, scores)
             rows, seen = row_numbers(histories.offsets), histories.preferences()
             units = (1 / _IDEALS[taken.sizes.clip(1, len(_DISCOUNTS))]).astype(np.float32)
-            worth = among(every, found.items, taken) * units[:, None]
+            worth = taken.holds(every, found.items) * units[:, None]
             halves = users * 0x9E3779B1 & 0x8000 > 0
             new = Examples(found.signals, worth, (found.items >= 0).astype(np.float32), halves)
-            again = among(rows, histories.items, taken)
+            again = taken.holds(rows, histories.items)
             drawn = np.flatnonzero((histories.weights > 0) & cycles.any())
             drawn = np.random.default_rng(users[0]).permutation(drawn)
             own = np.empty((REPEAT_SIGNALS, 0), np.float32)
             if len(drawn):
                 own = repeat_signals(histories, signals, found, cycles)[0]
-            _hide(scores, seen)
-            unseen = np.where(among(every, trending, seen), -1, trending)
+            scores.hide(seen)
+            unseen = np.where(seen.holds(every, trending), -1, trending)
             rivals = [_gain(ranked, taken) for ranked in (top(scores, len(_DISCOUNTS)).items, unseen)]
             fresh = taken.sizes - np.bincount(rows[again], minlength=len(users))
             return cls(
@@ -93,46 +93,11 @@ def winner(parts: list[Answers], worth: np.ndarray, timed: bool) -> int | None:
     return BASE if ours - error <= base and not (timed and trending > base) else None
 
 
-def among(rows: np.ndarray, items: np.ndarray, table: Sparse) -> np.ndarray:
-    """Tell whether each item is in its row of `table`. Item -1 is in none."""
-    shape = np.broadcast_shapes(rows.shape, items.shape)
-    pairs = (np.broadcast_to(values, shape).astype(np.int32).ravel() for values in (rows, items))
-    found = np.empty(shape, bool)
-    _look_up(*pairs, table.offsets, table.columns, np.full(table.width + 1, -1, np.int32), found.ravel())
-    return found
-
-
-@kernel
-def _look_up(
-    rows: np.ndarray,
-    items: np.ndarray,
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    marks: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """`marks` holds the last row that had each item."""
-    for k in range(len(rows)):
-        row = rows[k]
-        if k == 0 or row != rows[k - 1]:
-            for entry in range(offsets[row], offsets[row + 1]):
-                marks[columns[entry]] = row
-        out[k] = marks[items[k]] == row
-
-
-def _hide(scores: Scores, seen: Sparse) -> None:
-    """Leave each row's seen items unscored."""
-    if scores.is_dense:
-        scores.matrix(seen.width)[row_numbers(seen.offsets), seen.columns] = UNSCORED
-    else:
-        scores.values[among(row_numbers(scores.offsets), scores.items, seen)] = UNSCORED
-
-
 def _gain(ranked: np.ndarray, taken: Sparse) -> np.ndarray:
     """Return each row's DCG. Places that hold -1 are skipped."""
     ranks = np.cumsum(ranked >= 0, axis=1)
     rows, places = np.nonzero((ranked >= 0) & (ranks <= len(_DISCOUNTS)))
-    gains = among(rows, ranked[rows, places], taken) * _DISCOUNTS[ranks[rows, places] - 1]
+    gains = taken.holds(rows, ranked[rows, places]) * _DISCOUNTS[ranks[rows, places] - 1]
     return np.bincount(rows, gains, len(ranked))
 
 
