@@ -25,8 +25,7 @@ from broaden.options import (
 )
 from broaden.pipeline.fitted import Call, Fitted
 from broaden.pipeline.fitting import candidate_similarity
-from broaden.pipeline.outside import batch_calls, stored_calls, tables_of
-from broaden.pipeline.spool import is_large, spooled
+from broaden.pipeline.outside import batch_calls, is_large, spooled, stored_calls, tables_of
 
 __all__ = ["Reranker", "fit_reranker", "rerank", "rerank_batches"]
 

@@ -13,7 +13,6 @@ from broaden._numeric.scores import Scores
 from broaden._numeric.top_k import top
 from broaden.data.ids import Ids
 from broaden.pipeline import results
-from broaden.pipeline.filters import Exclusions
 from broaden.pipeline.plan import Live
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.run import run_all
@@ -105,7 +104,7 @@ def test_the_live_overlay_moves_lists_and_leaves_the_model(model):
 def test_a_rows_own_exclusions_leave_the_other_rows_alone(model):
     twice, settings = model.data.histories.take(np.array([0, 0])), model.settings(n=3)
     plain = lists_of(model, Requests(twice), model.settings(n=4), Live())[0]
-    excluded = Exclusions.of_lists(np.array([[plain[0]], [-1]], np.int32))
+    excluded = np.array([[plain[0]], [-1]], np.int32)
     found = lists_of(model, Requests(twice, excluded=excluded), settings, Live())
     assert found.tolist() == [plain[1:].tolist(), plain[:3].tolist()]
 

@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,6 @@ from support.lists import by_user, candidates, items_of
 
 import broaden
 from broaden import metrics
-from broaden._numeric.scores import Scores
-from broaden._numeric.top_k import top
-from broaden.pipeline.plan import Live
-from broaden.pipeline.quotas import Quota, Quotas
-from broaden.pipeline.requests import Requests
-from broaden.pipeline.run import run_all
 from broaden.variety import METHODS
 
 SIX = candidates([6.0, 5, 4, 3, 2, 1])
@@ -235,34 +230,14 @@ def test_a_rule_passes_over_items_that_are_out_of_stock(rule, dials):
 
 
 @pytest.mark.parametrize("is_dense", [False, True])
-def test_quotas_add_each_group_s_best_items_in_order(is_dense):
-    rng = np.random.default_rng(0)
-    matrix = np.where(rng.random((30, 60)) < 0.2, -np.inf, rng.random((30, 60))).astype(np.float32)
-    groups = [Quota(np.append(rng.random(60) < part, False), 4, 4) for part in (0.05, 0.2, 0.5)]
-    scores = Scores.dense(matrix)
-    if not is_dense:
-        scores = Scores(
-            scores.offsets, matrix[:, ::-1].flatten(), np.tile(np.arange(60, dtype=np.int32)[::-1], 30)
-        )
-    best, _ = Quotas.of(groups, None).met(top(scores, 5), scores, 5)
-    for row, items, size in zip(matrix, best.items, best.sizes, strict=True):
-        order = [item for item in np.argsort(-row) if row[item] > -np.inf]
-        wanted = set(order[:5]).union(*([item for item in order if one.members[item]][:4] for one in groups))
-        assert items[:size].tolist() == [item for item in order if item in wanted]
-
-
-def test_shares_follow_the_live_stock(model):
-    fitted, brand = model._fitted, np.array([number(i) % 8 == 1 for i in model.data.items.values.to_pylist()])
-    asked = fitted.settings({"n": 10, "shares": {"brand=brand1": 0.3}})
-
-    def shown(gone):
-        call = fitted.recommend(Requests(model.data.histories), fitted.plan(asked, Live(gone)))
-        return run_all(call.source, call.requests, [call.plan])[0].items, call.plan.rules.notes
-
-    counts = np.bincount(shown(None)[0].ravel(), minlength=len(brand))
-    lists, notes = shown(brand & (counts > np.median(counts[brand])))
-    assert 0.29 <= brand[lists].mean() <= 0.32 and not notes
-    assert shown(brand)[1] == ["the share 'brand=brand1' comes to about 0.0% of the slots, not 30.0%"]
+def test_a_floor_brings_in_its_best_scored_items_however_deep_they_lie(model, is_dense):
+    scored = model.recommend(n=210, fallback=False)
+    make = model.recommend if is_dense else partial(model.rerank, scored)
+    lists = by_user(make(n=4, pool=5, floors={"brand=brand1": 2}))
+    for user, order in by_user(scored).items():
+        wanted = [item for item in order if number(item) % 8 == 1][:2]
+        wanted += [item for item in order if item not in wanted][:2]
+        assert lists[user] == [item for item in order if item in wanted]
 
 
 def test_a_rule_that_the_caller_changes_is_read_again(model):

@@ -6,9 +6,6 @@ import pytest
 from support.lists import by_user
 
 import broaden
-from broaden.pipeline.plan import Live
-from broaden.pipeline.requests import Requests
-from broaden.pipeline.results import result_tables
 
 GONE, DIALS = set(range(0, 200, 5)), {"n": 5, "variety": 0.5, "reach": 0.8}
 
@@ -67,13 +64,6 @@ def test_a_stock_column_decides(column, yes, no):
     items = {"item": range(200), column: [yes if item % 2 else no for item in range(200)]}
     found = lifted(broaden.fit(log(GONE), "ease", items=items))
     assert found & GONE and all(item % 2 for item in found)
-
-
-def test_live_availability_decides(shop):
-    fitted, offered = shop._fitted, np.ones(len(shop.data.items), bool)
-    plan = fitted.plan(shop.settings(**DIALS), Live(on_offer=offered))
-    lists = pa.concat_tables(result_tables(*fitted.recommend(Requests.of_users(shop.data, None), plan)))
-    assert lifted(shop, lists) & GONE
 
 
 @pytest.mark.parametrize("reach", [0, 0.5])

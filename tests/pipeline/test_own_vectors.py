@@ -37,8 +37,8 @@ def test_files_give_the_same_lists(suffix, is_large, tmp_path, monkeypatch):
     else:
         getattr(frame, f"to_{suffix}")(path, index=False)
     if is_large:
-        monkeypatch.setattr("broaden.pipeline.spool.LARGE_BYTES", 0)
-        monkeypatch.setattr("broaden.pipeline.spool.PART_ROWS", 150)
+        monkeypatch.setattr("broaden.pipeline.outside.LARGE_BYTES", 0)
+        monkeypatch.setattr("broaden.pipeline.outside.PART_ROWS", 150)
     assert lists_of(broaden.rerank(path, **DIALS)) == lists_of(broaden.rerank(TABLE, **DIALS))
 
 

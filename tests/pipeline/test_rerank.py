@@ -6,7 +6,7 @@ import pytest
 from support.lists import by_user, candidates, items_of
 
 import broaden
-from broaden.pipeline import sampling, spool
+from broaden.pipeline import outside, sampling
 from broaden.reranking import rerank_batches
 from broaden.variety import METHODS
 
@@ -100,8 +100,8 @@ def test_a_large_file_streams_to_the_same_lists(scored, planted, tmp_path, monke
     pyarrow.csv.write_csv(scored.take(np.random.default_rng(0).permutation(len(scored))), path)
     monkeypatch.setattr(sampling, "SAMPLE_ROWS", 6000)
     expected = broaden.rerank(path, planted, **DIALS)
-    monkeypatch.setattr(spool, "LARGE_BYTES", 0)
-    monkeypatch.setattr(spool, "PART_ROWS", 2000)
+    monkeypatch.setattr(outside, "LARGE_BYTES", 0)
+    monkeypatch.setattr(outside, "PART_ROWS", 2000)
     assert len(list(rerank_batches(path, planted, **DIALS))) > 5
     assert broaden.rerank(path, planted, **DIALS).equals(expected)
 

@@ -26,6 +26,17 @@ class Cache(Generic[V]):
         """Return the value under `key`, or else make and keep it. Nothing is kept under None."""
         return make() if key is None else self._get(key, make)
 
+    def put(self, key: Hashable, value: V) -> None:
+        with self._lock:
+            self._kept[key] = value
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._kept
+
+    def items(self) -> list[tuple[Hashable, V]]:
+        with self._lock:
+            return list(self._kept.items())
+
     def drop(self, key: Hashable) -> None:
         with self._lock:
             self._kept.pop(key, None)

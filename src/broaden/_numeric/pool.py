@@ -64,7 +64,7 @@ class Pool(NamedTuple):
         return self.reranked(np.where(unknown, _LAST, self.relevance), shown_as_before=True)
 
     def without(self, dropped: np.ndarray, kept_ranks: int) -> "Pool":
-        """Drop the items that `dropped` marks, unless they are among the plain ranking's first few."""
+        """Drop the places of the plain ranking that `dropped` marks, unless they are among its first few."""
         ranks = self.first(self.items.shape[1]) if self.ranks is None else self.ranks.copy()
         pool = Pool(self.items.copy(), self.relevance.copy(), self.sizes.copy(), ranks)
         _drop(dropped, kept_ranks, pool.items, pool.relevance, pool.sizes, ranks)
@@ -94,7 +94,7 @@ def _drop(
         for place in range(sizes[row]):
             item, rank = items[row, place], ranks[row, place]
             items[row, size], relevance[row, size], ranks[row, size] = item, relevance[row, place], rank
-            size += (rank < kept_ranks) | (not dropped[item])
+            size += (rank < kept_ranks) | (not dropped[row, rank])
         for place in range(size, sizes[row]):
             items[row, place], relevance[row, place], ranks[row, place] = -1, -np.inf, -1
         sizes[row] = size

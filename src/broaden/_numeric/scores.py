@@ -22,6 +22,7 @@ class Scores:
     values: np.ndarray  # float32; outside scores may be float64
     items: np.ndarray  # int32
     vectors: np.ndarray | None = None  # float32, one a value, where outside candidates came with them
+    variants: np.ndarray | None = None  # int32, one a value: the variant that an outside ranker scored, or -1
 
     @classmethod
     def dense(cls, matrix: np.ndarray) -> "Scores":
@@ -34,7 +35,8 @@ class Scores:
         """Join blocks of sparse scores."""
         parts = zip(*((np.diff(block.offsets), block.values, block.items) for block in blocks), strict=True)
         sizes, values, items = map(np.concatenate, parts)
-        return cls(offsets_of(sizes), values, items)
+        variants = [block.variants for block in blocks if block.variants is not None]
+        return cls(offsets_of(sizes), values, items, None, np.concatenate(variants) if variants else None)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -46,20 +48,32 @@ class Scores:
     def span(self, start: int, stop: int) -> "Scores":
         """A view of some rows of sparse scores."""
         offsets = self.offsets[start : stop + 1]
-        entries = slice(offsets[0], offsets[-1])
-        vectors = None if self.vectors is None else self.vectors[entries]
-        return Scores(offsets - offsets[0], self.values[entries], self.items[entries], vectors)
+        return self._entries(offsets - offsets[0], slice(offsets[0], offsets[-1]))
 
     def take(self, rows: np.ndarray) -> "Scores":
         """A copy of the given rows."""
         if self.is_dense:
             return Scores.dense(self.values.reshape(len(self), -1)[rows])
-        offsets, entries = row_entries(self.offsets, rows)
-        vectors = None if self.vectors is None else self.vectors[entries]
-        return Scores(offsets, self.values[entries], self.items[entries], vectors)
+        return self._entries(*row_entries(self.offsets, rows))
+
+    def _entries(self, offsets: np.ndarray, entries: np.ndarray | slice) -> "Scores":
+        vectors, variants = (
+            None if part is None else part[entries] for part in (self.vectors, self.variants)
+        )
+        return Scores(offsets, self.values[entries], self.items[entries], vectors, variants)
 
     def copy(self) -> "Scores":
-        return Scores(self.offsets, self.values.copy(), self.items, self.vectors)
+        return Scores(self.offsets, self.values.copy(), self.items, self.vectors, self.variants)
+
+    def columns(self, wanted: np.ndarray) -> np.ndarray:
+        """Return rows × `wanted`: the scores of some distinct items."""
+        if self.is_dense:
+            return self.values.reshape(len(self), -1)[:, wanted]
+        found = np.full((len(self), len(wanted)), UNSCORED, self.values.dtype)
+        entries, order = np.flatnonzero(np.isin(self.items, wanted)), np.argsort(wanted)
+        places = order[np.searchsorted(wanted[order], self.items[entries])]
+        found[row_numbers(self.offsets)[entries], places] = self.values[entries]
+        return found
 
     def hide(self, seen: Sparse) -> None:
         """Leave each row's items in `seen` unscored."""

@@ -144,8 +144,7 @@ class Catalogue:
         name = next(filter(is_stock, self.table.column_names), None)
         if name is None or pa.types.is_nested(self.table[name].type):
             return np.full(self.size, np.nan)
-        texts, codes = arrow.distinct(arrow.as_text(self.table[name]))
-        return arrow.spread(np.array([on_offer(text) for text in texts.to_pylist()], float), codes, np.nan)
+        return self.cached("stock", name, lambda: _stock_of(self.table[name]))
 
     @property
     def prose(self) -> list[arrow.Column]:
@@ -183,6 +182,11 @@ def number_kind(name: str) -> str:
 def is_stock(name: str) -> bool:
     """Tell whether a column of this name says if an item is on offer."""
     return _STOCK.fullmatch(normalised(name)) is not None
+
+
+def _stock_of(column: arrow.Column) -> np.ndarray:
+    texts, codes = arrow.distinct(arrow.as_text(column))
+    return arrow.spread(np.array([on_offer(text) for text in texts.to_pylist()], float), codes, np.nan)
 
 
 def on_offer(text: str) -> float:

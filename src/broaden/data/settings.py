@@ -159,7 +159,7 @@ class Settings:
     seed: int = 0
     explain: bool = False
     titles: bool = False
-    repeats: bool | None = None  # whether what a user has seen and liked may be listed; see Exclusions.seen
+    repeats: bool | None = None  # whether what a user has seen and liked may be listed; see Mask.seen
     fallback: bool = True
 
     # The methods' own parameters, in place of the dials.

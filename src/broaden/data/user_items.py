@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from broaden._numeric.sparse import offsets_of
+from broaden._numeric.sparse import offsets_of, row_entries
 from broaden.data.ids import Ids
 
 
@@ -21,3 +22,9 @@ class UserItems:
     def of_pairs(cls, users: Ids, user_codes: np.ndarray, items: Ids, item_codes: np.ndarray) -> "UserItems":
         offsets = offsets_of(np.bincount(user_codes, minlength=len(users)))
         return cls(users, items, offsets, item_codes[np.argsort(user_codes, kind="stable")])
+
+    def of_users(self, users: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the offsets and codes of some users' items, and whether the rule names each user."""
+        rows = self.users.encode(users)
+        offsets, entries = row_entries(self.offsets, rows)
+        return offsets, self.codes[entries], rows >= 0

@@ -77,6 +77,8 @@ def _from_2(record: Record) -> Record:
     match record:
         case Record("dataset", fields):
             return Record("dataset", fields | {"columns": {}, "reading": {}, "overridden": {}})
+        case Record("scores", fields):
+            return Record("scores", fields | {"variants": None})
         case Record("feedback", fields):
             return Record("feedback", fields | {"usual_quantities": None})
         case Record("content-fill", fields):

@@ -92,7 +92,7 @@ SCHEMA: dict[str, Layout] = {
         "relevance": LearnedRelevance, "ranges": ndarray, **_like(Real, "score_spread interactions"),
     }),
     "sample": Layout(KeptSample, {"histories": Histories, "scores": Scores | None}),
-    "scores": Layout(Scores, _like(ndarray, "offsets values items")),
+    "scores": Layout(Scores, {**_like(ndarray, "offsets values items"), "variants": ndarray | None}),
     "exposure": Layout(Exposure, {"slots": int, "offset": Real, "table": ndarray}, build=Exposure.of_table),
     "similarity": Layout(ItemSimilarity, {
         "data": Dataset, "source": str, **_like(int, "cluster_count seed"), "space": Space,

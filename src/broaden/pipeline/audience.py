@@ -20,9 +20,9 @@ from broaden.data.settings import Settings
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError, check_number
 from broaden.io.rules import id_list, read_rule
-from broaden.pipeline.filters import look_up
 from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.requests import Requests
+from broaden.pipeline.rules import split_entries
 from broaden.pipeline.run import run
 from broaden.pipeline.sources import PredictorScores
 from broaden.similarity.space import Space
@@ -59,10 +59,7 @@ class Notices:
         codes = np.array(list(dict.fromkeys(codes.tolist())), np.int32)
         if not 0 < len(codes) <= MAX_ITEMS:
             raise InputError(f"audience takes from 1 to {MAX_ITEMS:,} items, not {len(codes):,}")
-        entries = [] if exclude is None else read_rule(exclude, "exclude")
-        pairs, users = (
-            [one for one in entries if isinstance(one, UserItems) is kind] for kind in (True, False)
-        )
+        users, pairs = split_entries([] if exclude is None else read_rule(exclude, "exclude"))
         spared = Ids.of(users)[0] if users else None
         return cls(codes, int(n), min(per_user or len(codes), len(codes)), pairs, spared)
 
@@ -143,11 +140,7 @@ class _ItemScores(PredictorScores):
         return cls(taste or fitted.own_predictor, codes, by_likeness, space)
 
     def score(self, block: Histories, start: int) -> Scores:
-        scores = super().score(block, start)
-        if scores.is_dense:
-            found = scores.matrix(block.n_items)[:, self.codes]
-        else:
-            found = look_up(scores.offsets, scores.items, scores.values, self.codes)
+        found = super().score(block, start).columns(self.codes)
         if self.space is not None and self.by_likeness.any():
             liked = block.liked()
             items, columns = np.unique(liked.columns, return_inverse=True)

@@ -17,12 +17,11 @@ from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of
 from broaden.pipeline.candidates import Ranking
-from broaden.pipeline.eligible import EVERYTHING
-from broaden.pipeline.filters import Exclusions, mask
 from broaden.pipeline.joint import variety_shift
 from broaden.pipeline.kept_sample import KeptSample
 from broaden.pipeline.learned import Learned
-from broaden.pipeline.relevance import Relevance, by_rank, off_sale_of, with_blanks
+from broaden.pipeline.mask import Mask
+from broaden.pipeline.relevance import Relevance, by_rank, with_blanks
 from broaden.pipeline.sampling import JOINT_SAMPLE, SAMPLE, SCALE_SAMPLE, Sample
 from broaden.pipeline.sources import GivenScores, Source
 from broaden.pipeline.suitability import Suitability, popularity_bias
@@ -65,13 +64,19 @@ def calibrate(
         learned = learned.adapted(popularity.get(), spread.get())
 
     def exposure() -> Exposure:
-        relevance = Relevance(spread.get(), profile.get(), learned, popularity, known, off_sale_of(data), n)
+        relevance = Relevance(
+            spread.get(), profile.get(), learned, popularity, known, np.append(data.off_sale, False), n
+        )
         match = similarity.tastes and Suitability.for_reach(similarity.tastes, 1)
 
         def matched(best: Top, histories: Histories) -> Pool:
             pool = relevance.pool(best, histories)
             if match:
-                pool = pool.reranked(Ranking(best, best.sizes, histories).suited(pool, match, n).relevance)
+                pool = pool.reranked(
+                    Ranking(best, best.sizes, histories, Mask.seen(histories, None))
+                    .suited(pool, match, n)
+                    .relevance
+                )
             return Pool(pool.items, pool.relevance, pool.sizes)
 
         return Exposure.of(ranked(SAMPLE, pool_depth(own_scores), matched), known + 1, n)
@@ -123,7 +128,7 @@ def provider_exposure(
     size, scales = len(data.items) + 1, (calibration.score_spread.get(), calibration.rank_profile.get())
     providers = data.catalogue.groups(settings.reach_by)[1].lengthened(size)
     relevance = Relevance(
-        *scales, calibration.learned, calibration.popularity, size - 1, off_sale_of(data), n
+        *scales, calibration.learned, calibration.popularity, size - 1, np.append(data.off_sale, False), n
     )
     repeats = repeats_of(settings.repeats, own_scores)
     pools = plain_rankings(source, histories, pool_depth(own_scores), repeats, size - 1, relevance.pool)
@@ -143,7 +148,7 @@ def plain_rankings(
     def rank(span: tuple[int, int]) -> T:
         block = histories.span(*span)
         scores = source.score(block, span[0])
-        mask(scores, Exclusions.seen(block, repeats), EVERYTHING, None, block.n_items)
+        Mask.seen(block, repeats).apply(scores)
         best = top(scores, depth)
         return then(best._replace(items=with_blanks(best.items, known_items, block.n_items)), block)
 

@@ -20,7 +20,6 @@ from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.io.rules import id_list, read_rule
-from broaden.pipeline import shares
 from broaden.pipeline.calibrate import calibrate
 from broaden.pipeline.calibration import Calibration
 from broaden.pipeline.learned import Learned
@@ -34,7 +33,7 @@ from broaden.pipeline.sampling import (
     candidate_sample,
     predictor_sample,
 )
-from broaden.pipeline.solutions import Solutions
+from broaden.pipeline.shares import Solutions
 from broaden.pipeline.sources import GivenScores, PredictorScores, SimilarityScores, Source
 from broaden.predictors import Predictor
 from broaden.similarity.items import ItemSimilarity
@@ -142,9 +141,7 @@ class Fitted:
         plan = make_plan(self.calibration, settings, items, live, calibrated_scores=calibrated_scores)
         if not settings.reaches and settings.reach_by not in (None, self.defaults.get("reach_by")):
             plan.rules.notes.append("reach_by does nothing while reach is 0")
-        if not plan.rules.shares:
-            return plan
-        return shares.with_shares(plan, self._solutions.of_shares(settings, live, plan.rules.shares))
+        return self._solutions.with_shares(plan, live) if plan.rules.shares else plan
 
     def planned(self, options: Mapping[str, Any]) -> Plan:
         """Return the plan for a call's options."""
@@ -160,7 +157,7 @@ class Fitted:
 
     def following(self, before: "Fitted") -> "Fitted":
         """Take over what was solved before a change to the item table, and return this."""
-        self._solutions.found.update(before._solutions.found)
+        self._solutions.found = before._solutions.found
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -177,9 +174,7 @@ class Fitted:
             lambda: self.plan(replace(settings, repeats=False, shares=None), live, calibrated_scores=False),
             live is AS_FITTED,
         )
-        if plan.rules.eligible.differs_by_user or (
-            settings.shares and settings.shares != self.defaults.get("shares")
-        ):
+        if plan.rules.differs_by_user or (settings.shares and settings.shares != self.defaults.get("shares")):
             raise InputError("similar has no users, so it takes no shares and no rule for each user")
         return Call(source, Requests.of_items(self.data.items, codes), plan)
 
@@ -205,10 +200,7 @@ class Fitted:
             data = self.data if reads_histories(reranker.calibration, settings) else None
             requests = Requests.of_candidates(candidates, data)
         requests = replace(requests, histories=replace(requests.histories, n_items=len(plan.items)))
-        variants = plan.rules.eligible.variants
-        return Call(
-            GivenScores.of(candidates, None if variants is None else variants.allowed), requests, plan
-        )
+        return Call(GivenScores.of(candidates, plan.rules.passing[len(plan.items) : -1]), requests, plan)
 
     def sweep(
         self, histories: Histories, settings: list[Settings], users: pa.Array | None = None

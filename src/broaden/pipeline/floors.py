@@ -8,7 +8,7 @@ from broaden._numeric.compute import kernel
 from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import gathered
-from broaden.data.histories import Histories
+from broaden.pipeline.candidates import Ranking
 from broaden.pipeline.own_vectors import on_vectors
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.rules import Group, choice_for
@@ -21,21 +21,21 @@ def with_floors(
     picks: np.ndarray,
     pool: Pool,
     first_pin: int,
-    histories: Histories,
+    ranking: Ranking,
     scores: Scores,
 ) -> np.ndarray:
     """Return each row's picks with its floors met, as far as its pins, the caps and its candidates allow.
 
     `picks` are positions in the rows of `items`, and those from `first_pin` on are pins.
     """
-    floors, method = plan.rules.floors, plan.variety
+    floors, method, listings = plan.rules.floors, plan.variety, ranking.mask.listed(items)
     members = np.array([floor.members for floor in floors])
     needs = np.array([floor.amount for floor in floors], np.int64)
     rest = pool.first(pool.items.shape[1]) if pool.ranks is None else pool.ranks
 
     def met_from(*queues: np.ndarray) -> np.ndarray:
         met, queue = picks.copy(), np.concatenate([picks, *queues], axis=1)
-        _meet(items, queue, first_pin, members, needs, plan.rules.limits[:3], met)
+        _meet(listings, queue, first_pin, members, needs, plan.rules.limits[:3], met)
         return met
 
     met = met_from(rest)
@@ -44,24 +44,30 @@ def with_floors(
     # Now that it is known which picks stay, the method goes on from them to choose the rest.
     chosen = np.where((met[:, :, None] == picks[:, None]).any(axis=2), met, np.int32(-1))
     for floor in floors:
-        own, pinned, ends = _after(chosen, floor, items, rest, pool.relevance, plan)
+        own, pinned, ends = _after(chosen, floor, items, listings, rest, pool.relevance, plan)
         limits, varying = plan.rules.limits._replace(pinned=pinned), method
         if scores.vectors is not None:
             codes = gathered(items, own.ranks_of(own.first(own.items.shape[1])))
             varying, own, limits = on_vectors(method, own, codes, limits, scores, scores.vectors)
-        found = varying.select(own, plan.context._replace(limits=limits, histories=histories))
+        found = varying.select(own, plan.context._replace(limits=limits, histories=ranking.histories))
         chosen = np.where(np.arange(plan.n) < ends[:, None], own.ranks_of(found), np.int32(-1))
     return met_from(chosen, rest)
 
 
 def _after(
-    chosen: np.ndarray, floor: Group, items: np.ndarray, rest: np.ndarray, relevance: np.ndarray, plan: Plan
+    chosen: np.ndarray,
+    floor: Group,
+    items: np.ndarray,
+    listings: np.ndarray,
+    rest: np.ndarray,
+    relevance: np.ndarray,
+    plan: Plan,
 ) -> tuple[Pool, np.ndarray, np.ndarray]:
     """Return a pool of the chosen and then the floor's best items, and each list's size before and after."""
     need = int(min(floor.amount, plan.n))
     shape, counts = (len(chosen), plan.n + choice_for(need)), np.empty((3, len(chosen)), np.int32)
     ranks, own = np.full(shape, -1, np.int32), np.full(shape, UNSCORED)
-    _line_up(chosen, floor.members, need, items, rest, relevance, ranks, own, counts)
+    _line_up(chosen, floor.members, need, listings, rest, relevance, ranks, own, counts)
     pool = Pool(np.minimum(gathered(items, ranks), plan.relevance.known_items), own, counts[0], ranks)
     if plan.comparable is not None:
         pool = pool.unknown_last(plan.comparable, plan.n)

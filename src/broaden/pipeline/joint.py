@@ -16,6 +16,7 @@ from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.pipeline.calibration import Calibration
 from broaden.pipeline.candidates import Ranking
+from broaden.pipeline.mask import Mask
 from broaden.pipeline.plan import make_plan
 from broaden.pipeline.select import choose_lists, rescored
 from broaden.reach.exposure import JOINT_REACH, JOINT_VARIETY, largest_bonus
@@ -39,7 +40,7 @@ def variety_shift(calibration: Calibration, ranked: Callable[[Callable], list], 
     depth, unordered = int(_DEPTH * (plan.shortlist or n)), replace(plan, reach=None)
 
     def lifted(best: Top, histories: Histories) -> tuple[Ranking, Pool]:
-        ranking = Ranking(best, best.sizes, histories)
+        ranking = Ranking(best, best.sizes, histories, Mask.seen(histories, None))
         return ranking, rescored(plan, ranking).head(depth)._replace(places=None, unlifted=None)
 
     def varied(block: tuple[Ranking, Pool]) -> np.ndarray:

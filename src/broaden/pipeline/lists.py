@@ -10,15 +10,17 @@ FOR_A_FLOOR = 8  # added to a source, since such an item may come from the fallb
 
 
 class Lists(NamedTuple):
-    """Users × n. A short list is padded with item -1, beside which the other two hold nothing of use."""
+    """Users × n. A short list is padded with item -1, beside which scores and sources mean nothing."""
 
     items: np.ndarray  # int32
+    listings: np.ndarray  # int32: the variant as which each is listed; see `Rules`
     scores: np.ndarray  # the ranker's own
     sources: np.ndarray  # int8: one of the first four SOURCES, where DIAL is any that the plain top n lacks
 
     @classmethod
     def empty(cls, rows: int, n: int, dtype: np.dtype) -> "Lists":
-        return cls(np.full((rows, n), -1, np.int32), np.zeros((rows, n), dtype), np.zeros((rows, n), np.int8))
+        items = np.full((rows, n), -1, np.int32)
+        return cls(items, items, np.zeros((rows, n), dtype), np.zeros((rows, n), np.int8))
 
     @classmethod
     def stacked(cls, blocks: list["Lists"]) -> "Lists":

@@ -43,7 +43,6 @@ def varied(plan: Plan, settings: Settings) -> Plan:
         depth=min(max(settings.pool or _WHOLE_POOL, settings.bound or 0, plan.n), len(plan.items)),
         variety=METHODS[settings.method],
         context=plan.context._replace(settings=settings),
-        earlier=tuple(varied(each, settings) for each in plan.earlier),
     )
 
 

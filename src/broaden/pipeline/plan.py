@@ -14,8 +14,7 @@ from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError, choose
 from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of, shortlist_for
-from broaden.pipeline.quotas import Quotas
-from broaden.pipeline.relevance import Relevance, off_sale_of
+from broaden.pipeline.relevance import Relevance
 from broaden.pipeline.rules import Rules
 from broaden.pipeline.suitability import Suitability
 from broaden.reach.exposure import Exposure
@@ -30,9 +29,7 @@ class Live(NamedTuple):
 
     unavailable: np.ndarray | None = None  # bool: for each of the call's aliases, and then of its items
     exposure: Exposure | None = None
-    on_offer: np.ndarray | None = (
-        None  # bool, one for each fitted item: a dial may lift it, whatever its sales
-    )
+    on_offer: np.ndarray | None = None  # bool, in the same order: a dial may lift it, whatever its sales
     fallback: Top | None = None  # by the live trend
 
 
@@ -47,7 +44,6 @@ class Plan:
     items: Ids  # they may go on past those that the calibration knows
     catalogue: Catalogue
     rules: Rules
-    quotas: Quotas | None
     repeats: bool | None
     depth: int  # how many candidates a row keeps
     fallback: Top | None
@@ -61,15 +57,10 @@ class Plan:
     suitability: Suitability | None  # added to relevance for `variety`
     context: Context  # for `variety`, but for a block's histories and pins
     comparable: np.ndarray | None  # which items `variety` can compare; None where it can compare all
-    share_bonuses: np.ndarray | None = None  # float32, once the shares are solved
-    earlier: tuple["Plan", ...] = ()  # the plans of the first pages, where their shares' bonuses differ
 
     @property
     def n(self) -> int:
         return self.context.n
-
-    def on_page(self, page: int) -> "Plan":
-        return self.earlier[page - 1] if page <= len(self.earlier) else self
 
 
 def make_plan(
@@ -87,7 +78,7 @@ def make_plan(
     rescorer = choose("reach_method", settings.reach_method, reach.METHODS)
     if settings.titles and data.catalogue.title_column is None:
         raise InputError("titles needs an item table, or a log, with a column of titles")
-    rules = Rules.of(settings, items, data.catalogue, live.unavailable)
+    rules = Rules(settings, data, items, live.unavailable, live.on_offer)
     n, dialled = min(int(settings.n), len(items)), settings.varies or settings.reaches
     compares, chooses = settings.varies and method.needs == "space", dialled or rules.chooses
     on_the_dial = compares and settings.weight is None
@@ -98,9 +89,6 @@ def make_plan(
     spread = calibration.score_spread.get() if chooses and calibrated_scores else 0.0
     profile = calibration.rank_profile.get() if chooses else None
     learned = calibration.learned if dialled and spread else None
-    # The papers' own parameters keep the papers' lists.
-    lifts = settings.variety or settings.reach or rules.favoured
-    off_sale = off_sale_of(data, [live.on_offer], rules.favoured) if lifts else None
     exposure = calibration.exposure if live.exposure is None else Lazy.of(live.exposure)
     matched = _matches(settings) and calibration.similarity.tastes is not None
     usage = Usage(data, calibration.popularity, exposure, calibration.variety_shift, matched)
@@ -116,13 +104,14 @@ def make_plan(
         items=items,
         catalogue=data.catalogue,
         rules=rules,
-        quotas=Quotas.of(rules.quotas, off_sale),
         repeats=repeats_of(settings.repeats, own_scores),
         depth=depth,
         fallback=(live.fallback or calibration.fallback) if falls_back else None,
         fallback_depth=min(depth, max(POOL, 5 * n, int(settings.bound or 0))),
         marks_fallback=own_scores,
-        relevance=Relevance(spread, profile, learned, calibration.popularity, len(data.items), off_sale, n),
+        relevance=Relevance(
+            spread, profile, learned, calibration.popularity, len(data.items), rules.off_sale, n
+        ),
         match=match,
         reach=rescore,
         variety=method if settings.varies else None,

@@ -16,7 +16,6 @@ from broaden.data.ids import Ids
 from broaden.errors import InputError
 from broaden.io.history import histories_of
 from broaden.io.rules import id_list
-from broaden.pipeline.filters import Exclusions
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class Requests:
 
     histories: Histories
     users: pa.Array | None = None  # the ids to answer under, where the answer is a table
-    excluded: Exclusions | None = None  # beside what the histories and the call's rules exclude
+    excluded: np.ndarray | None = None  # int32: further items that each row may not have, padded with -1
 
     def __len__(self) -> int:
         return len(self.histories)
@@ -36,7 +35,7 @@ class Requests:
         return Requests(
             self.histories.span(start, stop),
             None if self.users is None else self.users[start:stop],
-            None if self.excluded is None else self.excluded.take(np.arange(start, stop)),
+            None if self.excluded is None else self.excluded[start:stop],
         )
 
     @classmethod

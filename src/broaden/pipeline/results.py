@@ -2,15 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from broaden._numeric.compute import parallel
 from broaden._numeric.progress import notes
+from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import offsets_of
+from broaden._numeric.top_k import top
 from broaden.data import arrow
 from broaden.data.arrow import from_numpy, from_texts
+from broaden.data.histories import Histories
 from broaden.pipeline.lists import (
     BOOST,
     DIAL,
@@ -24,14 +30,15 @@ from broaden.pipeline.lists import (
     Lists,
 )
 from broaden.pipeline.plan import Plan
-from broaden.pipeline.reasons import reasons
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.run import run
 from broaden.pipeline.shares import missed
 from broaden.pipeline.sources import Source
-from broaden.pipeline.variants import listed_ids
+from broaden.predictors.influence import each_history
 
 _ROWS_A_PIECE = 2**19
+_REASONS = 3  # liked items that are named for each listed one
+_CELLS_A_BLOCK = 2**18  # of liked items × listed ones
 
 
 class Rows(NamedTuple):
@@ -39,12 +46,12 @@ class Rows(NamedTuple):
 
     requests: np.ndarray  # which request of the call it answers
     items: np.ndarray  # int32 codes
+    listings: np.ndarray  # see `Rules`
     ranks: np.ndarray  # from 1, and running on across pages
     scores: np.ndarray
     fallback: np.ndarray  # bool
     sources: np.ndarray  # with `explain`: positions in SOURCES
     because: np.ndarray | None  # with `explain`: rows × liked items, padded with -1
-    variants: np.ndarray | None  # the alias under which each item is listed, or -1
     shortfalls: dict[str, np.ndarray]  # the requests for which a rule was not met, under a note on it
 
 
@@ -63,22 +70,19 @@ def result_rows(source: Source, requests: Requests, plan: Plan, ahead: bool = Tr
 def result_tables(source: Source, requests: Requests, plan: Plan, ahead: bool = True) -> Iterator[pa.Table]:
     """Run the plan, and yield the rows as Arrow tables in the caller's own ids."""
     assert requests.users is not None
-    short: Counter[str] = Counter()
-    slots, held = 0, [0] * len(plan.rules.shares)
+    rules, short, slots, held = plan.rules, Counter[str](), 0, np.zeros(len(plan.rules.shares))
     for rows in result_rows(source, requests, plan, ahead):
         slots += len(rows.items)
-        for which, share in enumerate(plan.rules.shares):
-            held[which] += int(share.members.take(rows.items).sum())
+        held += [share.held(rows.listings) for share in rules.shares]
         short.update({note: len(each) for note, each in rows.shortfalls.items()})
         columns = {
             "user": requests.users.take(from_numpy(rows.requests)),
-            "item": listed_ids(plan.items, rows.items, rows.variants),
+            "item": _ids(rows, plan),
             "rank": from_numpy(rows.ranks),
             "score": from_numpy(rows.scores),
         }
         if plan.settings.titles:
-            known = np.where(rows.items < plan.catalogue.size, rows.items, -1)
-            columns["title"] = arrow.take(plan.catalogue.column(plan.catalogue.title_column), known)
+            columns["title"] = titles(rows, plan)
         if plan.marks_fallback:
             columns["fallback"] = from_numpy(rows.fallback)
         if rows.because is not None:
@@ -87,45 +91,78 @@ def result_tables(source: Source, requests: Requests, plan: Plan, ahead: bool = 
             columns["source"] = from_texts(SOURCES).take(from_numpy(rows.sources))
             columns["because"] = pa.ListArray.from_arrays(offsets, plan.items.take(rows.because[named]))
         yield pa.Table.from_arrays(list(columns.values()), list(columns))
-    for note in [
-        *plan.rules.notes,
-        *missed(plan.rules, held, slots, len(requests)),
-        *(note.format(f"{count:,} list(s)") for note, count in short.items() if count),
-    ]:
+    unmet = (note.format(f"{count:,} list(s)") for note, count in short.items() if count)
+    for note in *rules.notes, *missed(rules, held, slots, len(requests)), *unmet:
         notes.warning("%s", note)
 
 
+def _ids(rows: Rows, plan: Plan) -> pa.Array:
+    """Return the id of each listed item, or of its variant where it has one."""
+    ids, variants = plan.items.take(rows.items), plan.rules.variants
+    if variants is None or plan.items.aliases is None:
+        return ids
+    return pc.coalesce(plan.items.aliases.take(variants[rows.listings]).cast(ids.type), ids)
+
+
+def titles(rows: Rows, plan: Plan) -> arrow.Column:
+    """Return the title of each listed variant, or else of its item."""
+    name, table, variants = plan.catalogue.title_column, plan.rules.table, plan.rules.variants
+    found = arrow.take(
+        plan.catalogue.column(name), np.where(rows.items < plan.catalogue.size, rows.items, -1)
+    )
+    if variants is None or table.title_column is None:
+        return found
+    return pc.coalesce(arrow.take(table.column(table.title_column), variants[rows.listings]), found)
+
+
 def _rows(lists: Lists, start: int, source: Source, requests: Requests, plan: Plan) -> Rows:
-    filled = lists.items >= 0
+    filled, settings = lists.items >= 0, plan.settings
     rows, slots = filled.nonzero()
     keep = slice(None) if len(rows) == filled.size else filled.ravel()
-    because = None
-    if plan.settings.explain:
-        because = reasons(lists, source, requests.histories.span(start, start + len(filled)), plan)[keep]
-    items, scores, sources = (part.ravel()[keep] for part in lists)
-    rows, ranks, variants = rows + start, slots + ((plan.settings.page - 1) * plan.n + 1), None
-    if plan.rules.eligible.variants is not None:
-        variants = plan.rules.eligible.variants.listed[items]
-        if (scored := source.variants(rows, items)) is not None:
-            variants = np.where((scored < 0) | (sources == PIN), variants, scored)
-        own = requests.span(start, start + len(filled))
-        variants = plan.rules.eligible.own_variants(own, rows - start, variants, plan.items)
-    short = {
-        note: start + np.flatnonzero(each)
-        for note, each in plan.rules.shortfalls(lists.items, plan.settings.n).items()
-    }
-    named = _named_sources(items, sources, plan) if plan.settings.explain else sources
-    return Rows(
-        rows, items, ranks, scores, sources % FOR_A_FLOOR == FALLBACK, named, because, variants, short
-    )
+    items, listings, scores, sources = (part.ravel()[keep] for part in lists)
+    because, from_fallback = None, sources % FOR_A_FLOOR == FALLBACK
+    if settings.explain:
+        because = _reasons(lists, source, requests.histories.span(start, start + len(filled)), plan)[keep]
+        sources = _named_sources(listings, sources, plan)
+    shortfalls = plan.rules.shortfalls(lists.listings, settings.n)
+    short = {note: start + np.flatnonzero(each) for note, each in shortfalls.items()}
+    ranks = slots + ((settings.page - 1) * plan.n + 1)
+    return Rows(rows + start, items, listings, ranks, scores, from_fallback, sources, because, short)
 
 
-def _named_sources(items: np.ndarray, sources: np.ndarray, plan: Plan) -> np.ndarray:
+def _named_sources(listings: np.ndarray, sources: np.ndarray, plan: Plan) -> np.ndarray:
     """Credit an item that the plain top n lacks to the rule that favours it, or else to the dials."""
     named, lifted = sources.copy(), (sources == DIAL) | (sources == FALLBACK)
     named[sources == DIAL] = DIAL if plan.variety or plan.reach else RANKING
-    for source, bonuses in (BOOST, plan.rules.bonuses), (SHARE, plan.share_bonuses):
-        if bonuses is not None:
-            named[lifted & (bonuses[items] > 0)] = source
+    for source, bonus in (BOOST, plan.rules.bonus), (SHARE, plan.rules.share_bonus(plan.settings.page)):
+        if bonus is not None:
+            named[lifted & (bonus[listings] > 0)] = source
     named[sources >= FOR_A_FLOOR] = FLOOR
     return named
+
+
+def _reasons(lists: Lists, source: Source, histories: Histories, plan: Plan) -> np.ndarray:
+    """Return, for each slot of each list in turn, the liked items that did most for it, padded with -1."""
+    explained = (lists.sources % FOR_A_FLOOR < PIN) & (lists.items < plan.relevance.known_items)
+    items = np.where(explained, lists.items, np.int32(-1))
+    found, n = np.full((*items.shape, _REASONS), -1, np.int32), items.shape[1]
+
+    def explain(span: tuple[int, int]) -> None:
+        block, listed = histories if len(cuts) == 2 else histories.span(*span), items[slice(*span)]
+        if (influence := source.influence(block, listed)) is None:
+            influence = _similarities(plan, block, listed)
+        values = np.where((influence.T > 0) & (block.weights > 0), influence.T, UNSCORED).ravel()
+        starts = np.arange(n)[:, None] * len(block.items) + block.offsets[:-1]  # slot by slot, and row by row
+        best = top(Scores(np.append(starts, len(values)), values, np.tile(block.items, n)), _REASONS).items
+        found[slice(*span), :, : best.shape[1]] = best.reshape(n, len(block), best.shape[1]).swapaxes(0, 1)
+
+    blocks = (histories.offsets[:-1] + np.arange(len(items))) * n // _CELLS_A_BLOCK
+    cuts = [0, *(np.flatnonzero(blocks[1:] != blocks[:-1]) + 1).tolist(), len(items)]
+    parallel(explain, pairwise(cuts))
+    return found.reshape(-1, _REASONS)
+
+
+@each_history
+def _similarities(plan: Plan, history: Histories, items: np.ndarray) -> np.ndarray:
+    liked = history.items.clip(max=plan.relevance.known_items)
+    return plan.context.similarity.space.between(items, liked).T * history.weights[:, None]

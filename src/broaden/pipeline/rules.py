@@ -1,92 +1,107 @@
-"""Turns a call's rules from ids and conditions into arrays over item codes."""
+"""Compiles a call's rules into a mask, a bonus and constraints."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
+from functools import reduce
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from broaden._numeric.sparse import Sparse, row_entries
-from broaden.data.catalogue import Catalogue
+from broaden._numeric.progress import notes
+from broaden._numeric.scores import Scores
+from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
+from broaden.data.dataset import Dataset
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
+from broaden.data.user_items import UserItems
 from broaden.errors import InputError, check_number
 from broaden.io.conditions import matching
-from broaden.io.rules import id_list
-from broaden.pipeline.eligible import EVERYTHING, Eligible, spelled_out
-from broaden.pipeline.quotas import Quota
-from broaden.variety.limits import NO_LIMITS, Limits
+from broaden.io.rules import id_list, read_rule
+from broaden.pipeline.mask import EVERYTHING, Mask
+from broaden.pipeline.requests import Requests
+from broaden.variety.limits import NO_LIMITS
 
-_NO_PINS = np.empty(0, np.int32)
+_NONE = np.empty(0, np.int32)
 _BOOST_LEVELS = 8
+_NEWEST = 0.25  # of the items that have sold
 
 
 class Group(NamedTuple):
-    """The items that meet a condition, and what a rule asks of them."""
+    """The listings that meet a condition, and what a boost, floor or share asks of them."""
 
     condition: str
-    members: np.ndarray  # bool, one an item and a last one for an empty slot
+    members: np.ndarray  # bool, one a listing
     amount: float
 
-    def listed(self, lists: np.ndarray) -> np.ndarray:
+    def held(self, listings: np.ndarray) -> np.ndarray:
         """Count the members in each list."""
-        return np.count_nonzero(self.members.take(lists), axis=1)
+        return np.count_nonzero(self.members.take(listings), axis=-1)
 
 
-class Rules(NamedTuple):
-    eligible: Eligible
-    allowed: np.ndarray  # bool, one an item, or EVERYTHING. Pins are out, so that no page repeats them
-    pins: np.ndarray  # int32 items, in order
-    limits: Limits
-    room: float  # the caps let in no more items than this
-    bonuses: np.ndarray | None  # float32 relevance added to each item: its boosts less its fade
-    floors: list[Group]
-    shares: list[Group]
-    favoured: list[Group]  # the floors, the shares, and the boosts above 0
-    quotas: list[Quota]
-    notes: list[str]  # on what cannot be met for anyone
+class Quotas(NamedTuple):
+    """The candidates that rules need however low they score. Each array has one row a quota."""
 
-    @classmethod
-    def of(
-        cls, settings: Settings, items: Ids, catalogue: Catalogue, unavailable: np.ndarray | None
-    ) -> "Rules":
-        eligible = Eligible.of(settings, items, catalogue, unavailable)
-        allowed, pins, notes, n = (
-            eligible.allowed,
-            _NO_PINS,
-            list(eligible.notes),
-            min(settings.n, len(items)),
-        )
-        boosts, floors, shares = (
-            _groups(given, catalogue, len(items), notes)
-            for given in (settings.boost, settings.floors, settings.shares)
-        )
-        notes += [f"the boost {one.condition!r} matches no item" for one in boosts if not one.members.any()]
-        for one in floors:
-            found = int(np.count_nonzero(one.members[:-1] & spelled_out(allowed, items)))
-            if one.amount > min(found, n):
-                cause = f"only {found:,} eligible item(s) match" if found < n else f"a list holds {n:,}"
-                notes.append(f"the floor {one.condition!r} cannot be met: {cause}")
-        boost = sum(one.members * np.float32(one.amount) for one in boosts) if boosts else None
-        quotas = [
-            Quota(one.members, choice_for(min(one.amount, n)), int(min(one.amount, n))) for one in floors
-        ]
-        quotas += [Quota(one.members, n, n) for one in shares]
-        quotas += [Quota(members, n, 0) for members in _boost_levels(boost)]
-        favoured = [one for one in (*floors, *shares, *boosts) if one.amount > 0]
-        if settings.pin is not None:
-            pins, allowed = _pins(settings.pin, items), spelled_out(allowed, items).copy()
-            notes += [f"the pin {pin!r} is filtered out" for pin in items.plain(pins[~allowed[pins]])]
-            pins = pins[allowed[pins]]
-            allowed[pins] = False
-        limits, room = _caps(settings.caps, catalogue, allowed, len(items))
-        if len(pins) and len(limits.caps):
-            taken = limits.groups[row_entries(limits.offsets, pins[:n])[1]]
-            if (np.bincount(taken, minlength=len(limits.caps)) > limits.caps).any():
-                notes.append("the caps do not let all the pins into one list")
-        bonuses = _less_fades(boost, settings.fade, items)
-        room += len(pins)
-        return cls(eligible, allowed, pins, limits, room, bonuses, floors, shares, favoured, quotas, notes)
+    members: np.ndarray  # bool, one a listing
+    wanted: np.ndarray  # the candidates hold so many members, if the ranker scores them
+    required: np.ndarray  # and the fallback makes them up to so many
+    offsets: np.ndarray  # into `items`
+    items: np.ndarray  # those that may be listed as a member
+
+
+class Rules:
+    """One call's rules as arrays.
+
+    The variant to list is chosen first, and the rules judge that row of the item table. So most arrays have
+    one entry a *listing*. Listing i is item i, as the variant that this call prefers. Each variant follows as
+    a listing of its own, for a request that is shown another. The last, -1, is an empty slot.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        data: Dataset,
+        items: Ids,
+        unavailable: np.ndarray | None = None,
+        on_offer: np.ndarray | None = None,
+    ) -> None:
+        """`unavailable` and `on_offer` are as in `Live`. `items` may go on past those of the data."""
+        self.items, self.notes = items, list[str]()  # the notes say what cannot be met for anyone
+        self.table = data.catalogue if items.aliases is None else data.catalogue.variants or data.catalogue
+        self._products = _NONE if items.alias_codes is None else items.alias_codes  # of the variants
+        self.variants: np.ndarray | None = None  # each listing's row in the table of variants, or -1
+        pins, n = [] if settings.pin is None else id_list(settings.pin), min(settings.n, len(items))
+
+        # The mask.
+        allow, self.allowed_for = self._read(settings.allow, "allow")
+        exclude, self.excluded_for = self._read(settings.exclude, "exclude")
+        if items.aliases is not None:
+            self.variants = np.concatenate([np.full(len(items), -1), np.arange(len(self._products)), [-1]])
+        self.passing = self._filter(allow, settings.where, unavailable)
+        if self.variants is not None:
+            self._choose_variants(self.variants, pins, on_offer)
+        allowed = np.append(self.passing[: len(items)], False)
+        allowed[items.positions(exclude or ())] = False
+        eligible = self.passing & self._by_item(allowed[:-1])
+        self.pins = self._pin(pins, allowed)
+        allowed[self.pins] = False  # so that no page repeats them
+        self.allowed = EVERYTHING if allowed[:-1].all() and self.variants is None else allowed[:-1]
+
+        # The bonus: relevance that is added to each listing.
+        boosts = self._groups(settings.boost, "boost")
+        boost = np.sum([one.members * np.float32(one.amount) for one in boosts], axis=0) if boosts else None
+        self.bonus = self._less_fades(boost, settings.fade) if settings.fade else boost
+        self.share_bonuses: list[np.ndarray | None] = [None]  # for each page, once `shares` has solved them
+
+        # The constraints.
+        self.floors, self.shares = self._groups(settings.floors), self._groups(settings.shares)
+        self._note_unmet_floors(eligible, n)
+        self.limits, self.room = NO_LIMITS, np.inf  # the caps let in no more items than `room`
+        if settings.caps:
+            self._cap(settings.caps, eligible, n)
+        favoured = [one for one in (*self.floors, *self.shares, *boosts) if one.amount > 0]
+        lifts = settings.variety or settings.reach or favoured  # the papers' own parameters keep their lists
+        self.off_sale = self._off_sale(data, on_offer, favoured) if lifts else None
+        self.quotas = self._quotas(boost, n)
 
     @property
     def has_caps(self) -> bool:
@@ -94,17 +109,201 @@ class Rules(NamedTuple):
 
     @property
     def chooses(self) -> bool:
-        """Whether a list may differ from the first of the eligible items."""
-        return self.has_caps or self.bonuses is not None or bool(self.quotas)
+        """Whether a list may differ from the first of the items that the mask lets through."""
+        return self.has_caps or self.bonus is not None or self.quotas is not None
 
-    def shortfalls(self, lists: np.ndarray, n: int) -> dict[str, np.ndarray]:
+    @property
+    def differs_by_user(self) -> bool:
+        return self.allowed_for is not None or self.excluded_for is not None
+
+    def share_bonus(self, page: int) -> np.ndarray | None:
+        return self.share_bonuses[min(page, len(self.share_bonuses)) - 1]
+
+    def mask(self, requests: Requests) -> Mask | None:
+        """Return what holds for each request alone, beside its history; None where nothing does."""
+        size, masks = len(self.items), list[Mask]()
+        if (rule := self.allowed_for) is not None and requests.users is not None:
+            offsets, codes, restricted = rule.of_users(requests.users)
+            if free := np.count_nonzero(~restricted):
+                notes.warning("allow has no row for %s user(s), who may be shown any item", f"{free:,}")
+            listings = self._listings(rule.items.values).take(codes)
+            if self.variants is not None:  # a product's last entry counts
+                listings = listings[np.lexsort((-self._preference[listings], row_numbers(offsets)))]
+            items = np.where(self.passing, self._by_item(np.arange(size, dtype=np.int32)), np.int32(-1))
+            masks.append(Mask(offsets, items[listings], listings, restricted, size))
+        if (rule := self.excluded_for) is not None and requests.users is not None:
+            offsets, codes, named = rule.of_users(requests.users)
+            if len(named) > 1 and len(rule.users) and not named.any():
+                notes.warning(
+                    "exclude names none of these users; its first is %r", rule.users.values[0].as_py()
+                )
+            masks.append(Mask.barring(offsets, self.items.encode(rule.items.values).take(codes), size))
+        if requests.excluded is not None:
+            masks.append(Mask.of_lists(requests.excluded, size))
+        return reduce(Mask.joined, masks) if masks else None
+
+    def with_scored_variants(self, mask: Mask, scores: Scores) -> Mask:
+        """List each product as the variant that an outside ranker scored, where the rules let it in."""
+        if scores.variants is None:
+            return mask
+        listings = np.where(scores.variants < 0, np.int32(-1), scores.variants + np.int32(len(self.items)))
+        kept, rows = self.passing[listings] & self.allowed[scores.items], row_numbers(scores.offsets)
+        if mask.restricted.any():
+            named = row_numbers(mask.offsets).astype(np.int64) << 32 | mask.listings
+            kept &= ~mask.restricted[rows] | np.isin(rows.astype(np.int64) << 32 | listings, named)
+        items = np.where(kept, scores.items, np.int32(-1))
+        return mask.joined(Mask(scores.offsets, items, listings, mask.restricted, len(self.items)))
+
+    def shortfalls(self, listings: np.ndarray, n: int) -> dict[str, np.ndarray]:
         """Return, for each way in which a rule can fall short, the lists in which it did."""
-        sizes = np.count_nonzero(lists >= 0, axis=1)
+        sizes = np.count_nonzero(listings >= 0, axis=1)
         found = {f"the caps left {{}} short of {n} items": (sizes > 0) & (sizes < n)} if self.has_caps else {}
         for floor in self.floors:
             condition = repr(floor.condition).replace("{", "{{").replace("}", "}}")
-            found[f"the floor {condition} is not met in {{}}"] = floor.listed(lists) < floor.amount
+            found[f"the floor {condition} is not met in {{}}"] = floor.held(listings) < floor.amount
         return found
+
+    def _by_item(self, values: np.ndarray) -> np.ndarray:
+        """Give each listing its item's value, and the empty slot zero."""
+        return np.concatenate([values, values[self._products], np.zeros(1, values.dtype)])
+
+    def _by_row(self, marks: np.ndarray) -> np.ndarray:
+        """Mark each listing whose row of the table is marked."""
+        marks = np.concatenate([marks, np.zeros(max(len(self.items) - len(marks), 0) + 1, bool)])
+        return marks if self.variants is None else marks[self.variants]
+
+    def _items_with(self, marks: np.ndarray) -> np.ndarray:
+        """Mark each item that has a marked listing."""
+        found = marks[: len(self.items)].copy()
+        found[self._products[marks[len(self.items) : -1]]] = True
+        return found
+
+    def _listings(self, ids: Any) -> np.ndarray:
+        """Return each id's listing: a variant's own, or else the item's, or -1."""
+        if self.items.aliases is None:
+            return self.items.encode(ids)
+        variants = self.items.aliases.encode(ids)
+        return np.where(variants < 0, self.items.encode(ids), variants + np.int32(len(self.items)))
+
+    def _read(self, given: Any, rule: str) -> tuple[list[Any] | None, UserItems | None]:
+        """Return the ids that `allow` or `exclude` names for everyone, and each user's own."""
+        if given is None:
+            return None, None
+        ids, tables = split_entries(read_rule(given, rule))
+        if len(tables) > 1 or (tables and ids and rule == "allow"):
+            beside = ", and no ids beside it" * (rule == "allow")
+            raise InputError(f"{rule} takes one table of users and items{beside}")
+        for named in ids, *(table.items.values for table in tables):
+            if len(named) and self.items.encode(named[:1])[0] < 0 and (self.items.encode(named) < 0).all():
+                self.notes.append(f"{rule} names no known item; its first is {id_list(named[:1])[0]!r}")
+        return (ids or None, tables[0]) if tables else (ids, None)
+
+    def _filter(self, allow: list[Any] | None, where: Any, unavailable: np.ndarray | None) -> np.ndarray:
+        """Mark the listings that pass `allow`, `where` and the service's availability."""
+        passing = np.full(len(self.items) + len(self._products) + 1, allow is None)
+        if allow is not None:
+            passing[self._listings(allow)] = True
+        if unavailable is not None:
+            passing[:-1] &= ~np.roll(unavailable, -len(self._products))
+        if where:
+            passing &= (meeting := self._by_row(matching(self.table, where, self.notes)))
+            self.notes += [] if meeting.any() else [f"no item meets where={where!r}"]
+        passing[-1] = False
+        return passing
+
+    def _choose_variants(self, variants: np.ndarray, pins: list[Any], on_offer: np.ndarray | None) -> None:
+        """List each product as a variant that passes: pinned, else in stock, the most liked first."""
+        size, stock = len(self.items), self.table.stock()
+        self._stock = stock if on_offer is None else np.where(on_offer[: len(stock)], 1, stock)
+        self._preference = np.arange(len(variants)) + len(variants) * self._by_row(self._stock <= 0)
+        self._preference[self._listings(pins)[::-1]] = -1 - np.arange(len(pins))
+        choices = np.flatnonzero(self.passing[size:-1])
+        choices = choices[np.argsort(self._preference[size + choices])]
+        products, firsts = np.unique(self._products[choices], return_index=True)
+        variants[products] = choices[firsts]
+        self.passing[self._products] = False
+        self.passing[products] = True
+
+    def _pin(self, ids: list[Any], allowed: np.ndarray) -> np.ndarray:
+        """Return the pinned items that the filters let through, in order."""
+        if not ids:
+            return _NONE
+        codes = self.items.positions(ids)
+        if (codes < 0).any():
+            raise InputError(f"cannot pin {ids[codes.argmin()]!r}: there is no such item")
+        pins = np.array(list(dict.fromkeys(codes.tolist())), np.int32)
+        self.notes += [f"the pin {pin!r} is filtered out" for pin in self.items.plain(pins[~allowed[pins]])]
+        return pins[allowed[pins]]
+
+    def _groups(self, given: Mapping[str, float] | None, noun: str | None = None) -> list[Group]:
+        """Return a rule's conditions as groups. With a `noun`, note those that no item meets."""
+        groups = [
+            Group(condition, self._by_row(matching(self.table, condition, self.notes)), amount)
+            for condition, amount in (given or {}).items()
+        ]
+        empty = [one.condition for one in groups if noun and one.amount and not one.members.any()]
+        self.notes += [f"the {noun} {condition!r} matches no item" for condition in empty]
+        return [one for one in groups if one.amount]
+
+    def _less_fades(self, boost: np.ndarray | None, fade: Mapping[Any, float]) -> np.ndarray:
+        for amount in fade.values():
+            check_number("a fade", -1 if amount is None else amount, Real, 0, 1e6)
+        fades = np.zeros(len(self.items) + 1, np.float32)
+        fades[self.items.positions(fade)] = list(fade.values())
+        return (0 if boost is None else boost) - self._by_item(fades[:-1])
+
+    def _note_unmet_floors(self, eligible: np.ndarray, n: int) -> None:
+        for floor in self.floors:
+            found = int(np.count_nonzero(self._items_with(floor.members & eligible)))
+            if floor.amount > min(found, n):
+                cause = f"only {found:,} eligible item(s) match" if found < n else f"a list holds {n:,}"
+                self.notes.append(f"the floor {floor.condition!r} cannot be met: {cause}")
+
+    def _cap(self, caps: Mapping[str, int], eligible: np.ndarray, n: int) -> None:
+        """Set `limits` and `room`."""
+        columns, most = [], []
+        for column, cap in caps.items():
+            labels, cap = self.table.groups(column)[1], min(cap, len(self.items))
+            labels = labels.lengthened(len(eligible)) if self.variants is None else labels.take(self.variants)
+            supply = np.bincount(labels.columns[np.repeat(eligible, labels.sizes)], minlength=labels.width)
+            unlabelled = np.count_nonzero(eligible & (labels.sizes == 0))
+            self.room = min(self.room, np.minimum(supply, cap).sum() + unlabelled)
+            columns.append(labels)
+            most.append(np.full(labels.width, cap, np.int32))
+        labels = columns[0] if len(columns) == 1 else Sparse.beside(columns)
+        self.limits = NO_LIMITS._replace(offsets=labels.offsets, groups=labels.columns, caps=np.hstack(most))
+        if (np.bincount(labels.take(self.pins[:n]).columns, minlength=labels.width) > self.limits.caps).any():
+            self.notes.append("the caps do not let all the pins into one list")
+
+    def _off_sale(
+        self, data: Dataset, on_offer: np.ndarray | None, favoured: list[Group]
+    ) -> np.ndarray | None:
+        """Mark the listings that no dial or rule may lift, or return None if there are none."""
+        off_sale = data.off_sale.copy()
+        if on_offer is not None:
+            off_sale &= ~on_offer[len(self._products) :]
+        for group in favoured if off_sale.any() else ():
+            off_sale &= ~_still_on_sale(self._items_with(group.members)[: len(off_sale)], data)
+        marks = self._by_item(np.append(off_sale, np.zeros(len(self.items) - len(off_sale), bool)))
+        if self.variants is not None:  # a variant's own stock comes before what is known of its product
+            marks = self._by_row(self._stock <= 0) | (marks & ~self._by_row(self._stock > 0))
+        return marks if marks.any() else None
+
+    def _quotas(self, boost: np.ndarray | None, n: int) -> Quotas | None:
+        needs = [(one.members, int(min(one.amount, n))) for one in self.floors]
+        quotas = [(members, choice_for(need), need) for members, need in needs]
+        quotas += [(one.members, n, n) for one in self.shares]
+        if boost is not None:  # the best n at or above each level hold all that the boosts can list
+            levels = np.unique(boost[:-1])[1:]
+            quotas += [(boost >= level, n, 0) for level in levels[:: -(-len(levels) // _BOOST_LEVELS) or 1]]
+        if not quotas:
+            return None
+        members, wanted, required = map(np.array, zip(*quotas, strict=True))
+        members &= self.passing if self.off_sale is None else self.passing & ~self.off_sale
+        items = [np.flatnonzero(self._items_with(row)) for row in members]
+        return Quotas(
+            members, wanted, required, offsets_of(np.array(list(map(len, items)))), np.hstack(items)
+        )
 
 
 def choice_for(floor: float) -> int:
@@ -112,58 +311,20 @@ def choice_for(floor: float) -> int:
     return int(10 + 5 * floor)
 
 
-def _groups(
-    given: Mapping[str, float] | None, catalogue: Catalogue, size: int, notes: list[str]
-) -> list[Group]:
-    groups = []
-    for condition, amount in (given or {}).items():
-        members = np.zeros(size + 1, bool)
-        members[: catalogue.size] = matching(catalogue, condition, notes)
-        groups += [Group(condition, members, amount)] if amount else []
-    return groups
+def split_entries(entries: list[Any]) -> tuple[list[Any], list[UserItems]]:
+    """Return the plain ids of a rule that has been read, and its tables of users and items."""
+    tables = [one for one in entries if isinstance(one, UserItems)]
+    return [one for one in entries if not isinstance(one, UserItems)] if tables else entries, tables
 
 
-def _boost_levels(boost: Any) -> list[np.ndarray]:
-    """Return the items boosted by at least each amount. The best n of each hold all that a boost can list."""
-    if boost is None:
-        return []
-    levels = np.unique(boost[:-1])[1:]
-    levels = levels[:: -(-len(levels) // _BOOST_LEVELS) or 1]
-    return [np.append(boost[:-1] >= level, False) for level in levels]
+def _still_on_sale(members: np.ndarray, data: Dataset) -> np.ndarray:
+    """Mark the items of a boost, floor or share that count as on sale though they do not sell.
 
-
-def _less_fades(boost: Any, fade: Any, items: Ids) -> np.ndarray | None:
-    if not fade:
-        return boost
-    for amount in fade.values():
-        check_number("a fade", -1 if amount is None else amount, Real, 0, 1e6)
-    fades = np.zeros(len(items) + 1, np.float32)
-    fades[items.positions(list(fade))] = list(fade.values())
-    fades[-1] = 0
-    return -fades if boost is None else boost - fades
-
-
-def _pins(pin: Any, items: Ids) -> np.ndarray:
-    ids = id_list(pin)
-    codes = items.positions(ids)
-    if (codes < 0).any():
-        raise InputError(f"cannot pin {ids[codes.argmin()]!r}: there is no such item")
-    return np.array(list(dict.fromkeys(codes.tolist())), np.int32)
-
-
-def _caps(caps: Any, catalogue: Catalogue, allowed: np.ndarray, size: int) -> tuple[Limits, float]:
-    if not caps:
-        return NO_LIMITS, np.inf
-    members, limits, room = None, [], np.inf
-    for column, cap in caps.items():
-        check_number(f"the cap on {column!r}", -1 if cap is None else cap, Integral, 0, np.inf)
-        groups, cap = catalogue.groups(column)[1].lengthened(size), min(cap, size)
-        in_stock = groups if allowed is EVERYTHING else groups.take(np.flatnonzero(allowed))
-        stock = np.bincount(in_stock.columns, minlength=groups.width)
-        room = min(room, np.minimum(stock, cap).sum() + np.count_nonzero(in_stock.sizes == 0))
-        limits.append(np.full(groups.width, cap, np.int32))
-        members = groups if members is None else Sparse.beside([members, groups])
-    assert members is not None
-    return NO_LIMITS._replace(
-        offsets=members.offsets, groups=members.columns, caps=np.concatenate(limits)
-    ), room
+    In a clearance, where none sells, all do. Among new arrivals, those that have never sold do.
+    """
+    if (members & ~data.off_sale).any():
+        first = data.trend.first if data.trend else np.full(len(members), np.nan)
+        sold = ~np.isnan(first)
+        is_old = (own := first[members & sold]).size and np.mean(first[sold] >= np.median(own)) > _NEWEST
+        members = members & ~sold & (not is_old)
+    return members & ~data.out_of_stock

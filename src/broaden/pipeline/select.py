@@ -16,39 +16,38 @@ from broaden.variety.context import Context, Method
 from broaden.variety.limits import NO_LIMITS, enforced
 
 
-def select(plan: Plan, scores: Scores, ranking: Ranking, pins: np.ndarray | None) -> Lists:
+def select(plan: Plan, scores: Scores, ranking: Ranking, pins: np.ndarray | None, page: int) -> Lists:
     """Return one page of lists. `pins` has each row's score for each pin, or NaN where it is excluded."""
     best, rules, ranked = ranking.best, plan.rules, ranking.best.items.shape[1]
     if plan.variety or plan.reach or rules.chooses or pins is not None:
-        pool = rescored(plan, ranking)
+        pool = rescored(plan, ranking, page)
         best, places = choose_lists(plan, ranking, pool, pins, scores)
     else:
         pool = Pool(best.items, best.scores, best.sizes)
         places = pool.first(plan.n)
     ranks = places
     if rules.floors:
-        ranks = with_floors(plan, best.items, places, pool, ranked, ranking.histories, scores)
+        ranks = with_floors(plan, best.items, places, pool, ranked, ranking, scores)
     lists = Lists.empty(len(ranks), plan.n, best.scores.dtype)
-    _write(ranks, best.items, best.scores, ranking.scored, plan.n, ranked, *lists)
+    _write(ranks, best.items, best.scores, ranking.scored, plan.n, ranked, lists.items, *lists[2:])
     if rules.floors and plan.settings.explain:
         lists.sources[(ranks[:, :, None] != places[:, None]).all(axis=2)] += FOR_A_FLOOR
-    return lists
+    return lists._replace(listings=ranking.mask.listed(lists.items))
 
 
-def rescored(plan: Plan, ranking: Ranking) -> Pool:
+def rescored(plan: Plan, ranking: Ranking, page: int = 1) -> Pool:
     """Return the candidates by their relevance, with boosts, reach and shares added."""
     best = ranking.best
-    pool = plan.relevance.pool(best, ranking.histories)
-    if plan.rules.bonuses is not None:
-        pool = pool.reranked(pool.relevance + plan.rules.bonuses.take(_codes(best, pool)))
+    listed = best._replace(items=ranking.mask.listed(best.items))
+    pool = plan.relevance.pool(best, ranking.histories, listed.items)
+    if plan.rules.bonus is not None:
+        pool = pool.reranked(pool.relevance + plan.rules.bonus.take(_codes(listed, pool)))
     if plan.match:
         pool = ranking.suited(pool, plan.match, plan.n)
     if plan.reach:
         pool = plan.reach(pool, best)
-    if plan.share_bonuses is not None:
-        pool = pool.reranked(
-            pool.relevance + plan.share_bonuses.take(_codes(best, pool)), shown_as_before=True
-        )
+    if (bonus := plan.rules.share_bonus(page)) is not None:
+        pool = pool.reranked(pool.relevance + bonus.take(_codes(listed, pool)), shown_as_before=True)
     return pool
 
 
@@ -73,10 +72,12 @@ def choose_lists(
     picks = method.select(pool, context) if method else pool.first(n)
     ordering = method if method and method.ordered else None
     if pins is not None or rules.has_caps:
-        picks = enforced(pool, picks if ordering else _in_order(picks, None), limits)
+        listed = pool._replace(items=ranking.mask.listed(_codes(best, pool)))
+        hard = rules.limits._replace(pinned=limits.pinned)
+        picks = enforced(listed, picks if ordering else _in_order(picks, None), hard)
     if ordering is None:
         picks = _in_order(picks, pool.places)
-    elif plan.reach or plan.share_bonuses is not None:
+    elif plan.reach or any(bonus is not None for bonus in rules.share_bonuses):
         picks = _reordered(ordering, pool, picks, context)
     return best, pool.ranks_of(picks)
 

@@ -4,12 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 
 from broaden._numeric.compute import kernel, spans
 from broaden._numeric.scores import UNSCORED, Scores
-from broaden._numeric.sparse import row_entries, row_numbers
-from broaden.data import arrow
+from broaden._numeric.sparse import row_entries
 from broaden.data.candidates import Candidates
 from broaden.data.histories import Histories
 from broaden.predictors import Predictor
@@ -30,10 +28,6 @@ class Source(ABC):
     @abstractmethod
     def score(self, block: Histories, start: int) -> Scores:
         """Return the scores of the block that begins at row `start`. The caller may overwrite them."""
-
-    def variants(self, requests: np.ndarray, items: np.ndarray) -> np.ndarray | None:
-        """Return which variant of each item was scored for the request beside it, or -1 for none."""
-        return None
 
     def influence(self, histories: Histories, items: np.ndarray) -> np.ndarray | None:
         """Return what `Predictor.influence` does, or None where the source cannot say."""
@@ -62,21 +56,12 @@ class GivenScores(Source):
     """Sparse scores that are already known, one row a request."""
 
     scores: Scores
-    scored_variants: np.ndarray | None = None
 
     @classmethod
-    def of(cls, candidates: Candidates, allowed_variants: np.ndarray | None = None) -> "GivenScores":
-        best = candidates.best_variants(allowed_variants)
-        return cls(Scores(best.offsets, best.scores, best.codes, best.vectors), best.variants)
-
-    def variants(self, requests: np.ndarray, items: np.ndarray) -> np.ndarray | None:
-        if self.scored_variants is None or not len(items):
-            return None
-        first, offsets = requests[0], self.scores.offsets[requests[0] : requests[-1] + 2]
-        entries = slice(offsets[0], offsets[-1])
-        known = row_numbers(offsets).astype(np.int64) << 32 | self.scores.items[entries]
-        places = pc.index_in(arrow.from_numpy((requests - first) << 32 | items), arrow.from_numpy(known))
-        return arrow.spread(self.scored_variants[entries], arrow.to_numpy(places, -1), -1)
+    def of(cls, candidates: Candidates, passing: np.ndarray | None = None) -> "GivenScores":
+        """Return each user's best score for each product, among the variants that are `passing`."""
+        best = candidates.best_variants(passing)
+        return cls(Scores(best.offsets, best.scores, best.codes, best.vectors, best.variants))
 
     def blocks(self, histories: Histories) -> list[tuple[int, int]]:
         rows, sizes = len(self.scores), np.diff(self.scores.offsets)
@@ -85,7 +70,7 @@ class GivenScores(Source):
 
     def score(self, block: Histories, start: int) -> Scores:
         own = self.scores.span(start, start + len(block))
-        return Scores(own.offsets, own.values.copy(), own.items.copy(), own.vectors)
+        return Scores(own.offsets, own.values.copy(), own.items.copy(), own.vectors, own.variants)
 
 
 def _halved(sizes: np.ndarray, start: int, stop: int) -> list[tuple[int, int]]:

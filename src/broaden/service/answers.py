@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.pipeline.fitted import Call
 from broaden.pipeline.lists import SOURCES
-from broaden.pipeline.results import Rows, result_rows
+from broaden.pipeline.plan import Plan
+from broaden.pipeline.results import Rows, result_rows, titles
 from broaden.service.deployment import Deployment
 from broaden.service.labels import Labels
 from broaden.service.options import DIALS
@@ -31,7 +31,7 @@ def dials_of(settings: Settings) -> Json:
 def answers(deployment: Deployment, call: Call) -> list[Answer]:
     # The limits on a batch and on a list keep the rows to one piece.
     (rows,), plan = result_rows(*call), call.plan
-    listed, dials = _listed(deployment.labels, rows, plan.items), dials_of(plan.settings)
+    listed, dials = _listed(deployment.labels, rows, plan), dials_of(plan.settings)
     bounds = np.searchsorted(rows.requests, np.arange(len(call.requests) + 1)).tolist()
     fell_back, found = set(rows.requests[rows.fallback].tolist()), []
     for request, (start, stop) in enumerate(pairwise(bounds)):
@@ -46,14 +46,16 @@ def answers(deployment: Deployment, call: Call) -> list[Answer]:
     return found
 
 
-def _listed(labels: Labels, rows: Rows, items: Ids) -> list[Json]:
-    listed = labels.named(rows.items.tolist(), items)
+def _listed(labels: Labels, rows: Rows, plan: Plan) -> list[Json]:
+    listed = labels.named(rows.items.tolist(), items := plan.items)
     columns = rows.ranks.tolist(), rows.scores.tolist(), rows.fallback.tolist()
     for row, rank, score, fallback in zip(listed, *columns, strict=True):
         row["rank"], row["score"], row["fallback"] = rank, score, fallback
-    if rows.variants is not None and items.aliases is not None:
-        for row, variant in zip(listed, items.aliases.plain(rows.variants), strict=True):
-            row["item"] = row["item"] if variant is None else variant
+    if plan.rules.variants is not None and items.aliases is not None:
+        variants = items.aliases.plain(plan.rules.variants[rows.listings])
+        own_titles = titles(rows, plan).to_pylist() if plan.catalogue.title_column else [None] * len(listed)
+        for row, variant, title in zip(listed, variants, own_titles, strict=True):
+            row |= {name: own for name, own in (("item", variant), ("title", title)) if own is not None}
     if rows.because is not None:
         for row, code, source, own in zip(listed, rows.items, rows.sources, rows.because, strict=True):
             row["source"], row["groups"] = SOURCES[source], labels.groups(code)

@@ -1,7 +1,7 @@
 """The routes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -12,10 +12,10 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp
 
+from broaden.pipeline.shares import Unsolved, without_solving
 from broaden.service import items, messages, reference, replies
 from broaden.service.background import BackgroundTasks
 from broaden.service.batching import MicroBatcher
-from broaden.service.deployment import Deployment
 from broaden.service.fields import ignored_names
 from broaden.service.guard import Guard
 from broaden.service.messages import TextId
@@ -28,12 +28,14 @@ from broaden.service.shortcut import Shortcut
 _PAGE = Path(__file__).parent / "page"
 _PAGE_POLICY = {"content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}
 _THREADS = 8  # for reads, and as many for writes; each may hold a connection to the database
+_SOLVERS = 2  # threads for the requests that must first solve for shares or reach_by
 
 
 def create_app(service: Service) -> ASGIApp:
     background = BackgroundTasks(service)
     # Apart, so that writes which wait for a lock hold up no list.
     readers, writers = FailFastPool(_THREADS, "broaden-read"), FailFastPool(_THREADS, "broaden-write")
+    solvers = FailFastPool(_SOLVERS, "broaden-solve")
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -41,6 +43,7 @@ def create_app(service: Service) -> ASGIApp:
             yield
         readers.shutdown()
         writers.shutdown()
+        solvers.shutdown()
         service.close()
 
     app = reference.documented_app(
@@ -70,7 +73,20 @@ def create_app(service: Service) -> ASGIApp:
         query = request.query_params if request.scope["query_string"] else ()
         return ignored_names(body, query, service.item_columns())
 
-    batchers = {quick: MicroBatcher(partial(read, service.recommend, quick=quick)) for quick in (True, False)}
+    async def solved(attempt: Awaitable[Any], work: Callable[[Any], Any], asked: Any) -> Any:
+        """Return an attempt's list. One that needs solving is made again on threads kept for that."""
+        try:
+            return await attempt
+        except Unsolved:
+            return await solvers.run(work, asked)
+
+    async def listed(work: Callable[[Any], Any], asked: Any, quick: bool) -> Any:
+        return await solved(read(without_solving, work, asked, quick=quick), work, asked)
+
+    batchers = {
+        quick: MicroBatcher(partial(read, without_solving, service.recommend, quick=quick))
+        for quick in (True, False)
+    }
 
     @app.get(
         "/v1/recommendations",
@@ -80,7 +96,8 @@ def create_app(service: Service) -> ASGIApp:
     async def recommendations(request: Request) -> Response:
         """A list for a user or a visitor. Someone with no history gets popular items, marked `fallback`."""
         asked, ignored = parse(request, messages.PersonalRequest)
-        return reply(ignored, await batchers[_is_quick(asked, service.deployments[0])].answer(asked))
+        attempt = batchers[_is_quick(asked)].answer(asked)
+        return reply(ignored, await solved(attempt, service.recommend_one, asked))
 
     @app.post("/v1/events", response_model=replies.Receipt)
     async def events(
@@ -105,9 +122,9 @@ def create_app(service: Service) -> ASGIApp:
         """One list from another system's scores, on any scale."""
         reranker, candidates = service.deployments[-1], asked.candidates
         # A model calibrates itself on each request's candidates.
-        quick = not reranker.is_model and _is_quick(asked, reranker) and len(candidates) <= 2000
+        quick = not reranker.is_model and _is_quick(asked) and len(candidates) <= 2000
         quick = quick and not any("vector" in candidate for candidate in candidates)
-        return reply(check(request, asked), await read(service.rerank, asked, quick=quick))
+        return reply(check(request, asked), await listed(service.rerank, asked, quick))
 
     @app.get(
         "/v1/similar", response_model=replies.ItemList, openapi_extra=documented(messages.SimilarRequest)
@@ -115,8 +132,7 @@ def create_app(service: Service) -> ASGIApp:
     async def similar(request: Request) -> Response:
         """Items like this one, with the same dials."""
         asked, ignored = parse(request, messages.SimilarRequest)
-        quick = _is_quick(asked, service.deployments[0])
-        return reply(ignored, await read(service.similar, asked, quick=quick))
+        return reply(ignored, await listed(service.similar, asked, _is_quick(asked)))
 
     @app.get("/v1/search", response_model=replies.Matches, openapi_extra=documented(messages.Search))
     async def search(request: Request) -> Response:
@@ -209,8 +225,5 @@ def create_app(service: Service) -> ASGIApp:
     return Guard(Shortcut(app, recommendations, similar, search), service.options, service.telemetry)
 
 
-def _is_quick(asked: messages.ListRequest, deployment: Deployment) -> bool:
-    stored = deployment.fitted.defaults
-    if asked.shares or asked.reach_by or stored.get("shares") or stored.get("reach_by"):
-        return False  # such a request may have to solve for their bonuses
+def _is_quick(asked: messages.ListRequest) -> bool:
     return (asked.n or 20) * (asked.page or 1) <= 100 and (asked.pool or 0) + (asked.bound or 0) <= 2000

@@ -56,7 +56,7 @@ class _Trending(NamedTuple):
     items: Ids  # the catalogue's, and then those that only events have named
     scores: Source
     fallback: Top
-    selling: np.ndarray  # bool, one for each item of the catalogue
+    selling: np.ndarray  # bool, as `Live.on_offer`
 
 
 class Deployment:
@@ -197,6 +197,7 @@ class Deployment:
             predictor.score(data.histories.span(0, 1).among(len(items)))
         assert data.trend is not None
         selling = trend.counts[: len(data.items), -1] > data.trend.counts[:, -1]
+        selling = np.append(np.zeros(len(data.items.aliases or ()), bool), selling)  # events name no variant
         return _Trending(items, PredictorScores(predictor), fallback_of(data, trend), selling)
 
     def refresh_exposure(self, until: float) -> None:

@@ -12,7 +12,6 @@ from broaden.data.extended_ids import ExtendedIds
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.errors import InputError
-from broaden.pipeline.filters import Exclusions
 from broaden.pipeline.fitted import Call
 from broaden.pipeline.own_vectors import covering
 from broaden.pipeline.plan import Plan
@@ -87,7 +86,7 @@ def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor:
     read, excluded = _candidates(deployment.data.items, asked), None
     if not asked.repeats and (fresh := [*visitor.touched, *(asked.history or ())]):
         # The outside ranker cannot know of these yet.
-        excluded = Exclusions.of_lists(read.items.positions(fresh)[None])
+        excluded = read.items.positions(fresh)[None]
     live = deployment.live(read.items)
     if deployment.is_model:  # its exposure is that of its own scores
         live = live._replace(exposure=None)

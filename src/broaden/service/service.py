@@ -13,6 +13,7 @@ from broaden import variety
 from broaden._numeric.progress import notes
 from broaden.data.histories import Histories
 from broaden.errors import BroadenError, InputError, ModelFileError
+from broaden.pipeline.shares import Unsolved
 from broaden.service import drift, items, lists
 from broaden.service.answers import Answer, Json, dials_of
 from broaden.service.deployment import Deployment, file_stamp
@@ -118,7 +119,7 @@ class Service:
             return options, None
         return arm.dials | options, arm.name if _MOVES_A_DIAL.isdisjoint(options) else None
 
-    def recommend(self, requests: list[PersonalRequest]) -> list[Json | InputError]:
+    def recommend(self, requests: list[PersonalRequest]) -> list[Json | InputError | Unsolved]:
         """For each request, its reply or the error that refuses it."""
         states = self.store.states([asked.user for asked in requests])
         deployment, planned, accepted = self._current(0, states[0]), [], []
@@ -129,11 +130,17 @@ class Service:
                 options, arm = self._dials(asked.user, state.dials, asked.options)
                 planned.append(lists.PlannedRequest.of(deployment, asked, options, visitor))
                 accepted.append((place, visitor, arm))
-            except InputError as error:
+            except (InputError, Unsolved) as error:
                 replies[place] = error
         for (place, visitor, arm), answer in zip(accepted, lists.recommend(deployment, planned), strict=True):
             replies[place] = self._logged(deployment, requests[place], visitor, arm, answer)
         return replies
+
+    def recommend_one(self, asked: PersonalRequest) -> Json:
+        (reply,) = self.recommend([asked])
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     def rerank(self, asked: RerankRequest) -> Json:
         deployment = self._current(-1, state := self.store.state(asked.user))

@@ -14,7 +14,7 @@ class Stock:
     unavailable: frozenset[str]  # these two also hold ids that the catalogue lacks
     available: frozenset[str]
     out: np.ndarray  # bool: for each alias, and then each item
-    on_offer: np.ndarray | None = None  # bool: the items that were said to be available
+    on_offer: np.ndarray | None = None  # bool, in the same order: those that were said to be available
 
     @classmethod
     def of(cls, items: Ids) -> "Stock":
@@ -30,19 +30,23 @@ class Stock:
 
     def extended(self, items: Ids, kept: Ids, changed: Iterable[str]) -> "Stock":
         """Return the stock of `items`, which begin with `kept` as ours do. The rest are in `changed`."""
-        aliases, own = np.split(self.out, [len(self.items.aliases or ())])
-        out = np.append(padded(aliases, kept.aliases or (), items.aliases or ()), padded(own, kept, items))
-        on_offer = None if self.on_offer is None else padded(self.on_offer, kept, items)
+
+        def moved(marks: np.ndarray) -> np.ndarray:
+            aliases, own = np.split(marks, [len(self.items.aliases or ())])
+            return np.append(
+                padded(aliases, kept.aliases or (), items.aliases or ()), padded(own, kept, items)
+            )
+
+        on_offer = None if self.on_offer is None else moved(self.on_offer)
         told = [item for item in changed if item in self.available or item in self.unavailable]
-        return replace(self, items=items, out=out, on_offer=on_offer)._marked(told)
+        return replace(self, items=items, out=moved(self.out), on_offer=on_offer)._marked(told)
 
     def _marked(self, ids: Collection[str]) -> "Stock":
         items, gone = self.items, np.array([item in self.unavailable for item in ids], bool)
-        codes, stocked = items.positions(ids), (items.aliases or items).positions(ids)
-        out = self.out.copy()
+        stocked, out = (items.aliases or items).positions(ids), self.out.copy()
         out[stocked[stocked >= 0]] = gone[stocked >= 0]
-        on_offer = np.zeros(len(items), bool) if self.on_offer is None else self.on_offer.copy()
-        on_offer[codes[codes >= 0]] = ~gone[codes >= 0]
+        on_offer = np.zeros_like(out) if self.on_offer is None else self.on_offer.copy()
+        on_offer[stocked[stocked >= 0]] = ~gone[stocked >= 0]
         return replace(self, out=out, on_offer=on_offer)
 
     def mask(self, items: Ids | None) -> np.ndarray | None:
