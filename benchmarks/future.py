@@ -19,8 +19,7 @@ from broaden.data.histories import JUST_NOW, Histories
 from broaden.data.reading import Reading
 from broaden.io.interactions import read_dataset
 from broaden.metrics import Hits
-from broaden.predictors.next.answers import among
-from broaden.predictors.next.order import Takings
+from broaden.predictors.next.sequences import Sequences
 
 N, HOUR, DAY = 10, 3600, 86400
 HALF_LIVES = 0.1, 0.3, 1  # in horizons; trending counts at its best
@@ -38,7 +37,7 @@ def listed(model: Any, histories: Histories, **settings: Any) -> np.ndarray:
 def asked(histories: Histories, taken: Sparse, repeats: bool = False) -> tuple[Histories, Sparse]:
     """Return the rows that have both a history and a hit."""
     if not repeats:
-        taken = taken.where(~among(row_numbers(taken.offsets), taken.columns, histories.preferences()))
+        taken = taken.where(~histories.preferences().holds(row_numbers(taken.offsets), taken.columns))
     rows = np.flatnonzero((histories.sizes > 0) & (taken.sizes > 0))
     return histories.take(rows), taken.take(rows)
 
@@ -46,7 +45,7 @@ def asked(histories: Histories, taken: Sparse, repeats: bool = False) -> tuple[H
 def most_taken(counts: np.ndarray, histories: Histories, repeats: bool = False) -> np.ndarray:
     """Return the same ranking for each row, but for what it has seen."""
     ranked = np.argsort(-counts, kind="stable")[: N + histories.sizes.max()].astype(np.int32)
-    seen = among(np.arange(len(histories))[:, None], ranked[None], histories.preferences()) & (not repeats)
+    seen = histories.preferences().holds(np.arange(len(histories))[:, None], ranked[None]) & (not repeats)
     return ranked[np.argsort(seen, axis=1, kind="stable")[:, :N]]
 
 
@@ -67,7 +66,7 @@ def first_clicks(before: Dataset, after: Histories) -> tuple[Histories, Sparse]:
     """Return the first one to three clicks of those who are new, as `history=` gives them, and the rest."""
     users = np.flatnonzero((before.histories.sizes == 0) & (after.sizes > 1))
     visits = after.take(users)
-    places = np.repeat(visits.sizes - 1, visits.sizes) - Takings.of(visits).later(visits)
+    places = np.repeat(visits.sizes - 1, visits.sizes) - Sequences.of(visits).later(visits)
     given = places < np.repeat(np.minimum(visits.sizes - 1, 1 + users % 3), visits.sizes)
     return replace(visits, times=JUST_NOW + places).where(given), visits.preferences().where(~given)
 
@@ -142,8 +141,8 @@ def by_order(folder: Path) -> None:
                 categories = ["|".join(f"c{label}" for label in each) for each in labels.values()]
                 items = pa.table({"item": list(map(int, labels)), "categories": categories})
             data = read_dataset(pa.table(log), items, reading=Reading(ordered=True))
-            takings = Takings.of(data.histories)
-            (seen, last), (train, _) = (data.cut(takings.times[takings.stops - back]) for back in (1, 2))
+            sequences = Sequences.of(data.histories)
+            (seen, last), (train, _) = (data.cut(sequences.times[sequences.stops - back]) for back in (1, 2))
             models = (broaden.fit(each) for each in (train, seen, seen.without_times()))
             figures = [f"{ndcg(listed(model, seen.histories), last.liked()):.4f}" for model in models]
             yield [name + ", with attributes" * described, figures[0], PUBLISHED[name], *figures[1:]]

@@ -6,6 +6,7 @@ from support.rating_data import (
     as_visitors,
     best_groups,
     dataset_of,
+    fitted,
     likings_only,
     predict_all,
     random_ratings,
@@ -18,7 +19,6 @@ from broaden.io.interactions import read_dataset
 from broaden.predictors.factors import descent, svd
 from broaden.predictors.factors.als import Als
 from broaden.predictors.factors.factor_table import FactorTable
-from broaden.predictors.factors.svd import Svd
 
 
 def floats(*values):
@@ -69,13 +69,13 @@ def test_svd_rounds_hold_each_rating_once_and_share_no_row(monkeypatch):
             assert len(codes) == len(set(codes))
 
 
-@pytest.mark.parametrize("model", [Svd, Als])
+@pytest.mark.parametrize("model", ["svd", "als"])
 def test_the_same_model_on_any_number_of_threads(model, planted, monkeypatch):
     monkeypatch.setattr(descent, "_RATINGS_A_BLOCK", 100)
     data, fits = read_dataset(planted), []
     for threads, seed in ("1", 3), ("2", 3), ("5", 3), ("2", 4):
         monkeypatch.setenv("BROADEN_THREADS", threads)
-        fits.append(model.fit(data, seed).item_factors)
+        fits.append(fitted(data, model, seed=seed).item_factors)
     np.testing.assert_array_equal(fits[0], fits[1])
     np.testing.assert_array_equal(fits[0], fits[2])
     assert not np.array_equal(fits[0], fits[3])
@@ -83,7 +83,7 @@ def test_the_same_model_on_any_number_of_threads(model, planted, monkeypatch):
 
 def test_svd_uses_trained_factors_for_users_and_least_squares_for_visitors():
     data = dataset_of(random_ratings(30, 25, 0.5))
-    model = Svd.fit(data, 0, factors=6, epochs=60, min_support=0)
+    model = fitted(data, "svd", factors=6, epochs=60, min_support=0)
     mean, unit, y = model.scale.mean, model.scale.deviation, model.item_factors.astype(float)
     expected = mean + unit * (model.item_biases + model.user_factors @ y.T)
     np.testing.assert_allclose(scores_of(model, data.histories), expected, atol=1e-5)
@@ -99,13 +99,13 @@ def test_svd_uses_trained_factors_for_users_and_least_squares_for_visitors():
 def test_svd_learns_the_same_on_any_scale():
     matrix = random_ratings(30, 25, 0.5)
     small, large = dataset_of(matrix), dataset_of(250 * matrix - 700)
-    expected = 250 * predict_all(Svd.fit(small, 0), small.histories) - 700
-    np.testing.assert_allclose(predict_all(Svd.fit(large, 0), large.histories), expected, atol=0.05)
+    expected = 250 * predict_all(fitted(small, "svd"), small.histories) - 700
+    np.testing.assert_allclose(predict_all(fitted(large, "svd"), large.histories), expected, atol=0.05)
 
 
 def test_svd_names_a_learning_rate_that_diverges(planted):
     with pytest.raises(InputError, match="learning_rate of 5"):
-        Svd.fit(read_dataset(planted), 0, learning_rate=5)
+        fitted(read_dataset(planted), "svd", learning_rate=5)
 
 
 def test_svd_error_on_five_folds_of_movielens(real_data):
@@ -113,7 +113,7 @@ def test_svd_error_on_five_folds_of_movielens(real_data):
     folds, errors = np.random.default_rng(0).permutation(len(data.histories.items)) % 5, []
     for fold in range(5):
         train, test = data.where(folds != fold), data.histories.where(folds == fold)
-        predictions = Svd.fit(train, 0).predict(train.histories, row_numbers(test.offsets), test.items)
+        predictions = fitted(train, "svd").predict(train.histories, row_numbers(test.offsets), test.items)
         errors.append(np.sqrt(np.mean((predictions - test.ratings) ** 2)))
     assert np.mean(errors) <= 0.876
 
@@ -162,13 +162,13 @@ def test_als_reaches_the_loss_of_exact_alternation(planted):
     for _ in range(15):
         x = plain_half_round(weights, y, 5, 3)
         y = plain_half_round(weights.T, x, 5, 3)
-    model = Als.fit(data, 0, factors=8, regularisation=5, confidence=3)
+    model = fitted(data, "als", factors=8, regularisation=5, confidence=3)
     assert loss(model.user_factors, model.item_factors) == pytest.approx(loss(x, y), rel=0.01)
 
 
 def test_als_gives_a_visitor_exactly_what_the_fitted_user_gets(planted):
     data = likings_only(planted)
-    model = Als.fit(data, 0)
+    model = fitted(data, "als")
     np.testing.assert_array_equal(
         scores_of(model, data.histories), scores_of(model, as_visitors(data.histories))
     )
@@ -176,13 +176,12 @@ def test_als_gives_a_visitor_exactly_what_the_fitted_user_gets(planted):
 
 def test_als_counts_a_dislike_against(planted):
     data = read_dataset(planted)
-    model, likes = Als.fit(data, 0), {"i0": 5, "i1": 5}
+    model, likes = fitted(data, "als"), {"i0": 5, "i1": 5}
     before = best_groups(model, data, likes, 30)
     after = best_groups(model, data, likes | {f"i{item}": 1 for item in range(6, 40, 5)}, 30)
     assert (after == 1).sum() < (before == 1).sum()
 
 
-@pytest.mark.parametrize("factors", [[], [1.0, 2.0], [[1.0], [np.nan]]])
-def test_als_refuses_unusable_factors(factors):
+def test_als_refuses_factors_that_are_not_finite():
     with pytest.raises(InputError, match="item factors"):
-        Als.from_item_factors(factors, 1, 1)
+        Als.from_item_factors([[1.0], [np.nan]], 1, 1)

@@ -1,15 +1,17 @@
 """content, and the predictors that are made of others."""
 
+from inspect import signature
+
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.rating_data import predict_all, scores_of
+from support.rating_data import fitted, predict_all, scores_of
 
 import broaden
 from broaden._numeric.scores import UNSCORED
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
-from broaden.predictors import RatingPredictor, fit_predictor
+from broaden.predictors import PREDICTORS, RatingPredictor
 from broaden.predictors.linear.ease import Ease
 from broaden.predictors.linear.weighting import training_rows
 from broaden.similarity import item_vectors
@@ -29,7 +31,7 @@ def group_of(item):
 def test_content_by_hand():
     items = pa.table({"item": list("abcd"), "genres": ["x", "x|y", "y", "z"]})
     data = read_dataset(pa.table({"user": [1], "item": ["a"]}), items)
-    model = fit_predictor(data, "content", features="categories")
+    model = fitted(data, "content", features="categories")
     half = 0.5**0.5
     assert scores_of(model, histories_of(["a"], data))[0] == pytest.approx([1, half, UNSCORED, UNSCORED])
     assert scores_of(model, histories_of(["a", "c"], data))[0] == pytest.approx([half, 1, half, UNSCORED])
@@ -39,7 +41,7 @@ def test_content_is_the_cosine_with_the_profile_over_all_kinds_of_feature(plante
     data = read_dataset(planted, planted_items, np.random.default_rng(0).normal(size=(210, 6)))
     vectors = item_vectors(data, "content")
     units = np.hstack([vectors.dense, vectors.sparse.dense()])
-    model, history = fit_predictor(data, "content"), data.histories.span(7, 8)
+    model, history = fitted(data, "content"), data.histories.span(7, 8)
     profile = history.liked().dense()[0] @ units
     expected = units @ profile / np.linalg.norm(profile)
     np.testing.assert_allclose(scores_of(model, history)[0], expected, atol=1e-6)
@@ -50,14 +52,14 @@ def test_content_is_the_cosine_with_the_profile_over_all_kinds_of_feature(plante
 @pytest.mark.parametrize("name", ["content", "content-fill", "joint"])
 def test_content_is_asked_for_where_there_is_none(planted, name):
     with pytest.raises(broaden.InputError, match=f"{name} needs an item table"):
-        fit_predictor(read_dataset(planted), name)
+        fitted(read_dataset(planted), name)
 
 
 def test_joint_is_ease_with_features_as_extra_rows(data):
     features = item_vectors(data, "content").sparse.dense()
     rows = np.vstack([training_rows(data.histories).dense(), 2 * features.T])
     expected = Ease.from_gram(rows.T @ rows, np.arange(210, dtype=np.int32), 210)
-    found = fit_predictor(data, "joint", content_weight=4).ease
+    found = fitted(data, "joint", content_weight=4).ease
     np.testing.assert_allclose(found.weights, expected.weights, atol=1e-6)
 
 
@@ -79,13 +81,13 @@ def test_a_new_item_goes_to_those_who_like_its_kind(data, options):
 def test_the_default_leaves_well_known_items_as_they_were(data):
     known = np.bincount(data.histories.liked().columns, minlength=210) >= 3
     data = data.without_times()
-    default, plain = (scores_of(fit_predictor(data, name), data.histories) for name in (None, "ease"))
+    default, plain = (scores_of(fitted(data, name), data.histories) for name in (None, "ease"))
     assert np.array_equal(default[:, known], plain[:, known])
     assert (default >= plain).all() and (plain[:, 200:] == UNSCORED).all()
 
 
 def test_a_history_of_cold_items_is_scored_as_one_with_their_neighbours(data):
-    model = fit_predictor(data, "content-fill")
+    model = fitted(data, "content-fill")
     history = histories_of([*NEW_ITEMS, *data.items.plain(model.neighbours.columns[-1:])], data)
     own = history.preferences().dense()[0]
     weights = np.where(own, own, own @ model.neighbours.dense())
@@ -99,7 +101,7 @@ def test_a_history_of_cold_items_is_scored_as_one_with_their_neighbours(data):
 
 
 def test_content_fill_follows_its_formula(data):
-    model, history = fit_predictor(data, "content-fill"), data.histories.span(0, 1)
+    model, history = fitted(data, "content-fill"), data.histories.span(0, 1)
     base = scores_of(model.base, history)[0]
     mean = base[base > UNSCORED].mean()
     lead = base.max() - mean
@@ -126,7 +128,7 @@ def test_a_click_on_a_new_item_gives_a_relevant_list_that_it_explains(data):
 
 def test_a_blend_brings_scores_to_the_first_parts_scale(data):
     model, block = (
-        fit_predictor(data, "blend", parts="content, popular", weights="3,1"),
+        fitted(data, "blend", parts="content, popular", weights="3,1"),
         data.histories.span(0, 9),
     )
     content, popular = (scores_of(part, block) for part in model.parts)
@@ -139,15 +141,15 @@ def test_a_blend_brings_scores_to_the_first_parts_scale(data):
 
 def test_a_blend_of_rating_predictors_predicts_their_mean(data):
     parts = [{"predictor": "svd", "factors": 5}, "item-knn"]
-    model, block = fit_predictor(data, "blend", parts=parts, weights=[1, 3]), data.histories.span(0, 5)
+    model, block = fitted(data, "blend", parts=parts, weights=[1, 3]), data.histories.span(0, 5)
     svd, knn = (predict_all(part, block) for part in model.parts)
     assert model.parts[0].item_factors.shape[1] == 6
     np.testing.assert_allclose(predict_all(model, block), 0.25 * svd + 0.75 * knn, rtol=1e-6)
-    assert not isinstance(fit_predictor(data, "blend", parts="svd,ease"), RatingPredictor)
+    assert not isinstance(fitted(data, "blend", parts="svd,ease"), RatingPredictor)
 
 
 def test_svd_knn_compares_items_by_their_factors(data):
-    svd, knn = fit_predictor(data, "svd-knn", factors=8).parts
+    svd, knn = fitted(data, "svd-knn", factors=8).parts
     tastes = svd.item_factors[:200, :-1] / np.linalg.norm(svd.item_factors[:200, :-1], axis=1, keepdims=True)
     np.testing.assert_allclose(
         knn.similarities[:200, :200], (tastes @ tastes.T - np.eye(200)).clip(0), atol=1e-5
@@ -169,4 +171,13 @@ def test_svd_knn_compares_items_by_their_factors(data):
 )
 def test_bad_parameters_are_named(data, name, params, message):
     with pytest.raises(broaden.InputError, match=message):
-        fit_predictor(data, name, **params)
+        fitted(data, name, **params)
+
+
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf, "much", [1]])
+def test_every_number_and_switch_is_checked(data, value):
+    for name, kind in PREDICTORS.items():
+        for parameter in list(signature(kind.fit).parameters.values())[2:]:
+            if parameter.name not in ("base_params", "base", "parts", "weights"):
+                with pytest.raises(broaden.InputError, match=parameter.name):
+                    broaden.fit(data, name, **{parameter.name: value})

@@ -4,7 +4,15 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.rating_data import as_visitors, dataset_of, likings_only, predict_all, random_ratings, scores_of
+from support.rating_data import (
+    as_visitors,
+    dataset_of,
+    fitted,
+    likings_only,
+    predict_all,
+    random_ratings,
+    scores_of,
+)
 
 from broaden import InputError
 from broaden._numeric import memory
@@ -13,12 +21,11 @@ from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
 from broaden.predictors.knn.item_knn import ItemKnn
 from broaden.predictors.knn.neighbourhood import MEASURES, NORMALISATIONS, Neighbourhood
-from broaden.predictors.knn.user_knn import UserKnn
 
 _ = np.nan
 # Item means are 4, 3 and 3; user means are 4, 3, 2 and 4.5.
 SMALL = [[5, 3, 4], [4, 2, _], [3, 2, 1], [_, 5, 4]]
-BOTH = pytest.mark.parametrize("knn", [ItemKnn, UserKnn])
+BOTH = pytest.mark.parametrize("knn", ["item-knn", "user-knn"])
 
 
 def predict_one(predictor, data, user, item):
@@ -41,7 +48,7 @@ def predict_one(predictor, data, user, item):
     ],
 )
 def test_similarity_by_hand(options, expected):
-    similarities = ItemKnn.fit(dataset_of(SMALL), 0, **options).similarities
+    similarities = fitted(dataset_of(SMALL), "item-knn", **options).similarities
     assert similarities[0, 1] == similarities[1, 0] == pytest.approx(expected)
 
 
@@ -56,7 +63,7 @@ def test_item_formulas_by_hand():
         ({"k": 1}, 3 - 1),
         ({"weighted": False}, 3 - 0.5),
     ]:
-        assert predict_one(ItemKnn.fit(data, 0, **options), data, 1, 2) == pytest.approx(expected)
+        assert predict_one(fitted(data, "item-knn", **options), data, 1, 2) == pytest.approx(expected)
 
 
 def test_user_formulas_by_hand():
@@ -71,7 +78,7 @@ def test_user_formulas_by_hand():
         ({"k": 1}, 3 - 1),
         ({"normalisation": "none", "weighted": False}, 3),
     ]:
-        assert predict_one(UserKnn.fit(data, 0, **options), data, 1, 2) == pytest.approx(expected)
+        assert predict_one(fitted(data, "user-knn", **options), data, 1, 2) == pytest.approx(expected)
 
 
 def plain_similarity(x, y, column_means, measure, shrinkage):
@@ -118,16 +125,18 @@ def test_scores_match_the_plain_formula(knn, measure, normalisation):
     for seed, (k, shrinkage, weighted, negative) in enumerate([(5, 0, True, False), (9, 4, False, True)]):
         matrix = random_ratings(33, 32, 0.7, seed, lowest=-10, highest=10)
         options = k, measure, normalisation, shrinkage, weighted, negative and normalisation != "none"
-        expected = plain_knn(matrix.T, *options).T if knn is ItemKnn else plain_knn(matrix, *options)
+        expected = plain_knn(matrix.T, *options).T if knn == "item-knn" else plain_knn(matrix, *options)
         data = dataset_of(matrix)
-        scores = scores_of(knn.fit(data, 0, *options, min_support=0), data.histories)
+        names = "k", "measure", "normalisation", "shrinkage", "weighted", "keep_negative"
+        predictor = fitted(data, knn, **dict(zip(names, options, strict=True)), min_support=0)
+        scores = scores_of(predictor, data.histories)
         np.testing.assert_allclose(scores, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("n_items", [512, 700])
 def test_item_neighbours_are_exact_among_ties_and_across_tiles(n_items):
     data = dataset_of(np.round(random_ratings(5, n_items, 0.6)))
-    knn = ItemKnn.fit(data, 0, k=7, min_support=0)
+    knn = fitted(data, "item-knn", k=7, min_support=0)
     history = data.histories.span(2, 3)
     similarities = knn.similarities[history.items]
     near = np.argsort(-similarities, axis=0, kind="stable")[:7]
@@ -146,10 +155,10 @@ def test_predictions_agree_with_surprise(knn, normalisation):
     rows = [(user, item, rating, None) for (user, item), rating in np.ndenumerate(matrix) if rating > 0]
     trainset = surprise.Dataset(surprise.Reader(rating_scale=(1, 5))).construct_trainset(rows)
     kind = {"none": surprise.KNNBasic, "mean": surprise.KNNWithMeans, "z-score": surprise.KNNWithZScore}
-    options = {"name": "pearson", "user_based": knn is UserKnn}
+    options = {"name": "pearson", "user_based": knn == "user-knn"}
     peer = kind[normalisation](k=6, sim_options=options, verbose=False).fit(trainset)
     data, unrated = dataset_of(matrix), np.isnan(matrix)
-    ours = knn.fit(data, 0, k=6, measure="pearson", normalisation=normalisation, shrinkage=0)
+    ours = fitted(data, knn, k=6, measure="pearson", normalisation=normalisation, shrinkage=0)
     expected = [peer.predict(user, item).est for user, item in np.argwhere(unrated)]
     np.testing.assert_allclose(predict_all(ours, data.histories)[unrated], expected, atol=1e-4)
 
@@ -158,7 +167,7 @@ def test_predictions_agree_with_surprise(knn, normalisation):
 @pytest.mark.parametrize(("measure", "normalisation"), list(product(MEASURES, NORMALISATIONS)))
 def test_equal_ratings_give_that_rating(knn, measure, normalisation):
     data = dataset_of([[3.3, 3.3, 3.3], [3.3, _, 3.3], [_, 3.3, _]])
-    predictor = knn.fit(data, 0, measure=measure, normalisation=normalisation, min_support=0)
+    predictor = fitted(data, knn, measure=measure, normalisation=normalisation, min_support=0)
     np.testing.assert_allclose(scores_of(predictor, data.histories), 3.3, rtol=1e-6)
 
 
@@ -166,28 +175,28 @@ def test_equal_ratings_give_that_rating(knn, measure, normalisation):
 def test_no_neighbours_leave_items_unscored_but_predicted(knn):
     data = dataset_of([[5, 4, 1], [4, 5, _], [_, _, 2]])
     data = data.where(np.array([True, True, False, True, True, True]))
-    predictor = knn.fit(data, 0)
+    predictor = fitted(data, knn)
     assert np.isneginf(scores_of(predictor, data.histories)[2]).all()
-    assert predict_one(predictor, data, 2, 0) == (4.5 if knn is ItemKnn else 2)
+    assert predict_one(predictor, data, 2, 0) == (4.5 if knn == "item-knn" else 2)
 
 
 @BOTH
 def test_a_visitor_gets_what_a_user_with_that_history_gets(knn, planted):
     for data in read_dataset(planted), likings_only(planted):
         predictor, unseen = (
-            knn.fit(data, 0),
+            fitted(data, knn),
             data.histories.preferences().with_values(np.ones(len(data.histories.items))).dense() == 0,
         )
-        fitted, visiting = (scores_of(predictor, h) for h in (data.histories, as_visitors(data.histories)))
-        np.testing.assert_array_equal(fitted[unseen], visiting[unseen])
+        stored, visiting = (scores_of(predictor, h) for h in (data.histories, as_visitors(data.histories)))
+        np.testing.assert_array_equal(stored[unseen], visiting[unseen])
 
 
 def test_item_knn_from_sums_over_parts_of_the_users(planted):
     for data in read_dataset(planted), likings_only(planted):
-        whole, rows = ItemKnn.fit(data, 0, k=10), data.histories.behaviour()
+        whole, rows = fitted(data, "item-knn", k=10), data.histories.behaviour()
         parts = [rows.take(np.arange(start, len(rows), 2)) for start in (0, 1)]
         sums = sum(map(gram, parts)), sum(part.dense().sum(0) for part in parts)
-        built = ItemKnn.from_sums(*sums, whole.scale, Neighbourhood.of(k=10))
+        built = ItemKnn.from_products(*sums, whole.scale, Neighbourhood.of(k=10))
         np.testing.assert_allclose(scores_of(built, data.histories), scores_of(whole, data.histories), 1e-5)
 
 
@@ -198,7 +207,7 @@ def test_item_knn_without_ratings_sums_the_nearest_cosines(density):
     histories = replace(data.histories, weights=data.histories.ratings, ratings=None)
     unit = weights / np.linalg.norm(weights, axis=0)
     cosines = unit.T @ unit - np.eye(200)
-    links = ItemKnn.fit(replace(data, histories=histories), 0, k=5).links.dense()
+    links = fitted(replace(data, histories=histories), "item-knn", k=5).links.dense()
     np.testing.assert_allclose(
         np.sort(links)[:, -6:], np.sort(cosines)[:, -6:] * [0, 1, 1, 1, 1, 1], atol=1e-5
     )
@@ -208,7 +217,7 @@ def test_item_knn_without_ratings_sums_the_nearest_cosines(density):
 def test_user_knn_without_ratings_by_hand():
     table = pa.table({"user": list("aabbbbcc"), "item": list("xyxzvwvy")})
     data = read_dataset(table)
-    scores = scores_of(UserKnn.fit(data, 0), histories_of(["x"], data))[0]
+    scores = scores_of(fitted(data, "user-knn"), histories_of(["x"], data))[0]
     a, b = np.array([1 / np.sqrt(2), 1 / 2]) / (1 / np.sqrt(2) + 1 / 2)
     np.testing.assert_allclose(scores, [1, a, b, b, b], rtol=1e-6)
 
@@ -216,18 +225,18 @@ def test_user_knn_without_ratings_by_hand():
 def test_a_table_too_large_is_refused(planted, monkeypatch):
     monkeypatch.setattr(memory, "total_memory", lambda: 100_000)
     with pytest.raises(InputError, match=r"item-knn on 200 rated items needs .* 'svd'"):
-        ItemKnn.fit(read_dataset(planted), 0)
+        fitted(read_dataset(planted), "item-knn")
 
 
 @BOTH
 def test_rating_options_are_refused_without_ratings(knn, planted):
     with pytest.raises(InputError, match="no ratings"):
-        knn.fit(likings_only(planted), 0, measure="pearson")
+        fitted(likings_only(planted), knn, measure="pearson")
 
 
 def test_items_known_only_from_the_item_table_take_no_room(planted, planted_items):
     narrow, wide = read_dataset(planted), read_dataset(planted, planted_items)
-    plain, knn = (ItemKnn.fit(data, 0, k=3) for data in (narrow, wide))
+    plain, knn = (fitted(data, "item-knn", k=3) for data in (narrow, wide))
     knn.check(300, 210)
     assert knn.similarities.shape == (200, 200)
     ratings = {"i0": 5, "i1": 2, "i5": 4, "i7": 3, "i10": 5}

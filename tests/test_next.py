@@ -15,10 +15,8 @@ from broaden.data.reading import Reading
 from broaden.io.interactions import read_dataset
 from broaden.metrics import Hits
 from broaden.predictors.learned import Examples, LearnedRelevance
-from broaden.predictors.next.answers import among
 from broaden.predictors.next.links import Links
-from broaden.predictors.next.order import Takings
-from broaden.predictors.next.recall import Recalled
+from broaden.predictors.next.sequences import Recent, Sequences
 from broaden.predictors.next.signals import SIGNALS
 
 
@@ -44,7 +42,7 @@ def items_of(table):
 def test_the_next_hours_of_news_are_predicted_better_than_by_trend_or_taste_alone():
     before, after = read_dataset(news()).cut(START + 90 * HOUR, START + 92 * HOUR)
     taken = after.liked()
-    taken = taken.where(~among(row_numbers(taken.offsets), taken.columns, before.histories.preferences()))
+    taken = taken.where(~before.histories.preferences().holds(row_numbers(taken.offsets), taken.columns))
     users = np.flatnonzero((taken.sizes > 0) & (before.histories.sizes > 0))
 
     def ndcg(data, *name):
@@ -104,6 +102,16 @@ def test_the_order_of_a_timed_logs_rows_does_not_matter(models):
     assert np.mean(np.equal(ours, other)) > 0.95
 
 
+def test_it_can_be_named_and_then_gives_way_to_nothing_simpler(models):
+    assert broaden.fit(news(), "next").recommend(range(20)) == models["news"].recommend(range(20))
+    few = news().slice(0, 60)
+    assert broaden.fit(few).predictor.name != "next"
+    named = broaden.fit(few, "next")
+    assert named.predictor.name == "next" and np.isfinite(named.recommend(n=3)["score"]).all()
+    with pytest.raises(broaden.InputError, match="needs a time column whose times differ, or ordered=True"):
+        broaden.fit(series(), "next")
+
+
 def test_without_usable_times_the_default_is_unchanged():
     log = series()
     plain = broaden.fit(log).recommend()
@@ -139,11 +147,11 @@ def test_awkward_small_logs_give_lists(seed):
     assert len(model.recommend("stranger", n=1)) == 1
 
 
-def test_takings_are_in_order_of_time_with_undated_ones_first():
+def test_positives_are_in_order_of_time_with_undated_ones_first():
     histories = read_dataset(shop()).histories
     times = np.where(np.arange(len(histories.items)) % 9, histories.times, np.nan)
     histories = replace(histories, times=times, weights=np.where(histories.items % 7, histories.weights, 0))
-    starts, stops, entries, _ = Takings.of(histories)
+    starts, stops, entries, _ = Sequences.of(histories)
     for start, stop, end in zip(starts, stops, histories.offsets[1:], strict=True):
         assert sorted(entries[start:stop]) == np.flatnonzero(histories.weights[start:end] > 0).tolist()
         assert (np.diff(np.nan_to_num(times[start + entries[start:stop]])) >= 0).all()
@@ -196,16 +204,16 @@ def test_faded_links_match_a_plain_count():
     np.testing.assert_allclose(links.usual, np.bincount(data.histories.items, left), rtol=1e-4)
 
 
-def test_among_matches_a_dense_table():
+def test_holds_matches_a_dense_table():
     table, rng = read_dataset(shop()).histories.liked(), np.random.default_rng(0)
     rows, items = rng.integers(len(table), size=(200, 1)), rng.integers(-1, table.width, size=(200, 30))
-    assert np.array_equal(among(rows, items, table), (table.dense()[rows, items] > 0) & (items >= 0))
+    assert np.array_equal(table.holds(rows, items), (table.dense()[rows, items] > 0) & (items >= 0))
 
 
 def test_link_signals_match_their_formula(models):
     predictor, history = models["series"].predictor, models["series"].data.histories.span(5, 6)
     links, found = predictor.signals.links, predictor.signals.gather(history, predictor.base.score(history))
-    usual, (sizes, entries, views, _) = links.usual / links.usual.sum(), Recalled.of(history)
+    usual, (sizes, entries, views, _) = links.usual / links.usual.sum(), Recent.of(history)
     chances = (dense(links) + 5 * usual[:, None]) / (links.totals[:, None] + 5)
     items, sources = found.items[0, found.items[0] >= 0], history.items[entries[0, : sizes[0]]]
     mixed = np.einsum("sv,sik->vki", views[0, : sizes[0]], chances[sources][:, items]).reshape(15, -1)

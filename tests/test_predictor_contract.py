@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.rating_data import as_visitors, best_groups, scores_of
+from support.rating_data import as_visitors, best_groups, fitted, scores_of
 
 import broaden
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
-from broaden.predictors import PREDICTORS, RatingPredictor, fit_predictor
+from broaden.predictors import PREDICTORS, RatingPredictor
 
 # Settings under which the small planted data reaches all of a predictor's code.
 PARAMS = {"ease-neighbours": {"head": 60}}
@@ -53,7 +53,7 @@ def test_a_row_does_not_depend_on_its_block(model, data):
 
 def test_the_same_seed_gives_the_same_model_on_one_thread(name, model, data, monkeypatch):
     monkeypatch.setenv("BROADEN_THREADS", "1")
-    again, block = fit_predictor(data, name, **PARAMS.get(name, {})), data.histories.span(0, 20)
+    again, block = fitted(data, name, **PARAMS.get(name, {})), data.histories.span(0, 20)
     assert np.array_equal(scores_of(again, block), scores_of(model.predictor, block))
 
 
@@ -110,7 +110,7 @@ def test_influence_has_a_row_for_each_entry(model, data):
 
 def test_an_alternative_can_be_fitted(name, model, data):
     for params in model.predictor.alternatives()[:1]:
-        other = fit_predictor(data, name, **PARAMS.get(name, {}) | params)
+        other = fitted(data, name, **PARAMS.get(name, {}) | params)
         assert other.alternatives() != model.predictor.alternatives()
 
 
@@ -130,7 +130,7 @@ def test_data_with_no_liking_still_gives_lists(name, data):
 
 
 def test_the_smallest_data_fits(name, planted_items):
-    if name == "trending":
+    if name in ("trending", "next"):
         pytest.skip("one row has no trend")
     model = broaden.fit(
         pa.table({"user": ["u"], "item": ["i1"], "rating": [5]}), name, items=planted_items[:3]
@@ -140,4 +140,4 @@ def test_the_smallest_data_fits(name, planted_items):
 
 def test_an_unknown_parameter_is_refused(name, data):
     with pytest.raises(broaden.InputError, match="has no parameter 'colour'; it takes"):
-        fit_predictor(data, name, colour="red")
+        fitted(data, name, colour="red")

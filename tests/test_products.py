@@ -10,7 +10,7 @@ from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of
 from broaden._numeric.top_k import top
 from broaden.predictors.linear.inverse import invert_negated
-from broaden.predictors.linear.propagation import propagate
+from broaden.predictors.propagation import propagate
 from broaden.similarity.space import Space
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.rating_data import likings_only, scores_of
+from support.rating_data import fitted, likings_only, scores_of
 
 import broaden
 from broaden import predictors
@@ -19,10 +19,9 @@ from broaden.evaluation.splits import random_split
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
 from broaden.metrics import Hits
-from broaden.predictors import fit_predictor
 from broaden.predictors.linear.ease import Ease
 from broaden.predictors.linear.neighbours import Neighbours, in_pieces
-from broaden.predictors.linear.weighting import penalties, popularity_discount, query, training_rows
+from broaden.predictors.linear.weighting import penalties, popularity_discount, training_rows
 
 
 def clicks(*histories):
@@ -44,19 +43,19 @@ def wide():
 
 def test_popular_counts_likings_and_not_dislikes():
     table = pa.table({"user": [1, 2, 3, 1, 2, 4], "item": list("aaabbc"), "rating": [1, 1, 2, 5, 4, 3]})
-    assert fit_predictor(read_dataset(table), "popular").shares == pytest.approx([0, 2 / 4, 1 / 3 / 4])
+    assert fitted(read_dataset(table), "popular").shares == pytest.approx([0, 2 / 4, 1 / 3 / 4])
 
 
 def test_ease_by_hand():
     # XᵀX + I = [[4, 2], [2, 3]], so B_ab = 2 / 4 and B_ba = 2 / 3.
-    model = fit_predictor(clicks("ab", "ab", "a"), "ease", regularisation=1)
+    model = fitted(clicks("ab", "ab", "a"), "ease", regularisation=1)
     np.testing.assert_allclose(model.weights, [[0, 2 / 4], [2 / 3, 0]], atol=1e-6)
 
 
 def test_plain_ease_is_the_papers(wide):
     x = wide.histories.liked().dense().astype(float)
     inverse = np.linalg.inv(x.T @ x + 30 * np.eye(x.shape[1]))
-    found = scores_of(fit_predictor(wide, "ease", regularisation=30), wide.histories)
+    found = scores_of(fitted(wide, "ease", regularisation=30), wide.histories)
     expected = x @ (np.eye(len(inverse)) - inverse / inverse.diagonal())
     np.testing.assert_allclose(np.nan_to_num(found, neginf=0), expected, atol=1e-5)
 
@@ -67,15 +66,15 @@ def test_adaptive_ease_follows_its_formula(wide):
     squares = (damped**2).sum(axis=0)
     inverse = np.linalg.inv(damped.T @ damped + np.diag(2 * penalties(squares)))
     weights = (np.eye(len(inverse)) - inverse / inverse.diagonal()) * (1 + squares / 10) ** -0.15
-    np.testing.assert_allclose(fit_predictor(wide, "ease", strength=2).weights, weights, atol=1e-6)
+    np.testing.assert_allclose(fitted(wide, "ease", strength=2).weights, weights, atol=1e-6)
 
 
 @pytest.mark.parametrize("options", [{"name": "ease"}, {"name": "ease-neighbours", "head": 300}])
 def test_a_row_has_the_same_bits_alone_in_a_block_and_on_one_thread(wide, options, monkeypatch):
     monkeypatch.setenv("BROADEN_THREADS", "2")
-    block = scores_of(fit_predictor(wide, **options), wide.histories)
+    block = scores_of(fitted(wide, **options), wide.histories)
     monkeypatch.setenv("BROADEN_THREADS", "1")
-    model = fit_predictor(wide, **options)
+    model = fitted(wide, **options)
     for row in range(100):
         assert np.array_equal(scores_of(model, wide.histories.span(row, row + 1))[0], block[row])
 
@@ -86,32 +85,34 @@ def test_a_row_has_the_same_bits_alone_in_a_block_and_on_one_thread(wide, option
 @pytest.mark.parametrize("size", [2, 40])  # lengthened with guesses, and not
 def test_influences_sum_to_the_score(wide, options, size):
     events = [{"item": item, "event": "dislike" if item == 1 else "buy"} for item in range(size + 1)]
-    model, history = fit_predictor(wide, **options), histories_of(events, wide)
+    model, history = fitted(wide, **options), histories_of(events, wide)
     scores = np.nan_to_num(scores_of(model, history)[0], neginf=0)
     found = model.influence(history, np.arange(len(scores), dtype=np.int32)[None])
     np.testing.assert_allclose(found.sum(axis=0), scores, atol=1e-5)
 
 
 def test_only_short_histories_are_lengthened(wide):
-    model = fit_predictor(wide, "ease")
+    model = fitted(wide, "ease")
     plain = scores_of(replace(model, usual_size=0), wide.histories)
     changed = (scores_of(model, wide.histories) != plain).any(axis=1)
     assert changed.any() and np.array_equal(changed, wide.histories.sizes < model.usual_size / 8)
 
 
 def test_a_dislike_counts_against_and_a_low_rating_does_not(planted):
-    data = read_dataset(planted)
-    events = [{"item": "i1"}, {"item": "i2", "event": "dislike"}, {"item": "i3", "rating": 1}]
-    weights = query(histories_of(events, data))
-    signs = dict(zip(data.items.texts(weights.columns), np.sign(weights.values), strict=True))
-    assert signs == {"i1": 1, "i2": -1}
-    assert not len(query(histories_of(events[1:], data)).columns)
+    model = broaden.fit(planted, "ease")
+    liked = [{"item": f"i{item}"} for item in range(1, 100, 5)]
+
+    def score(*more):
+        return model.recommend(history=[*liked, *more], allow=["i101"])["score"][0].as_py()
+
+    assert score({"item": "i106", "event": "dislike"}) < score() == score({"item": "i106", "rating": 1})
+    assert model.recommend(history=[{"item": "i2", "event": "dislike"}], n=1)["fallback"][0].as_py()
 
 
 @pytest.mark.parametrize("name", ["ease", "neighbours", "ease-neighbours"])
 def test_items_without_evidence_are_unscored(name):
     data = clicks("ab", "ab", "cd", "e")
-    scored = scores_of(fit_predictor(data, name), histories_of(["a"], data))[0] > UNSCORED
+    scored = scores_of(fitted(data, name), histories_of(["a"], data))[0] > UNSCORED
     assert scored[1:].tolist() == [True, False, False, False]
     lists = broaden.fit(data, name).recommend(3, n=3)
     assert lists["fallback"].to_pylist() == [True] * 3
@@ -120,7 +121,7 @@ def test_items_without_evidence_are_unscored(name):
 def test_ease_can_be_summed_from_parts_of_the_users(data):
     products = sum(gram(training_rows(data.histories.span(*part))) for part in ((0, 100), (100, 300)))
     summed = Ease.from_gram(products, np.arange(len(data.items), dtype=np.int32), len(data.items))
-    np.testing.assert_allclose(summed.weights, fit_predictor(data, "ease").weights, atol=1e-6)
+    np.testing.assert_allclose(summed.weights, fitted(data, "ease").weights, atol=1e-6)
 
 
 def test_neighbours_can_be_summed_elsewhere(data):
@@ -138,12 +139,12 @@ def test_neighbours_can_be_summed_elsewhere(data):
     sums = {"counts": (rows.dense() > 0).sum(axis=0), "squares": (rows.dense() ** 2).sum(axis=0)}
     summed = SimpleNamespace(**sums, best_pairs=lambda: nullcontext(best))
     found = Neighbours.from_products(summed, 5).links.dense()
-    fitted = fit_predictor(data, "neighbours", k=5).links.dense()
-    np.testing.assert_allclose(np.sort(found), np.sort(fitted), rtol=1e-5)
+    direct = fitted(data, "neighbours", k=5).links.dense()
+    np.testing.assert_allclose(np.sort(found), np.sort(direct), rtol=1e-5)
 
 
 def test_the_tail_holds_every_pair_that_the_head_does_not(data):
-    model = fit_predictor(data, "ease-neighbours", head=50)
+    model = fitted(data, "ease-neighbours", head=50)
     rows = training_rows(data.histories).dense()
     squares = (rows**2).sum(axis=0)
     expected = rows.T @ rows / (squares + penalties(squares))[:, None] * popularity_discount(squares, 0.4)
@@ -162,9 +163,9 @@ def test_a_heavy_user_adds_pairs_in_proportion():
 
 
 def test_the_default_turns_sparse_on_a_large_catalogue(data, monkeypatch):
-    assert fit_predictor(data).name == "ease"
+    assert fitted(data).name == "ease"
     monkeypatch.setattr(predictors, "USUAL_HEAD", 50)
-    model = fit_predictor(data, head=50)
+    model = fitted(data, head=50)
     assert model.name == "ease-neighbours" and not model.score(data.histories.span(0, 3)).is_dense
 
 
@@ -172,7 +173,7 @@ def test_the_default_turns_sparse_on_a_large_catalogue(data, monkeypatch):
 def test_a_quadratic_method_refuses_first(planted, planted_items, name, monkeypatch):
     monkeypatch.setattr(memory, "total_memory", lambda: 100_000)
     with pytest.raises(broaden.InputError, match=f"{name} on .* items needs about .*; use the predictor"):
-        fit_predictor(read_dataset(planted, planted_items), name)
+        fitted(read_dataset(planted, planted_items), name)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,7 @@ def test_a_quadratic_method_refuses_first(planted, planted_items, name, monkeypa
 )
 def test_ease_refuses_what_it_cannot_solve(data, params):
     with pytest.raises(broaden.InputError, match="regularisation"):
-        fit_predictor(data, "ease", **params)
+        fitted(data, "ease", **params)
 
 
 def test_the_default_is_close_to_a_tuned_ease_on_movielens(real_data):

@@ -5,8 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+import broaden
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
+
+
+def fitted(data, name=None, **params):
+    """The predictor of a model that is fitted as users do."""
+    return broaden.fit(data, name, **params).predictor
 
 
 def dataset_of(matrix):

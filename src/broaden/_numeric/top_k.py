@@ -6,7 +6,7 @@ import numpy as np
 
 from broaden._numeric.compute import kernel
 from broaden._numeric.scores import Scores
-from broaden._numeric.sparse import offsets_of
+from broaden._numeric.sparse import Sparse, offsets_of
 
 _LANES_A_PLACE = 8  # more lanes give a tighter floor, and cost more to partition
 
@@ -55,6 +55,13 @@ def gathered(matrix: np.ndarray, positions: np.ndarray, padding: Any = -1) -> np
     out = np.empty(positions.shape, matrix.dtype)
     _gather(matrix, positions, padding, out)
     return out
+
+
+def nearest(similarities: Scores, count: int, width: int) -> Sparse:
+    """The `count` largest positive similarities of each row, largest first and ties in order."""
+    best = top(similarities, count)
+    kept = best.scores > 0
+    return Sparse(offsets_of(kept.sum(axis=1)), best.items[kept], best.scores[kept], width)
 
 
 @kernel

@@ -31,26 +31,22 @@ from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.kept_sample import KeptSample
 from broaden.pipeline.learned import Learned
 from broaden.predictors.base import Predictor
-from broaden.predictors.content import Content, Features
+from broaden.predictors.baselines import Popular, Trending
+from broaden.predictors.blend import Blend, RatingBlend, SvdKnn
+from broaden.predictors.content import Content, Features, Joint
+from broaden.predictors.content_fill import ContentFill
 from broaden.predictors.factors.als import Als
 from broaden.predictors.factors.svd import Svd
-from broaden.predictors.hybrid.blend import Blend, RatingBlend
-from broaden.predictors.hybrid.content_fill import ContentFill
-from broaden.predictors.hybrid.joint import Joint
-from broaden.predictors.hybrid.svd_knn import SvdKnn
 from broaden.predictors.knn.item_knn import ItemKnn
 from broaden.predictors.knn.neighbourhood import Neighbourhood
 from broaden.predictors.knn.user_knn import UserKnn
 from broaden.predictors.learned import LearnedRelevance
 from broaden.predictors.linear.ease import Ease
-from broaden.predictors.linear.ease_neighbours import EaseNeighbours
-from broaden.predictors.linear.neighbours import Neighbours
+from broaden.predictors.linear.neighbours import EaseNeighbours, Neighbours
 from broaden.predictors.next.links import Links
 from broaden.predictors.next.predictor import Next
 from broaden.predictors.next.signals import Signals
-from broaden.predictors.popular import Popular
-from broaden.predictors.rating_scale import RatingScale
-from broaden.predictors.trending import Trending
+from broaden.predictors.ratings import RatingScale
 from broaden.reach.exposure import Exposure
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.items import ItemSimilarity

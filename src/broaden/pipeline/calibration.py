@@ -13,7 +13,7 @@ from broaden.data.dataset import Dataset
 from broaden.data.trend import Trend
 from broaden.pipeline.kept_sample import KeptSample
 from broaden.pipeline.learned import Learned
-from broaden.predictors.popular import Popular
+from broaden.predictors.baselines import Popular
 from broaden.reach.exposure import Exposure
 from broaden.similarity.items import ItemSimilarity
 

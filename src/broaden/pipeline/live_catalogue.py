@@ -18,7 +18,7 @@ from broaden.data.dataset import Dataset
 from broaden.data.totals import Totals
 from broaden.pipeline.fitted import Fitted
 from broaden.predictors.content import Features
-from broaden.predictors.hybrid.content_fill import ContentFill, content_neighbours
+from broaden.predictors.content_fill import ContentFill, content_neighbours
 from broaden.reach.exposure import Exposure
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.items import ItemSimilarity, families_of

@@ -1,12 +1,14 @@
-"""`content`: items whose features resemble those of the person's items."""
+"""`content` and `joint`: predictors that read the items' categories, text and vectors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
+from broaden._numeric.blas import serial_blas
+from broaden._numeric.checks import require_array
+from broaden._numeric.compute import run_spans
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
@@ -14,9 +16,10 @@ from broaden.data.histories import Histories
 from broaden.errors import InputError, choose
 from broaden.predictors.base import Predictor
 from broaden.predictors.influence import each_history, no_influence
-from broaden.predictors.linear.propagation import propagate
-from broaden.predictors.linear.weighting import query
-from broaden.similarity.sources import SOURCES, item_vectors
+from broaden.predictors.linear.ease import Ease, require_table, usual_size
+from broaden.predictors.linear.weighting import query, training_rows
+from broaden.predictors.propagation import propagate
+from broaden.similarity.sources import SOURCES, content_vectors, item_vectors
 from broaden.similarity.vectors import ItemVectors
 
 _CONTENT_SOURCES = dict.fromkeys(("content", "categories", "text", "vectors"))
@@ -45,6 +48,10 @@ class Features:
         if vectors is None:
             return cls(np.zeros((n_items, 0), np.float32), Sparse.empty(n_items))
         return cls(vectors.dense, vectors.sparse)
+
+    @classmethod
+    def of_any(cls, data: Dataset) -> Self:
+        return cls.of_vectors(content_vectors(data), len(data.items))
 
     def check(self, n_items: int) -> None:
         require_array(self.dense, np.float32, (n_items, None), "item features")
@@ -106,5 +113,49 @@ class Content(Predictor):
         return shares
 
     def check(self, n_users: int, n_items: int) -> None:
-        require(isinstance(self.features, Features), "item features")
         self.features.check(n_items)
+
+
+@dataclass(frozen=True, eq=False)
+class Joint(Predictor):
+    """EASE with each feature as one more row of X, so XᵀX gains `content_weight` × content cosines."""
+
+    name: ClassVar[str] = "joint"
+
+    ease: Ease
+    content_weight: float
+
+    @classmethod
+    def fit(
+        cls,
+        data: Dataset,
+        seed: int,
+        content_weight: float = 5.0,
+        features: str = "content",
+        strength: float = 1.0,
+    ) -> Self:
+        content, behaviour = Features.of(data, features, cls.name), data.products(training_rows)
+        items = np.flatnonzero((behaviour.counts > 0) | (content.lengths() > 0)).astype(np.int32)
+        require_table(len(items), cls.name)
+        products, content = behaviour.only(items).table(), content.take(items)
+
+        def add_content(start: int, stop: int) -> None:
+            products[start:stop] += content_weight * content.products(content.take(np.arange(start, stop)))
+
+        size = usual_size(products)  # before features count as histories
+        with serial_blas:
+            run_spans(add_content, len(items), 256)
+        ease = Ease.from_gram(products, items, behaviour.width, strength=strength)
+        return cls(replace(ease, usual_size=size), content_weight)
+
+    def score(self, histories: Histories) -> Scores:
+        return self.ease.score(histories)
+
+    def influence(self, histories: Histories, items: np.ndarray) -> np.ndarray:
+        return self.ease.influence(histories, items)
+
+    def alternatives(self) -> list[dict[str, Any]]:
+        return [{"content_weight": self.content_weight * factor} for factor in (0.25, 4)]
+
+    def check(self, n_users: int, n_items: int) -> None:
+        self.ease.check(n_users, n_items)

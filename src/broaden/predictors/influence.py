@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.compute import kernel
-from broaden._numeric.sparse import Sparse
+from broaden._numeric.sparse import Sparse, row_numbers
 from broaden.data.histories import Histories
 from broaden.predictors.base import Predictor
 
@@ -48,7 +48,7 @@ def no_influence(histories: Histories, items: np.ndarray) -> np.ndarray:
 def entry_weights(histories: Histories, weights: Sparse) -> np.ndarray:
     """Return the value beside each entry of the histories in `weights`, which may lack some, or else 0."""
     found = np.zeros(len(histories.items), np.float32)
-    _align(histories.offsets, histories.items, *weights.arrays, found)
+    found[weights.holds(row_numbers(histories.offsets), histories.items)] = weights.values
     return found
 
 
@@ -58,23 +58,6 @@ def link_influence(histories: Histories, weights: np.ndarray, links: Sparse, ite
     found, slots = no_influence(histories, items), np.zeros(max(histories.n_items, links.width), np.int32)
     _follow(*sources, *links.arrays, np.array(items, np.int32), slots, found)
     return found
-
-
-@kernel
-def _align(
-    offsets: np.ndarray,
-    items: np.ndarray,
-    some_offsets: np.ndarray,
-    some: np.ndarray,
-    values: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for row in range(len(offsets) - 1):
-        place = some_offsets[row]
-        for entry in range(offsets[row], offsets[row + 1]):
-            if place < some_offsets[row + 1] and some[place] == items[entry]:
-                out[entry] = values[place]
-                place += 1
 
 
 @kernel

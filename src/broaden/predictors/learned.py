@@ -58,11 +58,9 @@ class LearnedRelevance:
 
         def learn(half: bool) -> "LearnedRelevance":
             own = halves == half
-            inputs, end = np.empty((np.count_nonzero(own), worth.shape[1], len(mean) + 1), np.float32), 0
-            for part in parts:
-                rows = np.flatnonzero(part.halves == half)
-                _standardise(part.signals, rows, bounds, mean, 1 / spread, inputs[end:])
-                end += len(rows)
+            rows = np.concatenate([part.signals[part.halves == half] for part in parts]).transpose(0, 2, 1)
+            inputs = np.ones((*rows.shape[:2], len(mean) + 1), np.float32)
+            inputs[:, :, :-1] = (rows.clip(*bounds) - mean) / spread
             rng = np.random.default_rng([seed, half])
             units, outputs = _descend(inputs, worth[own], weights[own], prior, level, rng)
             units[:, :-1] /= spread
@@ -84,9 +82,8 @@ class LearnedRelevance:
         return cls(bounds, np.append(weights, _RAISED).astype(np.float32)[None], np.ones(1, np.float32))
 
     @classmethod
-    def of_signal(cls, parts: Sequence[Examples], signal: int) -> "LearnedRelevance":
-        """Return the relevance that ranks by one signal, at the examples' mean worth."""
-        width = parts[0].signals.shape[1]
+    def of_signal(cls, parts: Sequence[Examples], width: int, signal: int) -> "LearnedRelevance":
+        """Return the relevance that ranks by one of `width` signals, at the examples' mean worth."""
         wanted = sum(np.vdot(part.worth, part.weights) for part in parts) + 1e-3
         found = sum(np.vdot(np.exp(part.signals[:, signal]), part.weights) for part in parts) + 1e-3
         units = np.zeros((1, width + 1), np.float32)
@@ -181,24 +178,6 @@ def _pass_back(errors: np.ndarray, active: np.ndarray, by_output: np.ndarray) ->
             total += value * error
             active[unit, place] = error * min(np.sqrt(value + value), np.float32(1))
         by_output[unit] = total
-
-
-@kernel
-def _standardise(
-    signals: np.ndarray,
-    rows: np.ndarray,
-    bounds: np.ndarray,
-    mean: np.ndarray,
-    scale: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for row in range(len(rows)):
-        for place in range(signals.shape[2]):
-            out[row, place, -1] = 1
-        for signal in range(signals.shape[1]):
-            values, low, high = signals[rows[row], signal], bounds[0, signal], bounds[1, signal]
-            for place in range(len(values)):
-                out[row, place, signal] = (min(max(values[place], low), high) - mean[signal]) * scale[signal]
 
 
 @bare

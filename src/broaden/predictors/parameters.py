@@ -1,26 +1,37 @@
-"""Checks on the values of predictors' parameters."""
+"""The type and bounds of each predictor's parameters. A name means the same to all that take it."""
 
-import math
-from numbers import Integral, Real
+from collections.abc import Mapping
 from typing import Any
 
-from broaden.errors import InputError, check_number
+from broaden.data.fields import Count, Field, Number, Switch
+
+_LARGEST = 1e30
+
+PARAMETERS: dict[str, Field] = {
+    "k": Count("Neighbours of each item or prediction."),
+    "head": Count("The most liked items, among which EASE is solved."),
+    "strength": Number("Multiplies EASE's penalties.", low=0, high=_LARGEST),
+    "regularisation": Number("The penalty on squared weights.", low=0, high=_LARGEST),
+    "factors": Count("Numbers for each user and item.", high=1024),
+    "rounds": Count("Of alternating least squares."),
+    "confidence": Number("How much more a seen item counts than an unseen one.", low=0, high=_LARGEST),
+    "epochs": Count("Of gradient descent."),
+    "learning_rate": Number("Of gradient descent.", low=1 / _LARGEST, high=_LARGEST),
+    "min_support": Count("Ratings that an item needs to be listed.", low=0),
+    "shrinkage": Number("Ratings in common at which a similarity counts half.", low=0, high=_LARGEST),
+    "weighted": Switch("Neighbours count by their similarity."),
+    "keep_negative": Switch("Neighbours of negative similarity count."),
+    "knn_share": Number("The neighbours' weight beside SVD's.", low=0, high=1),
+    "support": Count("Positives under which an item is cold."),
+    "content_weight": Number("Of content, against behaviour.", low=0, high=_LARGEST),
+}
 
 
-def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    check_number(name, "None" if value is None else value, Integral, least, most)
-    return int(value)
-
-
-def number(name: str, value: Any, positive: bool = False) -> float:
-    """Return `value` if it is a finite number from 0, or above 0 if `positive`; refuse it otherwise."""
-    is_real = isinstance(value, Real) and not isinstance(value, bool)
-    if not is_real or not 0 <= value < math.inf or (positive and not value):
-        raise InputError(f"{name} must be a number {'above' if positive else 'from'} 0, not {value!r}")
-    return float(value)
-
-
-def switch(name: str, value: Any) -> bool:
-    if value not in (True, False):
-        raise InputError(f"{name} must be true or false, not {value!r}")
-    return bool(value)
+def checked(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters that are not None, with numbers as Python's own. A bad value is refused."""
+    given = {name: value for name, value in params.items() if value is not None}
+    for name, value in given.items():
+        if field := PARAMETERS.get(name):
+            field.check(name, value)
+            given[name] = field.convert(value) if isinstance(field, Number) else value
+    return given

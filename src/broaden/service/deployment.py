@@ -24,7 +24,7 @@ from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.live_catalogue import Build, LiveCatalogue
 from broaden.pipeline.plan import AS_FITTED, Live, Plan
 from broaden.pipeline.sources import PredictorScores, Source
-from broaden.predictors.hybrid.content_fill import ContentFill
+from broaden.predictors.content_fill import ContentFill
 from broaden.reach.exposure import Exposure
 from broaden.service.example import example
 from broaden.service.labels import Labels

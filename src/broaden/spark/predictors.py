@@ -17,6 +17,7 @@ from broaden.data.histories import Histories
 from broaden.errors import InputError, choose
 from broaden.predictors import PREDICTORS, Predictor, fit_predictor
 from broaden.predictors.factors.als import Als
+from broaden.predictors.parameters import checked
 from broaden.spark.logs import ClusterLog
 from broaden.spark.products import Products
 
@@ -51,7 +52,7 @@ def predictor_builder(
     """A function that fits the predictor. What Spark cannot fit is refused now, before the log is read."""
     if isinstance(predictor, ALSModel):
         _refuse_others("als", params, ["regularisation", "confidence"])
-        return _of_als(predictor, **params)
+        return _of_als(predictor, **checked(params))
     if predictor is not None:
         summable = {name: kind for name, kind in PREDICTORS.items() if kind.summable}
         kind = choose("predictor on Spark", predictor, summable)

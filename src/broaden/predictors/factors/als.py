@@ -18,10 +18,8 @@ from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.predictors.base import Predictor
 from broaden.predictors.factors.factor_table import FactorTable
-from broaden.predictors.factors.least_squares import Equations
-from broaden.predictors.factors.start import MOST_FACTORS, random_factors
+from broaden.predictors.factors.least_squares import Equations, random_factors
 from broaden.predictors.influence import each_history
-from broaden.predictors.parameters import number, whole
 
 _FIRST_SIZE = 0.1  # of the random factors
 _STEPS = 2  # of conjugate gradients a round, from the last round's answer
@@ -43,7 +41,7 @@ class Als(Predictor):
     user_factors: np.ndarray  # float32: the fitted histories folded in ahead of time, or no rows
     regularisation: float
     confidence: float
-    per_liking: bool  # λ is multiplied by the number of a history's likings, as in Spark
+    per_liking: bool  # λ is multiplied by the number of a history's positives, as in Spark
 
     @classmethod
     def fit(
@@ -55,7 +53,6 @@ class Als(Predictor):
         regularisation: float | None = None,
         confidence: float | None = None,
     ) -> Self:
-        factors, rounds = whole("factors", factors, 1, MOST_FACTORS), whole("rounds", rounds, 1)
         by_user = data.histories.preferences().where(data.histories.weights != 0)
         require_memory(8 * factors * (len(by_user) + by_user.width), "als", "use fewer factors")
         by_item = by_user.transposed()
@@ -67,7 +64,10 @@ class Als(Predictor):
             for _ in track(range(rounds), "Learning factors", rounds):
                 _improve(users, x, y)
                 _improve(items, y, x)
-        return cls.from_item_factors(y, penalty, confidence).with_users(data.histories)
+        als, histories = cls.from_item_factors(y, penalty, confidence), data.histories
+        # Every fitted user is folded in now, so that scoring them is one product.
+        parts = parallel(lambda span: als._fold_in(histories.span(*span)), spans(len(histories), 512))
+        return replace(als, user_factors=np.concatenate([als.user_factors, *parts]))
 
     @classmethod
     def from_item_factors(
@@ -75,17 +75,11 @@ class Als(Predictor):
     ) -> Self:
         """Build from factors learned elsewhere: one row an item code, zeros for an item without any."""
         y = np.array(item_factors, np.float32, order="C")
-        if y.ndim != 2 or not y.size or not np.isfinite(y).all():
-            raise InputError("item factors must be finite numbers, one row an item")
+        if not np.isfinite(y).all():
+            raise InputError("item factors must be finite numbers")
         with serial_blas:
             spectrum = _diagonalise(y)
-        options = number("regularisation", regularisation), number("confidence", confidence), per_liking
-        return cls(y, spectrum, np.empty((0, y.shape[1]), np.float32), *options)
-
-    def with_users(self, histories: Histories) -> Self:
-        """Fold in every fitted user now, so that scoring them is one product."""
-        parts = parallel(lambda span: self._fold_in(histories.span(*span)), spans(len(histories), 512))
-        return replace(self, user_factors=np.concatenate([self.user_factors[:0], *parts]))
+        return cls(y, spectrum, np.empty((0, y.shape[1]), np.float32), regularisation, confidence, per_liking)
 
     def _equations(self, histories: Histories) -> Equations:
         return _equations(histories.preferences(), self.regularisation, self.confidence, self.per_liking)
@@ -110,7 +104,7 @@ class Als(Predictor):
 
     @each_history
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
-        """Split each score into a sum over the likings, as in section 5 of the paper."""
+        """Split each score into a sum over the positives, as in section 5 of the paper."""
         equations = self._equations(history)
         y = self.item_factors[history.items].astype(np.float64)
         matrix = np.diag(self.spectrum + equations.ridges[0]) + y.T * equations.rows.values @ y
@@ -136,13 +130,12 @@ def _settings(
         int(np.count_nonzero(a)) or 1 for a in (by_user.values, by_user.sizes, by_item.sizes)
     )
     mean_weight = float(np.abs(by_user.values).sum(dtype=np.float64)) / entries or 1.0
-    if confidence is None:  # the sparser the data, the more the unseen pairs outweigh a liking
+    if confidence is None:  # the sparser the data, the more the unseen pairs outweigh a positive
         confidence = 0.35 * (users * items / entries) ** 0.5 / mean_weight
-    confidence = number("confidence", confidence)
     if regularisation is None:  # a share of the largest singular value that chance alone would give
         noise = (entries / users) ** 0.5 + (entries / items) ** 0.5
         regularisation = 0.6 * noise * (1 + confidence * mean_weight)
-    return number("regularisation", regularisation, True), confidence
+    return regularisation, confidence
 
 
 def _equations(weights: Sparse, regularisation: float, confidence: float, per_liking: bool) -> Equations:

@@ -14,7 +14,7 @@ import numpy as np
 from broaden._numeric.compute import aligned_zeros, kernel, parallel, thread_count
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import offsets_of
-from broaden.predictors.factors.start import random_factors
+from broaden.predictors.factors.least_squares import random_factors
 
 _FIRST_SIZE = 0.02  # of the random factors
 _RATINGS_A_BLOCK = 15_000

@@ -1,4 +1,4 @@
-"""Ridge regression of each sparse row on fixed factors, by conjugate gradients."""
+"""Random starting factors, and ridge regression of sparse rows on fixed ones by conjugate gradients."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,14 @@ from broaden._numeric.compute import aligned_zeros, kernel
 from broaden._numeric.sparse import Sparse
 
 _CONVERGED = 1e-10  # of the squared residual against its first value
+
+
+def random_factors(active: np.ndarray, width: int, size: float, rng: np.random.Generator) -> np.ndarray:
+    """Initial factors: uniform within ±`size`, and 0 in the rows that nothing will train."""
+    factors = rng.random(dtype=np.float32, out=aligned_zeros(len(active), width))
+    factors -= 0.5
+    factors *= np.float32(2 * size) * active[:, None]
+    return factors
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,13 +15,10 @@ from broaden.errors import InputError
 from broaden.predictors.factors.descent import Ratings, descend
 from broaden.predictors.factors.factor_table import FactorTable
 from broaden.predictors.factors.least_squares import Equations
-from broaden.predictors.factors.start import MOST_FACTORS
-from broaden.predictors.parameters import number, whole
-from broaden.predictors.rating_scale import RatingScale
-from broaden.predictors.scale_predictor import ScalePredictor
+from broaden.predictors.ratings import RatingScale, ScalePredictor
 
 _FOLD_IN_PRIOR = 3.0  # holds a short history's factors near zero
-_NEGATIVES_A_LIKING = 3
+_NEGATIVES_A_POSITIVE = 3
 _SHARPNESS = 2.0  # how much a click's direction counts against popularity
 
 
@@ -51,8 +48,6 @@ class Svd(ScalePredictor):
         regularisation: float = 0.04,
         min_support: int | None = None,
     ) -> Self:
-        factors, epochs = whole("factors", factors, 1, MOST_FACTORS), whole("epochs", epochs, 1)
-        rate, penalty = number("learning_rate", learning_rate, True), number("regularisation", regularisation)
         rated, rng = data.histories.rated(), np.random.default_rng(seed)
         require_memory(12 * factors * (len(rated) + rated.width), "svd", "use fewer factors")
         scale = RatingScale.of(data, min_support)
@@ -64,12 +59,14 @@ class Svd(ScalePredictor):
             ratings = _with_negative_samples(data.histories.preferences(), rng)
             by_user = np.bincount(ratings.users, minlength=len(rated))
             counts = by_user, np.bincount(ratings.items, minlength=rated.width)
-        learned = descend(ratings, counts, factors, epochs, rate, penalty, rng)
+        learned = descend(ratings, counts, factors, epochs, learning_rate, regularisation, rng)
         if not all(np.abs(array).max(initial=0) < 1e6 for array in learned):
-            raise InputError(f"svd diverged at a learning_rate of {rate:g}; give a lower one")
+            raise InputError(f"svd diverged at a learning_rate of {learning_rate:g}; give a lower one")
         p, q, user_biases, item_biases = learned
         ones = np.ones(len(q), np.float32)
-        return cls(scale, np.column_stack([p, user_biases]), np.column_stack([q, ones]), item_biases, penalty)
+        return cls(
+            scale, np.column_stack([p, user_biases]), np.column_stack([q, ones]), item_biases, regularisation
+        )
 
     def _estimate(self, ratings: Sparse, users: np.ndarray) -> tuple[np.ndarray, None]:
         vectors = self.user_factors[users]
@@ -126,8 +123,8 @@ def _unit_rows(vectors: np.ndarray) -> np.ndarray:
 
 
 def _with_negative_samples(preferences: Sparse, rng: np.random.Generator) -> Ratings:
-    """Make ratings for data without any: 1 for a liking, 0 for the rest and for sampled negatives."""
-    users = np.tile(row_numbers(preferences.offsets), 1 + _NEGATIVES_A_LIKING)
+    """Make ratings for data without any: 1 for a positive, 0 for the rest and for sampled negatives."""
+    users = np.tile(row_numbers(preferences.offsets), 1 + _NEGATIVES_A_POSITIVE)
     seen = np.unique(preferences.columns)
     drawn = seen[rng.integers(len(seen) or 1, size=len(users) - len(preferences.columns))]
     values = np.concatenate([preferences.values > 0, np.zeros(len(drawn), np.float32)])

@@ -12,27 +12,26 @@ from broaden._numeric.products import gram, stacked
 from broaden._numeric.progress import track
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse
+from broaden._numeric.top_k import nearest
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.predictors.influence import each_history, link_influence
-from broaden.predictors.knn.measures import RowSimilarity
 from broaden.predictors.knn.neighbourhood import (
     Neighbourhood,
+    RowSimilarity,
     descending_order,
     l1_normalised,
     moments,
-    nearest,
 )
-from broaden.predictors.linear.propagation import propagate
-from broaden.predictors.rating_scale import RatingScale
-from broaden.predictors.scale_predictor import ScalePredictor
+from broaden.predictors.propagation import propagate
+from broaden.predictors.ratings import RatingScale, ScalePredictor
 
 _MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
 _ROWS_A_TASK = 64
 _TILE = 512
 _POPULARITY_POWER = 0.25  # similar ratings alone would lead from a click to items that few people like
-_TABLE_CELLS_A_LIKING = 32  # on data this dense, a passing table is the faster way to the links
+_TABLE_CELLS_A_POSITIVE = 32  # on data this dense, a passing table is the faster way to the links
 _NO_TABLE = np.empty((0, 0), np.float32)
 
 
@@ -75,8 +74,8 @@ class ItemKnn(ScalePredictor):
             options.refuse_rating_options(cls.name)
             liked = data.products(Histories.liked)
             # A cluster's table could outgrow the driver.
-            if not data.totals and liked.width**2 <= _TABLE_CELLS_A_LIKING * int(scale.counts.sum()):
-                return cls.from_sums(liked.table(), np.zeros(liked.width), scale, options)
+            if not data.totals and liked.width**2 <= _TABLE_CELLS_A_POSITIVE * int(scale.counts.sum()):
+                return cls.from_products(liked.table(), np.zeros(liked.width), scale, options)
             return cls._of_links(options, scale, liked.best_cosines(options.k))
         width = int(np.flatnonzero(scale.counts)[-1]) + 1  # the item table's own items come last
         require_table(width)
@@ -86,22 +85,20 @@ class ItemKnn(ScalePredictor):
 
         if options.is_plain_cosine:
             totals = data.total("ratings")[:width]
-            return cls.from_sums(data.products(rated).table(), totals, scale, options)
+            return cls.from_products(data.products(rated).table(), totals, scale, options)
         by_item = rated(data.histories).transposed()
         table = _similarities(by_item, options)
         return cls._of_table(options, scale, options.baselines(*moments(by_item), scale), table)
 
     @classmethod
-    def from_sums(
+    def from_products(
         cls, products: np.ndarray, totals: np.ndarray, scale: RatingScale, options: Neighbourhood
     ) -> Self:
         """Fit with the plain cosine from sums over users, which may be added up from parts of them.
 
         `products` is float32 XᵀX and is overwritten, and `totals` are X's column sums. X holds the
-        ratings or, where `scale` has none, the weights of the likings.
+        ratings or, where `scale` has none, the weights of the positives.
         """
-        if not options.is_plain_cosine:
-            raise InputError("co-occurrence sums give only the cosine measure, without shrinkage")
         squares = products.diagonal().astype(np.float64)
         _to_cosines(products, options.keep_negative and scale.has_ratings)
         if scale.has_ratings:

@@ -9,18 +9,17 @@ import numpy as np
 from broaden._numeric.compute import kernel
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse
+from broaden._numeric.top_k import nearest
 from broaden.data.dataset import Dataset
-from broaden.predictors.knn.measures import RowSimilarity
 from broaden.predictors.knn.neighbourhood import (
     Neighbourhood,
+    RowSimilarity,
     descending_order,
     l1_normalised,
     moments,
-    nearest,
 )
-from broaden.predictors.linear.propagation import propagate
-from broaden.predictors.rating_scale import RatingScale
-from broaden.predictors.scale_predictor import ScalePredictor
+from broaden.predictors.propagation import propagate
+from broaden.predictors.ratings import RatingScale, ScalePredictor
 
 _LEAST_NEIGHBOURS = 3  # behind a listed item's rating
 _MORE_FOR_CLICKS = 4  # these neighbours serve all items, where each rating has k of its own

@@ -21,7 +21,6 @@ from broaden.predictors.base import Predictor
 from broaden.predictors.influence import entry_weights, no_influence
 from broaden.predictors.linear.inverse import invert_negated
 from broaden.predictors.linear.weighting import penalties, popularity_discount, query, training_rows
-from broaden.predictors.parameters import number
 
 _DISCOUNT_POWER = 0.15
 _SHORT = 1 / 8  # of the usual size of a history
@@ -87,7 +86,7 @@ class Ease(Predictor):
 
         X is `training_rows(histories)` or, with a `regularisation`, `histories.liked()`.
         """
-        strength, squares = number("strength", strength, True), products.diagonal().copy()
+        squares = products.diagonal().copy()
         if regularisation is None:
             ridges, factors, size = (
                 penalties(squares),
@@ -95,7 +94,6 @@ class Ease(Predictor):
                 usual_size(products),
             )
         else:
-            regularisation = number("regularisation", regularisation, True)
             ridges, factors, size = np.full_like(squares, regularisation), np.ones_like(squares), 0.0
         diagonal = squares + strength * ridges.astype(np.float64)
         # Outside these bounds, float32 has too few digits for the inverse.
@@ -197,7 +195,7 @@ class Ease(Predictor):
 
 
 def usual_size(products: np.ndarray) -> float:
-    """The mean size of the history that a liking is part of, from XᵀX."""
+    """The mean size of the history that a positive is part of, from XᵀX."""
     return float(products.sum(axis=1).sum(dtype=np.float64) / max(products.trace(dtype=np.float64), 1e-30))
 
 

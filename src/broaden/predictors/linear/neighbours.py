@@ -1,4 +1,4 @@
-"""`neighbours`: each item linked to those most often liked with it. Nothing here is quadratic."""
+"""`neighbours`, which links each item to those most often liked with it, and `ease-neighbours`."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -13,15 +13,23 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.predictors.base import Predictor
 from broaden.predictors.influence import entry_weights, link_influence
-from broaden.predictors.linear.propagation import propagate
-from broaden.predictors.linear.weighting import penalties, popularity_discount, query, training_rows
-from broaden.predictors.parameters import whole
+from broaden.predictors.linear.ease import Ease
+from broaden.predictors.linear.weighting import (
+    most_liked,
+    penalties,
+    popularity_discount,
+    query,
+    training_rows,
+)
+from broaden.predictors.propagation import propagate
 
 USUAL_K = 300
-_LINKS_A_LIKING = 32  # so that the links grow no faster than the data
+_LINKS_A_POSITIVE = 32  # so that the links grow no faster than the data
 _LONGEST_HISTORY = 400
 _DISCOUNT_POWER = 0.4
 _SATURATION = 10.0
+
+USUAL_HEAD = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +54,8 @@ class Neighbours(Predictor):
     @classmethod
     def from_products(cls, products: Cooccurrence, k: int, head: np.ndarray | None = None) -> Self:
         """Fit to the co-occurrence of rows that are `in_pieces`. No link joins two `head` items."""
-        k, likers, squares = whole("k", k, 1), products.counts, products.squares
-        keep = np.minimum(_LINKS_A_LIKING * likers, min(k, len(likers)))
+        likers, squares = products.counts, products.squares
+        keep = np.minimum(_LINKS_A_POSITIVE * likers, min(k, len(likers)))
         require_memory(24 * int(keep.sum()), f"keeping {k:,} neighbours of each item", "give a lower k")
         left, right = 1 / (squares + penalties(squares)), popularity_discount(squares, _DISCOUNT_POWER)
         with products.best_pairs() as best:
@@ -97,3 +105,42 @@ def in_pieces(rows: Sparse) -> Sparse:
         rows.offsets[owners] + sizes[owners] * (np.arange(len(owners)) - firsts[owners]) // pieces[owners]
     )
     return Sparse(np.append(starts, rows.offsets[-1]), rows.columns, rows.values, rows.width)
+
+
+@dataclass(frozen=True, eq=False)
+class EaseNeighbours(Predictor):
+    """EASE among the most liked items, plus neighbours for every pair with an item outside them."""
+
+    name: ClassVar[str] = "ease-neighbours"
+    summable: ClassVar[bool] = True
+
+    head: Ease
+    tail: Neighbours
+
+    @classmethod
+    def fit(
+        cls, data: Dataset, seed: int, head: int = USUAL_HEAD, k: int = USUAL_K, strength: float = 1.0
+    ) -> Self:
+        products = data.products(training_rows)
+        pieces = products.map(in_pieces)
+        items = most_liked(pieces.counts, head)
+        return cls(
+            Ease.from_products(products, items, strength=strength), Neighbours.from_products(pieces, k, items)
+        )
+
+    def score(self, histories: Histories) -> Scores:
+        weights = query(histories)
+        return self.tail.score_weights(weights, self.head.score_weights(weights))
+
+    def block_size(self, n_items: int) -> int:
+        return self.head.block_size(n_items)
+
+    def influence(self, histories: Histories, items: np.ndarray) -> np.ndarray:
+        return self.head.influence(histories, items) + self.tail.influence(histories, items)
+
+    def alternatives(self) -> list[dict[str, Any]]:
+        return self.head.alternatives()
+
+    def check(self, n_users: int, n_items: int) -> None:
+        self.head.check(n_users, n_items)
+        self.tail.check(n_users, n_items)

@@ -11,7 +11,7 @@ _PLENTY = 500.0
 
 
 def training_rows(histories: Histories) -> Sparse:
-    """The training matrix X: √weight of each liking, with long histories damped.
+    """The training matrix X: √weight of each positive, with long histories damped.
 
     A row depends on its own history alone, so XᵀX can be summed over parts of the users.
     """
@@ -22,7 +22,7 @@ def training_rows(histories: Histories) -> Sparse:
 
 
 def query(histories: Histories) -> Sparse:
-    """The signed weights that a history is scored by. One with no liking has none.
+    """The signed weights that a history is scored by. One with no positive has none.
 
     A dislike or a return counts against. A low rating does not, since people mostly rate what they chose
     to try: counting it cost up to a fifth of the nDCG. Weights beyond ±1 count by their square root.

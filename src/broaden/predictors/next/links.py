@@ -12,11 +12,11 @@ from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
 from broaden.data.events import grouped
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
-from broaden.predictors.next.order import Takings
+from broaden.predictors.next.sequences import Sequences
 
 KINDS = 3
-_WINDOW = 20  # takings on either side
-_NEAR, _FAR = 0.3, 0.85  # what is left of a pair's weight for each taking between the two
+_WINDOW = 20  # positives on either side
+_NEAR, _FAR = 0.3, 0.85  # what is left of a pair's weight for each positive between the two
 _HALF_LIFE = 1.5  # horizons
 _PRIOR = 5.0
 _OLDEST = 10  # half-lives
@@ -105,8 +105,7 @@ class Links:
     @cached_property
     def chances(self) -> Sparse:
         """Each link's chance, summed over the kinds. A row's targets are in no order."""
-        values = np.empty(len(self.targets), np.float32)
-        _sum_kinds(self.offsets, self.counts, self.scales, values)
+        values = np.einsum("ij,ij->i", self.counts, self.scales.repeat(np.diff(self.offsets), axis=0))
         return Sparse(self.offsets, self.targets, values, len(self.usual))
 
     @cached_property
@@ -124,7 +123,7 @@ class Links:
 
 
 def _faded(histories: Histories, trend: Trend | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return what is left of each taking, and each item's sum of that."""
+    """Return what is left of each positive, and each item's sum of that."""
     weights, usual = histories.weights.clip(0, 1), np.zeros(histories.n_items)
     if trend and (times := histories.times) is not None:
         start, half_life = np.fmin.reduce(trend.first, initial=trend.now), _HALF_LIFE * trend.clock.horizon
@@ -136,10 +135,10 @@ def _faded(histories: Histories, trend: Trend | None) -> tuple[np.ndarray, np.nd
 
 
 def _sequences(histories: Histories, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the takings that lie near one with a weight, user by user in order of time.
+    """Return the positives that lie near one with a weight, user by user in order of time.
 
     They come as items, weights, numbers that are equal for the same moment, and each one's window: the
-    distances to the first and the last taking that it links to.
+    distances to the first and the last positive that it links to.
     """
     size = len(weights)
     columns = np.empty(size, np.int32), np.empty(size, np.float32), np.empty(size, np.int32)
@@ -150,7 +149,7 @@ def _sequences(histories: Histories, weights: np.ndarray) -> tuple[np.ndarray, .
         active = np.flatnonzero(block.preferences().row_sums(own))
         if 2 * len(active) < len(block):  # sorting the others would be most of the work
             block, own = block.take(active), own[row_entries(block.offsets, active)[1]]
-        end = _lay_out(*Takings.of(block), block.items, own, end, *columns, windows)
+        end = _lay_out(*Sequences.of(block), block.items, own, end, *columns, windows)
     return tuple(column[:end] for column in (*columns, windows))
 
 
@@ -165,7 +164,7 @@ def _fade(
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """A taking without a date counts as one from the log's start."""
+    """A positive without a date counts as one from the log's start."""
     for entry in range(len(times)):
         age = (now - (times[entry] if dated[entry] else start)) / half_life
         if age < _OLDEST:
@@ -173,16 +172,6 @@ def _fade(
             sums[items[entry]] += weights[entry]
         else:
             weights[entry] = 0
-
-
-@kernel
-def _sum_kinds(offsets: np.ndarray, counts: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
-    for source in range(len(scales)):
-        for link in range(np.uint64(offsets[source]), np.uint64(offsets[source + 1])):
-            chance = np.float32(0)
-            for kind in range(KINDS):
-                chance += counts[link, kind] * scales[source, kind]
-            out[link] = chance
 
 
 @kernel

@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.compute import bare, kernel
+from broaden._numeric.compute import bare
 from broaden._numeric.scores import UNSCORED, Scores
+from broaden._numeric.sparse import row_numbers
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
 from broaden.predictors.influence import link_influence
 from broaden.predictors.next.links import Links
-from broaden.predictors.next.recall import RECALLED, VIEWS, Recalled
+from broaden.predictors.next.sequences import DECAYS, RECENT, Recent
 
 _TRENDING = 1000  # items that are scored for everyone
-_MIXED = np.array([0, 1, 1, 1, 0], np.float32) / 6  # the weight of each view's links
+_MIXED = np.array([0, 1, 1, 1, 0], np.float32) / 6  # the weight of each decay's links
 _FAINTEST = 1e-6  # even with no weight, the base orders the items that nothing else tells apart
 
 
@@ -31,7 +32,7 @@ class TrendPart(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    scores: Scores  # a row with any taking begins with its history's items, unscored
+    scores: Scores  # a row with any positive begins with its history's items, unscored
     bases: np.ndarray  # beside the scores: the base's, over its best in the row
     own: np.ndarray  # the score of each entry of the histories
 
@@ -39,20 +40,20 @@ class Mixture(NamedTuple):
     def of(
         cls,
         histories: Histories,
-        recalled: Recalled,
+        recent: Recent,
         base: Scores,
         base_weight: float,
         links: Links,
         trend: TrendPart,
     ) -> "Mixture":
         rows, n_items, seen = len(histories), len(trend.values), len(histories.items)
-        reached = min(seen, rows * RECALLED) * links.widest + rows * len(trend.items)
+        reached = min(seen, rows * RECENT) * links.widest + rows * len(trend.items)
         room = min(len(base.values) + seen + reached, rows * n_items)
         offsets, items = np.zeros(rows + 1, np.int64), np.empty(room, np.int32)
         values, bases = np.empty(room, np.float32), np.empty(room, np.float32)
         own = np.zeros(seen, np.float32)
         _mix(
-            histories.offsets, histories.items, *recalled[:3], base.offsets, base.items, base.values,
+            histories.offsets, histories.items, *recent[:3], base.offsets, base.items, base.values,
             base_weight, *links.chances.arrays, *trend, np.zeros(n_items, np.int32), offsets, items, values,
             bases, own,
         )  # fmt: skip
@@ -63,12 +64,14 @@ def mixed_influence(
     histories: Histories, items: np.ndarray, links: Links, base: np.ndarray, base_weight: float
 ) -> np.ndarray:
     """Return what each entry adds to the mixture of each of its row's `items`, given the base's influence."""
-    recalled, weights = Recalled.of(histories), np.zeros(len(histories.items), np.float32)
-    real = np.arange(RECALLED) < recalled.sizes[:, None]
-    weights[recalled.entries[real]] = recalled.views[real] @ _MIXED
-    found = link_influence(histories, weights, links.chances, items)
-    _add_base(histories.offsets, base, max(base_weight, _FAINTEST), found)
-    return found
+    recent, weights = Recent.of(histories), np.zeros(len(histories.items), np.float32)
+    real = np.arange(RECENT) < recent.sizes[:, None]
+    weights[recent.entries[real]] = recent.decays[real] @ _MIXED
+    # The base counts over its best score among the row's items.
+    rows, scores = row_numbers(histories.offsets), np.zeros(items.shape, np.float32)
+    np.add.at(scores, rows, base)
+    scales = max(base_weight, _FAINTEST) / np.abs(scores).max(axis=1, keepdims=True).clip(1e-30)
+    return link_influence(histories, weights, links.chances, items) + scales[rows] * base
 
 
 @bare
@@ -77,7 +80,7 @@ def _mix(
     seen: np.ndarray,
     sizes: np.ndarray,
     entries: np.ndarray,
-    views: np.ndarray,
+    decays: np.ndarray,
     base_offsets: np.ndarray,
     base_items: np.ndarray,
     base_values: np.ndarray,
@@ -124,8 +127,8 @@ def _mix(
             source, weight = seen[entries[row, k]], np.float32(0)
             if source >= len(link_offsets) - 1:
                 continue
-            for view in range(VIEWS):
-                weight += views[row, k, view] * _MIXED[view]
+            for decay in range(DECAYS):
+                weight += decays[row, k, decay] * _MIXED[decay]
             for link in range(np.uint64(link_offsets[source]), np.uint64(link_offsets[source + 1])):
                 item = np.uint32(targets[link])
                 if places[item] <= first:
@@ -135,20 +138,3 @@ def _mix(
         for place in range(first, new):
             own[offsets[row] + place - first], values[place] = values[place], UNSCORED
         out_offsets[row + 1] = end
-
-
-@kernel
-def _add_base(offsets: np.ndarray, base: np.ndarray, weight: float, out: np.ndarray) -> None:
-    """The base counts over its best score among the row's items."""
-    sums = np.empty(base.shape[1], np.float32)
-    for row in range(len(offsets) - 1):
-        sums[:], best = 0, 1e-30
-        for entry in range(offsets[row], offsets[row + 1]):
-            for slot in range(len(sums)):
-                sums[slot] += base[entry, slot]
-        for slot in range(len(sums)):
-            best = max(best, abs(sums[slot]))
-        scale = np.float32(weight / best)
-        for entry in range(offsets[row], offsets[row + 1]):
-            for slot in range(len(sums)):
-                out[entry, slot] += scale * base[entry, slot]

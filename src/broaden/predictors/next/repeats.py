@@ -4,7 +4,7 @@ import numpy as np
 
 from broaden._numeric.compute import kernel
 from broaden.data.histories import Histories
-from broaden.predictors.next.order import Takings
+from broaden.predictors.next.sequences import Sequences
 from broaden.predictors.next.signals import AWAY, OLD, Gathered, Signals
 
 REPEAT_SIGNALS = 15
@@ -15,8 +15,10 @@ def cycles_of(histories: Histories) -> np.ndarray:
     cycles = np.zeros((histories.n_items, 2), np.float32)
     if histories.recurrence is not None:
         again = np.flatnonzero(histories.recurrence[:, 0] > 1)
-        items, (takings, spans) = histories.items[again], histories.recurrence[again].T
-        cycles[:, 0], cycles[:, 1] = (np.bincount(items, part, len(cycles)) for part in (takings - 1, spans))
+        items, (positives, spans) = histories.items[again], histories.recurrence[again].T
+        cycles[:, 0], cycles[:, 1] = (
+            np.bincount(items, part, len(cycles)) for part in (positives - 1, spans)
+        )
     return cycles
 
 
@@ -27,7 +29,7 @@ def repeat_signals(histories: Histories, signals: Signals, found: Gathered, cycl
         times = np.full(size, np.nan) if histories.times is None else histories.times
         since, horizon = (trend.now - times) / trend.clock.horizon, trend.clock.horizon
     else:
-        since, horizon = Takings.of(histories).later(histories).astype(np.float64), np.inf
+        since, horizon = Sequences.of(histories).later(histories).astype(np.float64), np.inf
     recurrence = np.zeros((size, 2), np.float32) if histories.recurrence is None else histories.recurrence
     out = np.empty((1, REPEAT_SIGNALS, size), np.float32)
     _describe(

@@ -16,7 +16,7 @@ from broaden.data.trend import Trend
 from broaden.predictors.content import Features
 from broaden.predictors.next.links import KINDS, Links
 from broaden.predictors.next.mixture import Mixture, TrendPart
-from broaden.predictors.next.recall import VIEWS, Recalled
+from broaden.predictors.next.sequences import DECAYS, Recent
 
 CANDIDATES = 128
 OLD = 1e4  # horizons
@@ -27,7 +27,7 @@ _SLOTS = CANDIDATES + 16  # and one for all other items, padded to a cache line
 MIXTURE, _RANK, BASE, _SINCE_VISIT, _LIKE_LATEST, _LIKE_ALL = range(6)
 _LENGTH, AWAY, _USUAL_POPULARITY, _LAST_POPULARITY, TREND = range(6, 11)
 _LINKS = TREND + len(HALF_LIVES) + 3
-SIGNALS = _LINKS + VIEWS * KINDS
+SIGNALS = _LINKS + DECAYS * KINDS
 
 
 class Gathered(NamedTuple):
@@ -43,7 +43,7 @@ class Gathered(NamedTuple):
 class Signals:
     """What the signals are read from. The trend may go on to items that the links and features lack."""
 
-    trend: Trend  # of an ordered log, by the number of takings that followed
+    trend: Trend  # of an ordered log, by the number of positives that followed
     links: Links
     features: Features
     timed: bool
@@ -55,7 +55,7 @@ class Signals:
 
     @cached_property
     def by_item(self) -> np.ndarray:
-        """Each item's trends, popularity, age and time since its last taking."""
+        """Each item's trends, popularity, age and time since its last positive."""
         trend, totals = self.trend, self.trend.totals
         table = np.empty((len(trend.counts), _LINKS - TREND), np.float32)
         table[:, :-3] = trend.shares[:, :-1] + (0.5 / (totals[:-1] + 1) + 1e-5).astype(np.float32)
@@ -66,20 +66,20 @@ class Signals:
 
     def gather(self, histories: Histories, base: Scores) -> Gathered:
         """Mix the first scores, and describe the candidates."""
-        rows, recalled, links = len(histories), Recalled.of(histories), self.links
-        mixture = Mixture.of(histories, recalled, base, self.base_weight, links, self._trend_part)
-        scores, latest = mixture.scores, (histories.items, *recalled[:3])
+        rows, recent, links = len(histories), Recent.of(histories), self.links
+        mixture = Mixture.of(histories, recent, base, self.base_weight, links, self._trend_part)
+        scores, latest = mixture.scores, (histories.items, *recent[:3])
         best = top(Scores(scores.offsets, scores.values, EVERY_ITEM), CANDIDATES)
         items = np.empty((rows, CANDIDATES), np.int32)
         signals = np.empty((rows, SIGNALS, CANDIDATES), np.float32)
         _describe(
-            histories.offsets, *latest, recalled.latest, scores.offsets, scores.items, mixture.bases, *best,
+            histories.offsets, *latest, recent.latest, scores.offsets, scores.items, mixture.bases, *best,
             self.by_item, self.trend.counts, self.trend.now if self.timed else -np.inf,
             self.trend.clock.horizon, items, signals,
         )  # fmt: skip
         _follow(
             *latest, links.offsets, links.targets, links.counts, links.scales, links.spare, links.shares,
-            items, np.zeros(len(self.by_item), np.uint8), aligned_zeros(VIEWS + 1, KINDS, _SLOTS), signals,
+            items, np.zeros(len(self.by_item), np.uint8), aligned_zeros(DECAYS + 1, KINDS, _SLOTS), signals,
         )  # fmt: skip
         dense, sparse = self.features.dense, self.features.sparse
         if width := dense.shape[1] + sparse.width:
@@ -99,7 +99,7 @@ def _describe(
     seen: np.ndarray,
     sizes: np.ndarray,
     entries: np.ndarray,
-    views: np.ndarray,
+    decays: np.ndarray,
     latest: np.ndarray,
     offsets: np.ndarray,
     items: np.ndarray,
@@ -108,7 +108,7 @@ def _describe(
     mixture: np.ndarray,
     counts: np.ndarray,
     by_item: np.ndarray,
-    takings: np.ndarray,
+    positives: np.ndarray,
     now: float,
     horizon: float,
     chosen: np.ndarray,
@@ -126,7 +126,7 @@ def _describe(
             continue
         out, away, taste = signals[row], min(max(now - latest[row], 0) / horizon, OLD), 0.0
         for k in range(sizes[row]):
-            taste += views[row, k, 2] * np.log(by_item[seen[entries[row, k]], popularity])
+            taste += decays[row, k, 2] * np.log(by_item[seen[entries[row, k]], popularity])
         length, typical = seen_offsets[row + 1] - seen_offsets[row], np.exp(taste)
         for k in range(CANDIDATES):
             out[_LENGTH, k], out[AWAY, k], out[_USUAL_POPULARITY, k] = length, away + 0.005, typical
@@ -135,7 +135,7 @@ def _describe(
             place = offsets[row] + places[row, k]
             item = items[place]
             # Nothing can be learned of untaken items: those of a past moment are known to have sold later.
-            if takings[item, -1] == 0:
+            if positives[item, -1] == 0:
                 continue
             chosen[row, k] = item
             out[MIXTURE, k], out[_RANK, k] = mixture[row, k] + 1e-5, k + 2
@@ -151,7 +151,7 @@ def _follow(
     seen: np.ndarray,
     sizes: np.ndarray,
     entries: np.ndarray,
-    views: np.ndarray,
+    decays: np.ndarray,
     offsets: np.ndarray,
     targets: np.ndarray,
     counts: np.ndarray,
@@ -163,20 +163,20 @@ def _follow(
     scratch: np.ndarray,
     signals: np.ndarray,
 ) -> None:
-    """Write each candidate's chance by each view and kind of link, over its usual share.
+    """Write each candidate's chance by each decay and kind of link, over its usual share.
 
     That is 1 for an item that came after the fit. A source's counts are first laid out by candidate, with no
-    branch, so that each view adds them as vectors. `slots` counts down from CANDIDATES to 0, for the rest.
+    branch, so that each decay adds them as vectors. `slots` counts down from CANDIDATES to 0, for the rest.
     """
-    sums, counted, one = scratch[:VIEWS], scratch[VIEWS], np.float32(1)
+    sums, counted, one = scratch[:DECAYS], scratch[DECAYS], np.float32(1)
     for row in range(len(sizes)):
         for k in range(CANDIDATES):
             if chosen[row, k] >= 0:
                 slots[chosen[row, k]] = CANDIDATES - k
-        for view in range(VIEWS):
+        for decay in range(DECAYS):
             for kind in range(KINDS):
                 for k in range(CANDIDATES):
-                    sums[view, kind, k] = 0
+                    sums[decay, kind, k] = 0
         for k in range(sizes[row]):
             source = seen[entries[row, k]]
             if source >= len(usual) or offsets[source] == offsets[source + 1]:
@@ -186,10 +186,10 @@ def _follow(
                 for kind in range(KINDS):
                     counted[kind, slot] = counts[link, kind]
             for kind in range(KINDS):
-                for view in range(VIEWS):
-                    weight = views[row, k, view] * scales[source, kind]
+                for decay in range(DECAYS):
+                    weight = decays[row, k, decay] * scales[source, kind]
                     for place in range(CANDIDATES if weight > 0 else 0):
-                        sums[view, kind, place] += weight * counted[kind, place]
+                        sums[decay, kind, place] += weight * counted[kind, place]
                 for place in range(CANDIDATES):
                     counted[kind, place] = 0
         shares = counted[0]
@@ -197,15 +197,15 @@ def _follow(
             item = chosen[row, k]
             if item >= 0:
                 slots[item], shares[k] = 0, usual[item] if item < len(usual) else 0
-        for view in range(VIEWS):
+        for decay in range(DECAYS):
             for kind in range(KINDS):
-                left = np.float32(sizes[row] < 2 and view == VIEWS - 1)
+                left = np.float32(sizes[row] < 2 and decay == DECAYS - 1)
                 for k in range(sizes[row]):
                     source = seen[entries[row, k]]
-                    left += views[row, k, view] * (spare[source, kind] if source < len(usual) else one)
-                out = signals[row, _LINKS + view * KINDS + kind]
+                    left += decays[row, k, decay] * (spare[source, kind] if source < len(usual) else one)
+                out = signals[row, _LINKS + decay * KINDS + kind]
                 for k in range(CANDIDATES):
-                    out[k] = (sums[view, kind, k] + left * shares[k] + _RARE_LINK) / (shares[k] + _RARE_LINK)
+                    out[k] = (sums[decay, kind, k] + left * shares[k] + _RARE_LINK) / (shares[k] + _RARE_LINK)
         for k in range(CANDIDATES):
             shares[k] = 0
 
@@ -215,7 +215,7 @@ def _compare(
     seen: np.ndarray,
     sizes: np.ndarray,
     entries: np.ndarray,
-    views: np.ndarray,
+    decays: np.ndarray,
     dense: np.ndarray,
     offsets: np.ndarray,
     columns: np.ndarray,
@@ -224,11 +224,11 @@ def _compare(
     profiles: np.ndarray,
     signals: np.ndarray,
 ) -> None:
-    """Write each candidate's mean cosine with the latest takings, and with all that are recalled."""
+    """Write each candidate's mean cosine with the latest positives, and with all that are recent."""
     width, lately, always = dense.shape[1], profiles[0], profiles[1]
     for row in range(len(sizes)):
         for k in range(sizes[row]):
-            item, quick, slow = seen[entries[row, k]], views[row, k, 1], views[row, k, 3]
+            item, quick, slow = seen[entries[row, k]], decays[row, k, 1], decays[row, k, 3]
             if item < len(dense):
                 for column in range(width):
                     lately[column] += quick * dense[item, column]

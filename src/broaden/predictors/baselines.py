@@ -1,4 +1,4 @@
-"""`popular`: the same ranking for everyone."""
+"""`popular` and `trending`: the same ranking for everyone."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -9,6 +9,8 @@ from broaden._numeric.checks import require, require_array
 from broaden._numeric.scores import Scores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
+from broaden.data.trend import Trend
+from broaden.errors import InputError
 from broaden.predictors.base import Predictor
 from broaden.predictors.influence import no_influence
 
@@ -33,7 +35,7 @@ class SameForAll(Predictor):
 
 @dataclass(frozen=True, eq=False)
 class Popular(SameForAll):
-    """Scores an item by the share of users who like it. A partial liking counts in part."""
+    """Scores an item by the share of users who like it. A partial positive counts in part."""
 
     name: ClassVar[str] = "popular"
 
@@ -46,3 +48,28 @@ class Popular(SameForAll):
     def check(self, n_users: int, n_items: int) -> None:
         require_array(self.shares, np.float32, (n_items,), "popularities")
         require(np.isfinite(self.shares).all(), "popularities")
+
+
+@dataclass(frozen=True, eq=False)
+class Trending(SameForAll):
+    """An item's score is its share of the recent positives, at the half-life that best predicts the next."""
+
+    name: ClassVar[str] = "trending"
+
+    trend: Trend
+
+    @classmethod
+    def fit(cls, data: Dataset, seed: int) -> Self:
+        if data.trend is None:
+            raise InputError("the predictor trending needs a time column whose times differ; use popular")
+        return cls(data.trend)
+
+    def following(self, trend: Trend) -> Self:
+        return type(self)(trend)
+
+    @property
+    def shares(self) -> np.ndarray:  # type: ignore[override]
+        return self.trend.recent
+
+    def check(self, n_users: int, n_items: int) -> None:
+        self.trend.check(n_items)

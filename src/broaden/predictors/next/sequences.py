@@ -1,4 +1,4 @@
-"""Each history's takings in order of time."""
+"""Each history's positives in order of time, and weights that favour its latest."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,12 @@ from broaden.data.histories import LONG_AGO, Histories
 
 _ROWS_A_TASK = 2048
 
+RECENT = 64
+_KEPT = np.array([1e-3, 0.6, 0.9, 0.99])  # what is left of a positive for each later one
+DECAYS = len(_KEPT) + 1  # the last decay holds only the last positive but one
 
-class Takings(NamedTuple):
+
+class Sequences(NamedTuple):
     """Row r's entries with a weight above 0 are `entries[starts[r]:stops[r]]`, oldest first.
 
     Those without a time come first. Ties are shuffled, the same way whatever the order of the log's rows.
@@ -23,21 +27,21 @@ class Takings(NamedTuple):
     times: np.ndarray  # float64, beside `entries`
 
     @classmethod
-    def of(cls, histories: Histories) -> "Takings":
+    def of(cls, histories: Histories) -> "Sequences":
         size, rows = len(histories.items), len(histories)
         times = np.full(size, np.nan) if histories.times is None else histories.times
-        takings = cls(
+        sequences = cls(
             histories.offsets[:-1], np.empty(rows, np.int64), np.zeros(size, np.int32), np.zeros(size)
         )
-        arguments = histories.offsets, histories.items, histories.weights, times, *takings[1:]
+        arguments = histories.offsets, histories.items, histories.weights, times, *sequences[1:]
         if rows <= _ROWS_A_TASK:
             _sort(0, rows, *arguments)
         else:
             run_spans(_sort, rows, _ROWS_A_TASK, *arguments)
-        return takings
+        return sequences
 
     def later(self, histories: Histories) -> np.ndarray:
-        """Return, for each entry, how many takings follow it in its history; -1 where it is no taking."""
+        """Return, for each entry, how many positives follow it in its history; -1 where it is no positive."""
         rows = row_numbers(histories.offsets)
         following = self.stops[rows] - 1 - np.arange(len(rows))
         taken = following >= 0
@@ -86,3 +90,56 @@ def _sort(
                     entries[place], out_times[place] = other, out_times[place - gap]
                     place -= gap
                 entries[place], out_times[place] = own, time
+
+
+class Recent(NamedTuple):
+    """Each row's latest positives, newest first."""
+
+    sizes: np.ndarray  # int32
+    entries: np.ndarray  # int32, rows × RECENT: their places in the block
+    decays: np.ndarray  # float32, rows × RECENT × DECAYS: weights that sum to 1 in each decay
+    latest: np.ndarray  # float64: the time of the last
+
+    @classmethod
+    def of(cls, histories: Histories) -> "Recent":
+        rows = len(histories)
+        entries, decays = np.empty((rows, RECENT), np.int32), np.empty((rows, RECENT, DECAYS), np.float32)
+        found = cls(np.empty(rows, np.int32), entries, decays, np.empty(rows))
+        _weigh_recent(*Sequences.of(histories), histories.weights, _KEPT, *found)
+        return found
+
+
+@kernel
+def _weigh_recent(
+    starts: np.ndarray,
+    stops: np.ndarray,
+    order: np.ndarray,
+    times: np.ndarray,
+    weights: np.ndarray,
+    rates: np.ndarray,
+    sizes: np.ndarray,
+    entries: np.ndarray,
+    decays: np.ndarray,
+    latest: np.ndarray,
+) -> None:
+    """Sequences at the same time share their weights evenly."""
+    for row in range(len(starts)):
+        last, size = stops[row] - 1, min(stops[row] - starts[row], RECENT)
+        sizes[row], latest[row] = size, times[last] if size else 0
+        for k in range(size):
+            entries[row, k] = starts[row] + order[last - k]
+        for decay in range(DECAYS):
+            left, total, first = 1.0, 0.0, 0
+            while first < size:
+                end, shared = first, 0.0
+                while end < size and times[last - end] == times[last - first]:
+                    shared += left if decay < len(rates) else 1.0 * (end == 1)
+                    left *= rates[min(decay, len(rates) - 1)]
+                    end += 1
+                for k in range(first, end):
+                    weight = shared / (end - first) * min(weights[entries[row, k]], 1)
+                    decays[row, k, decay] = weight if weight > 1e-12 else 0
+                    total += weight
+                first = end
+            for k in range(size):
+                decays[row, k, decay] /= max(total, 1e-12)

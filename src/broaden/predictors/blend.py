@@ -1,19 +1,26 @@
-"""`blend`: a weighted mean of any predictors."""
+"""`blend`, a weighted mean of any predictors, and `svd-knn`, one of SVD and item kNN (Paterek 2007)."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from broaden._numeric.blas import serial_blas
 from broaden._numeric.checks import require
+from broaden._numeric.compute import run_spans
+from broaden._numeric.memory import require_memory
+from broaden._numeric.products import mirror
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.predictors.base import Predictor, RatingPredictor
+from broaden.predictors.factors.svd import Svd
 from broaden.predictors.influence import each_history
-from broaden.predictors.parameters import number
+from broaden.predictors.knn.item_knn import ItemKnn, require_table
+from broaden.predictors.knn.neighbourhood import Neighbourhood
 
 Part = str | Mapping[str, Any]  # a name, or {"predictor": name, parameter: value, ...}
 
@@ -116,6 +123,46 @@ class RatingBlend(Blend, RatingPredictor):
         require(all(isinstance(part, RatingPredictor) for part in self.parts), "predictors")
 
 
+@dataclass(frozen=True, eq=False)
+class SvdKnn(RatingBlend):
+    """The blend (1 − knn_share) × svd + knn_share × item-knn, with the factors' cosine as similarity."""
+
+    name: ClassVar[str] = "svd-knn"
+
+    @classmethod
+    def fit(  # type: ignore[override]
+        cls,
+        data: Dataset,
+        seed: int,
+        knn_share: float = 0.3,
+        k: int = 20,
+        factors: int = 100,
+        epochs: int = 20,
+        min_support: int | None = None,
+    ) -> Self:
+        if knn_share in (0, 1):
+            raise InputError(f"knn_share must lie between 0 and 1, not {knn_share!r}")
+        n_items = data.histories.n_items
+        require_memory(6 * n_items**2, f"svd-knn on {n_items:,} items", "use the predictor 'svd'")
+        require_table(n_items)
+        svd = Svd.fit(data, seed, factors, epochs, min_support=min_support)
+        tastes, products = svd.item_factors[:, :-1].copy(), np.empty((n_items, n_items), np.float32)
+
+        def multiply(start: int, stop: int) -> None:
+            np.maximum(tastes[start:stop] @ tastes[:stop].T, 0, out=products[start:stop, :stop])
+
+        with serial_blas:
+            run_spans(multiply, n_items, 256)
+        mirror(products)
+        rated = data.histories.rated()
+        totals = np.bincount(rated.columns, rated.values, n_items)
+        knn = ItemKnn.from_products(products, totals, svd.scale, Neighbourhood.of(k))
+        return cls([svd, knn], [1 - knn_share, knn_share])
+
+    def alternatives(self) -> list[dict[str, Any]]:
+        return [{"knn_share": self.weights[1] / 2}, {"knn_share": (1 + self.weights[1]) / 2}]
+
+
 def _fill_and_describe(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give unscored items their row's lowest score. Return each row's mean, spread and whether it has any."""
     unscored = table == UNSCORED
@@ -137,7 +184,7 @@ def _listed(name: str, value: Any) -> list[Any]:
 
 
 def _weight(value: Any) -> float:
-    try:
-        return number("each of weights", float(value), True)
-    except (TypeError, ValueError):
-        raise InputError(f"each of weights must be a number above 0, not {value!r}") from None
+    with suppress(TypeError, ValueError):
+        if 0 < float(value) < np.inf:
+            return float(value)
+    raise InputError(f"each of weights must be a number above 0, not {value!r}")

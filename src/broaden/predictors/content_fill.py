@@ -8,30 +8,27 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
-from broaden._numeric.checks import require
 from broaden._numeric.compute import kernel, spans, stream
 from broaden._numeric.products import stacked
 from broaden._numeric.progress import track
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
-from broaden._numeric.top_k import highest, top
+from broaden._numeric.top_k import highest, nearest, top
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
 from broaden.predictors.base import Predictor
 from broaden.predictors.content import Features
 from broaden.predictors.influence import each_history, influence_among, link_influence
-from broaden.predictors.knn.neighbourhood import nearest
-from broaden.predictors.linear.propagation import propagate
 from broaden.predictors.linear.weighting import most_liked
-from broaden.predictors.parameters import whole
+from broaden.predictors.propagation import propagate
 
-USUAL_SUPPORT = 3  # likes, under which an item is cold
+USUAL_SUPPORT = 3  # positives, under which an item is cold
 
 _MOST_CANDIDATES = 4096
 _NEIGHBOURS = (3, 16)  # the fewest and the most of one item
 _LINKS = 2**20  # items get fewer neighbours past this many in all, to keep a request quick
-_RELIABLE_FROM = 5.0  # likes at which a neighbour counts half
+_RELIABLE_FROM = 5.0  # positives at which a neighbour counts half
 _SHARPNESS = 4
 _SHRINKAGE = 0.02  # keeps an item with only faint similarities from gaining much
 _CELLS_A_BLOCK = 2**19
@@ -48,8 +45,8 @@ _TIE_BREAK = 1e-4
 class ContentFill(Predictor):
     """Scores a cold item, one with little data or none, by its neighbours: liked items of similar content.
 
-    It gains a discounted mean of how far they score above the history's mean, and liking it counts as
-    liking them. Other items keep the base's scores.
+    It gains a discounted mean of how far they score above the history's mean, and positive it counts as
+    positive them. Other items keep the base's scores.
     """
 
     name: ClassVar[str] = "content-fill"
@@ -72,8 +69,8 @@ class ContentFill(Predictor):
     ) -> Self:
         from broaden.predictors import fit_part  # the registry imports this file
 
-        content, support = Features.of(data, features, cls.name), whole("support", support, 1)
-        return cls(fit_part(data, base, seed, **base_params), content_neighbours(data, content, support))
+        neighbours = content_neighbours(data, Features.of(data, features, cls.name), support)
+        return cls(fit_part(data, base, seed, **base_params), neighbours)
 
     @property
     def known(self) -> int:
@@ -104,7 +101,7 @@ class ContentFill(Predictor):
         return _PROMOTED_DISCOUNT if self.promotes else _DISCOUNT
 
     def _expanded(self, histories: Histories) -> Histories:
-        """Add the neighbours of liked cold items, if those are promoted or a third or more of the likes."""
+        """Add the neighbours of liked cold items, if promoted or a third or more of the positives."""
         cold = self._is_cold.take(histories.items)
         if not np.count_nonzero(cold):
             return histories
@@ -190,7 +187,6 @@ class ContentFill(Predictor):
         return self.base.alternatives()
 
     def check(self, n_users: int, n_items: int) -> None:
-        require(isinstance(self.base, Predictor), "predictors")
         self.neighbours.check(n_items, n_items, "items' content neighbours")
         self.base.check(n_users, self.known)
 
@@ -198,7 +194,7 @@ class ContentFill(Predictor):
 def content_neighbours(
     data: Dataset, features: Features, support: int = USUAL_SUPPORT, among: np.ndarray | None = None
 ) -> Sparse:
-    """Return items × items: the neighbours, closest first, of each item with fewer than `support` likes.
+    """Return items × items: the neighbours, closest first, of each item with fewer than `support` positives.
 
     Only the items that `among` marks get any, if it is given.
     """

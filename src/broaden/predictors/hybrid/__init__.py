@@ -1,1 +1,0 @@
-"""Private: predictors that combine others, or add content to them."""
