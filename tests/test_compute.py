@@ -18,7 +18,7 @@ from broaden._numeric.compute import kernel
 def {}():
     return {}
 """
-_RUN = "from outer import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
+_RUN = "from outer import outer; print(outer(), sum(outer.compiled.stats.cache_hits.values()))"
 
 
 @pytest.fixture
@@ -33,8 +33,11 @@ def kernels(tmp_path):
 
 
 def value_and_hits(path, before=""):
-    env = os.environ | {"NUMBA_CACHE_DIR": str(path.parent / "cache"), "XDG_CACHE_HOME": str(path.parent)}
-    code = f"import sys; sys.path.insert(0, {str(path)!r}); {before}{_RUN}"
+    env = os.environ | {
+        "NUMBA_CACHE_DIR": str(path.parent / "cache"),
+        "XDG_CACHE_HOME": str(path.parent / "home"),
+    }
+    code = f"import sys; sys.path.insert(0, {str(path)!r})\n{before}{_RUN}"
     done = subprocess.run([sys.executable, "-B", "-c", code], env=env, capture_output=True, text=True)
     assert done.stderr == ""
     return tuple(map(int, done.stdout.split()))
@@ -54,8 +57,25 @@ def test_a_damaged_entry_is_replaced(kernels):
     for pattern in ("*inner*.nbc", "*middle*.nbi", "*outer*.nbi"):
         (file,) = (kernels.parent / "cache").rglob(pattern)
         os.truncate(file, 20)
-    assert value_and_hits(kernels) == (1, 0)
-    assert value_and_hits(kernels) == (1, 1)
+    assert [value_and_hits(kernels) for _ in range(3)] == [(1, 0), (1, 0), (1, 1)]
+
+
+@pytest.mark.parametrize("writable", ["home", "tmp", "nothing"])
+def test_a_cache_that_cannot_be_written_is_read(kernels, writable):
+    value_and_hits(kernels)
+    (kernels.parent / "tmp").mkdir()
+    # Permissions do not bind root, so the process itself refuses to make files outside one folder.
+    read_only = f"""
+def refuse(event, given):
+    writes = event == "os.mkdir" or (event == "open" and given[2] & (os.O_WRONLY | os.O_RDWR))
+    if writes and not str(given[0]).startswith({str(kernels.parent / writable)!r}):
+        raise OSError(errno.EROFS, "read-only")
+import errno, os
+os.environ["TMPDIR"] = {str(kernels.parent / "tmp")!r}
+sys.addaudithook(refuse)
+"""
+    assert value_and_hits(kernels, read_only) == (1, writable != "nothing")
+    assert not any((kernels.parent / "tmp").iterdir())
 
 
 def test_a_full_disk_neither_fails_nor_leaves_old_code_in_use(kernels):

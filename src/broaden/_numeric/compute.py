@@ -10,39 +10,20 @@ from itertools import chain, islice
 from math import ceil, prod
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.cgroups import cpu_quota
-from broaden._numeric.kernel_cache import code_digest, enable_cache
+from broaden._numeric.kernels import inlined as inlined
+from broaden._numeric.kernels import kernel
 from broaden.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Sums may be reordered and fused so that they vectorise; NaN and infinity keep their meaning.
-_FLOAT_FREEDOMS = {"reassoc", "contract", "nsz"}
 _CACHE_LINE = 64  # bytes
 
-
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    # Numba's cache watches only the kernel's own file, so the name carries a checksum of all its code.
-    function.__qualname__ += f"_{code_digest(function)}"
-    options |= {"nogil": True, "error_model": "numpy", "fastmath": _FLOAT_FREEDOMS}
-    compiled = numba.njit(**options)(function)
-    enable_cache(compiled)
-    return compiled
-
-
-def kernel(function: Callable[..., R]) -> Callable[..., R]:
-    """Compile on first call, cache on disk and release the GIL. Kernels are serial and check no bounds."""
-    return _compile(function)
-
-
-def inlined(function: Callable[..., R]) -> Callable[..., R]:
-    """Compile a function into each of its callers, so that it may take other kernels as arguments."""
-    return _compile(function, inline="always")
+bare = kernel
 
 
 def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
@@ -55,12 +36,6 @@ def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
 def _address(array: np.ndarray) -> int:
     """Return an array's address, many times as fast as Python can."""
     return array.ctypes.data
-
-
-def bare(function: Callable[..., R]) -> Callable[..., R]:
-    """Compile a kernel that allocates nothing, without reference counting for the slices of its arrays."""
-    # The option is private, and Numba has no public one. Without it `diversify` of 100 takes 28% longer.
-    return _compile(function, _nrt=False)
 
 
 def thread_count() -> int:

@@ -1,23 +1,20 @@
 """Refuses a job that cannot fit in memory, before it starts."""
 
 import math
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from broaden._numeric.cgroups import memory_limit
 from broaden.errors import InputError
 
-_ASSUMED_BYTES = 16 * 10**9  # where the system does not say
 _USABLE_SHARE = 0.75  # the rest is for the data and for other programs
 
 
 def total_memory() -> int:
-    """The machine's bytes of memory, or its container's where that has fewer."""
-    total = _ASSUMED_BYTES
-    with suppress(AttributeError, ValueError, OSError):
-        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return int(min(total, memory_limit(), _address_space()))
+    """Return the machine's bytes of memory, or its container's where that has fewer."""
+    import psutil
+
+    return int(min(psutil.virtual_memory().total, memory_limit(), _address_space()))
 
 
 def _address_space() -> float:
