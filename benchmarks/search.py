@@ -1,20 +1,28 @@
-"""`diversify` on search results: AMBIENT's ambiguous queries, beside pyversity at its best."""
+"""`diversify` on search results, beside pyversity: precise questions, and AMBIENT's ambiguous queries."""
 
-from collections.abc import Callable
+import gzip
+import json
+import re
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyversity
+from scipy.sparse import csr_array
+from scipy.stats import rankdata
 
 import broaden
 from benchmarks.contenders import with_embeddings
-from benchmarks.harness import contend, print_table, verdict
+from benchmarks.harness import contend, print_table
 from benchmarks.peers import HOME
 from broaden import metrics
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 POOL, N = 100, 10
+SIZES = (4, 20), (5, 50), (N, POOL)
+QUESTIONS = "hotpotqa", "chunks", "cranfield"
 PEER_SETTINGS = list(product(("mmr", "msd", "dpp", "ssd", "cover"), np.arange(1, 11) / 10))
 
 Chooser = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
@@ -24,8 +32,8 @@ def ours(variety: float, method: str | None = None) -> Chooser:
     return lambda scores, vectors, n: broaden.diversify(scores, vectors, n, method, variety)
 
 
-def peer(strategy: str, diversity: float) -> Chooser:
-    return lambda scores, vectors, n: pyversity.diversify(vectors, scores, n, strategy, diversity).indices
+def peer(*setting: str | float) -> Chooser:
+    return lambda scores, vectors, n: pyversity.diversify(vectors, scores, n, *setting).indices
 
 
 def chosen(
@@ -34,6 +42,68 @@ def chosen(
     """One list from the best-scored vectors, in that order, so that their own order tells nothing."""
     best = np.argsort(-scores, kind="stable")[:pool]
     return best[choose(scores[best], vectors[best], n)]
+
+
+def embedded(name: str, model: str, **texts: list[str]) -> dict[str, np.ndarray]:
+    """Each list of texts as unit vectors, which are kept for the next run."""
+    cached = HOME.parent / "embeddings" / f"{name}-{Path(model).name}.npz"
+    if not cached.exists():
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        source = cached.with_name("texts.npz")
+        np.savez(source, **texts)
+        contend(with_embeddings.embed, "embeddings", model=model, source=source, output=cached)
+    with np.load(cached) as found:
+        return dict(found)
+
+
+def fused(*scores: np.ndarray) -> np.ndarray:
+    """Reciprocal rank fusion of each ranker's best, as a hybrid search does it."""
+    ranks = rankdata(np.negative(scores), "ordinal", axis=-1)
+    return ((ranks <= POOL) / (60 + ranks)).sum(axis=0)
+
+
+def bm25(questions: list[str], passages: list[str]) -> np.ndarray:
+    words = [re.findall(r"\w+", text.lower()) for text in questions + passages]
+    rows = np.repeat(np.arange(len(words)), [len(own) for own in words])
+    columns = np.unique(np.concatenate(words), return_inverse=True)[1]
+    counts = csr_array((np.ones(len(rows)), (rows, columns)))
+    asked, held = counts[: len(questions)], counts[len(questions) :].tocoo()
+    lengths, holders = held.sum(axis=1), (held > 0).sum(axis=0)
+    rarity = np.log((len(passages) + 1) / (holders + 0.5))
+    held.data *= 2.2 * rarity[held.col] / (held.data + 0.3 + 0.9 * lengths[held.row] / lengths.mean())
+    return (asked @ held.T).toarray()
+
+
+class Searches(NamedTuple):
+    """Each query's scores, its candidates' vectors, and its needs, of which any one candidate meets each."""
+
+    scores: np.ndarray
+    vectors: Sequence[np.ndarray]
+    needs: list[list[list[int]]]
+
+    def recall(self, choose: Chooser, n: int, pool: int) -> float:
+        shares = []
+        for scores, vectors, needs in zip(*self, strict=True):
+            listed = set(chosen(choose, scores, vectors, n, pool).tolist())
+            shares.append(np.mean([not listed.isdisjoint(need) for need in needs]))
+        return np.mean(shares)
+
+    def over_plain(self, choose: Chooser) -> np.ndarray:
+        return np.array([self.recall(choose, *size) / self.recall(ours(0), *size) for size in SIZES])
+
+
+def questions(folder: Path, name: str, model: str = MODEL) -> dict[str, Searches]:
+    """A set of questions, with each kind of score."""
+    data = json.loads(gzip.decompress((folder / "questions" / f"{name}.json.gz").read_bytes()))
+    found = embedded(name, model, queries=data["questions"], passages=data["passages"])
+    cosines = found["queries"] @ found["passages"].T
+    kinds = {
+        "cosines": cosines,
+        "fused with BM25": fused(cosines, bm25(data["questions"], data["passages"])),
+        "ranks": -rankdata(-cosines, "ordinal", axis=1),
+    }
+    vectors = [found["passages"]] * len(cosines)
+    return {kind: Searches(scores, vectors, data["needs"]) for kind, scores in kinds.items()}
 
 
 class Ambient:
@@ -48,20 +118,19 @@ class Ambient:
         row_of = {topic: row for row, (topic, _) in enumerate(topics)}
         pairs = ((subtopic.split("."), result.split(".")) for subtopic, result in rows("STRel.txt"))
         self.judgements = np.array([(row_of[s[0]], int(r[1]) - 1, int(s[1])) for s, r in pairs])
-        cached = HOME.parent / "embeddings" / f"ambient-{len(topics)}-{Path(model).name}.npz"
-        if not cached.exists():
-            cached.parent.mkdir(parents=True, exist_ok=True)
-            source = cached.with_name("texts.npz")
-            titles, snippets = [row[2] for row in results], [row[3] for row in results]
-            both = [f"{title} {snippet}" for title, snippet in zip(titles, snippets, strict=True)]
-            np.savez(source, queries=[row[1] for row in topics], titles=titles, snippets=snippets, both=both)
-            contend(with_embeddings.embed, "embeddings", model=model, source=source, output=cached)
-        with np.load(cached) as found:
-            self.queries = found["queries"]
-            self.titles, self.snippets, self.results = (
-                found[name].reshape(len(topics), POOL, -1) for name in ("titles", "snippets", "both")
-            )
+        texts = [f"{row[2]} {row[3]}" for row in results]
+        found = embedded("ambient", model, queries=[row[1] for row in topics], passages=texts)
+        self.queries, self.results = found["queries"], found["passages"].reshape(len(topics), POOL, -1)
         self.cosines = np.einsum("tkd,td->tk", self.results, self.queries)
+
+    def searches(self, topics: slice) -> Searches:
+        """The topics, with their subtopics as needs."""
+        needs: list[dict[int, list[int]]] = [{} for _ in self.queries]
+        for topic, result, subtopic in self.judgements.tolist():
+            needs[topic].setdefault(subtopic, []).append(result)
+        return Searches(
+            self.cosines[topics], self.results[topics], [[*own.values()] for own in needs[topics]]
+        )
 
     def by_cosine(self, choose: Chooser) -> float:
         return self._alpha_ndcg(choose, self.cosines)
@@ -69,21 +138,9 @@ class Ambient:
     def by_rank(self, choose: Chooser) -> float:
         return self._alpha_ndcg(choose, np.tile(np.arange(1, POOL + 1) ** -0.5, (len(self.queries), 1)))
 
-    def of_twenty(self, choose: Chooser) -> float:
-        return self._alpha_ndcg(choose, self.cosines, 4, 20)
-
-    def _alpha_ndcg(self, choose: Chooser, scores: np.ndarray, *sizes: int) -> float:
-        lists = np.array([chosen(choose, *pair, *sizes) for pair in zip(scores, self.results, strict=True)])
+    def _alpha_ndcg(self, choose: Chooser, scores: np.ndarray) -> float:
+        lists = np.array([chosen(choose, *pair) for pair in zip(scores, self.results, strict=True)])
         return metrics.alpha_ndcg(lists, self.judgements).mean()
-
-    def one_answer(self, choose: Chooser) -> float:
-        """MRR, where each title is a query for its own snippet among those of its topic."""
-        hits = [
-            chosen(choose, snippets @ title, snippets) == answer
-            for titles, snippets in zip(self.titles, self.snippets, strict=True)
-            for answer, title in enumerate(titles)
-        ]
-        return (np.array(hits) / np.arange(1, N + 1)).sum(axis=1).mean()
 
     def distinct(self, choose: Chooser) -> float:
         """Distinct results in a list of four, where each is there three times."""
@@ -100,53 +157,39 @@ class Ambient:
         return np.mean(shares)
 
 
-def targets(data: Ambient):
-    best = {}
-    for name, measure, times in (
-        ("cosines", data.by_cosine, 1.3),
-        ("the engine's rank^−0.5", data.by_rank, 1.05),
-    ):
-        theirs, setting = best[name] = max((measure(peer(*each)), each) for each in PEER_SETTINGS)
-        own, target = measure(ours(0.5)), times * theirs
-        figures = measure(ours(0)), theirs, own
-        plain, theirs, mine = (f"{figure:.3f}" for figure in figures)
-        met = verdict(f"{times}×: {target:.3f}", own >= target)
-        yield [f"α-nDCG, scores are {name}", plain, "{} ({}, {:g})".format(theirs, *setting), mine, met]
-    choosers = ours(0), peer(*best["cosines"][1]), ours(0.5)
-    found = np.array([data.one_answer(each) for each in choosers])
-    found /= found[0]
-    yield ["One right answer: MRR over plain's", *found.round(2), verdict("0.9", found[2] >= 0.9)]
-    found = np.array([data.distinct(each) for each in choosers])
-    yield ["Every result three times: distinct ones in 4", *found.round(2), verdict("4", found[2] == 4)]
-    yield [
-        "Few candidates on the topic: the list's share",
-        *(f"{data.on_topic(c):.0%}" for c in choosers),
-        "",
-    ]
-    theirs, setting = max((data.of_twenty(peer(*each)), each) for each in PEER_SETTINGS)
-    plain, own = (f"{data.of_twenty(ours(variety)):.3f}" for variety in (0, 0.5))
-    yield ["α-nDCG of 4 from 20, by cosines", plain, "{:.3f} ({}, {:g})".format(theirs, *setting), own, ""]
+def recall_rows(sets: dict[str, dict[str, Searches]], ambient: Ambient):
+    choosers = ours(0.5), ours(0.7), peer()
+
+    def row(name: str, *searches: Searches) -> list[str]:
+        ratios = [np.mean([each.over_plain(choose) for each in searches], axis=0) for choose in choosers]
+        return [name, *(" / ".join(f"{ratio:.3f}" for ratio in own) for own in ratios)]
+
+    for name, kinds in sets.items():
+        yield row(name, kinds["cosines"])
+    for kind in sets[QUESTIONS[0]]:
+        yield row(f"The three, scores are {kind}", *(kinds[kind] for kinds in sets.values()))
+    yield row("AMBIENT", ambient.searches(slice(None)))
+    yield row("AMBIENT, queries 12 to 22", ambient.searches(slice(11, None)))
 
 
-def along_the_dial(data: Ambient):
-    plain = data.one_answer(ours(0))
-    for method, variety in [
-        *product(["cover"], (0.1, 0.3, 0.7, 1)),
-        *product(("mmr", "dpp", "max-sum"), [0.5]),
-    ]:
-        choose = ours(variety, method)
+def ambient_rows(data: Ambient):
+    best = max(PEER_SETTINGS, key=lambda setting: data.by_cosine(peer(*setting)))
+    choosers = {
+        "Plain": ours(0),
+        **{f"`cover`, {variety}": ours(variety) for variety in (0.3, 0.5, 0.7, 0.8, 1)},
+        **{f"`{method}`, 0.5": ours(0.5, method) for method in ("mmr", "dpp", "max-sum")},
+        "pyversity's default": peer(),
+        "pyversity's best ({}, {:g})".format(*best): peer(*best),
+    }
+    for name, choose in choosers.items():
         figures = f"{data.by_cosine(choose):.3f}", f"{data.by_rank(choose):.3f}"
-        yield [
-            f"`{method}`, {variety}",
-            *figures,
-            f"{data.one_answer(choose) / plain:.2f}",
-            f"{data.on_topic(choose):.0%}",
-        ]
+        yield [name, *figures, f"{data.distinct(choose):.1f}", f"{data.on_topic(choose):.0%}"]
 
 
-def run(data: Path) -> None:
-    ambient = Ambient(data)
-    print_table(["", "Plain", "pyversity's best", "`diversify` at 0.5", "Target"], targets(ambient))
+def run(data: Path, model: str = MODEL) -> None:
+    ambient, sets = Ambient(data, model), {name: questions(data, name, model) for name in QUESTIONS}
     print_table(
-        ["Method, dial", "By cosine", "By rank", "One answer", "On the topic"], along_the_dial(ambient)
+        ["Recall over plain's", "At 0.5", "At 0.7", "pyversity's default"], recall_rows(sets, ambient)
     )
+    header = ["", "α-nDCG by cosine", "By the engine's rank", "Distinct in 4", "On the topic"]
+    print_table(header, ambient_rows(ambient))

@@ -139,10 +139,10 @@ def test_candidates_may_bring_their_own_vectors():
     table = pd.DataFrame({"query": np.repeat(range(40), 15), "doc": range(600), "score": rng.random(600)})
     table["vector"] = list(rng.normal(size=(600, 6)) + 1)
     qrels = table[rng.random(600) < table.score][["query", "doc"]].assign(relevance=2)
-    result = broaden.evaluate(table, held_out=qrels, n=4, steps=[0.5])
+    result = broaden.evaluate(table, held_out=qrels, n=4, steps=[0.9])
     for method in ("cover", "mmr"):
-        lists = broaden.rerank(table, n=4, variety=0.5, method=method)
-        point = result._found.points[result._found.setting(method, 0.5)]
+        lists = broaden.rerank(table, n=4, variety=0.9, method=method)
+        point = result._found.points[result._found.setting(method, 0.9)]
         assert (
             point["ndcg"]
             == approx(broaden.audit(lists, held_out=qrels)["ndcg"])

@@ -1,16 +1,18 @@
 """`diversify`: lists from arrays, by the pipeline's variety methods and none of its table handling."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from broaden._numeric.units import require_finite, units
+from broaden._numeric.blas import serial_blas
+from broaden._numeric.coverage import bound_for, cover, weight_for
+from broaden._numeric.units import dot_products, require_finite, units
 from broaden.data.settings import Settings
 from broaden.errors import InputError, check_number
-from broaden.pipeline.cover_list import cover_list, plain_list
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["diversify"]
 
+DEFAULT_VARIETY = 0.5
 _OPTIONS = ("seed", "cluster_cap", "bound", "weight")
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _Chooser = Callable[..., np.ndarray]
@@ -29,7 +32,7 @@ def diversify(
     vectors: "ArrayLike | SparseMatrix | None" = None,
     n: int = 20,
     method: str | None = None,
-    variety: float = 0.0,
+    variety: float | None = None,
     *,
     query: "ArrayLike | None" = None,
     groups: Iterable[Hashable] | Iterable[Iterable[Hashable]] | None = None,
@@ -48,8 +51,9 @@ def diversify(
         How many to choose.
     method : str, optional
         By default "cover"; or "mmr", "dpp", "max-sum" and so on.
-    variety : float
-        The dial, from 0 (the best scores) to 1. For search, start at 0.5.
+    variety : float, optional
+        The dial, from 0 (the best scores) to 1. The default, 0.5, is safe for precise questions; 0.7 suits
+        ambiguous queries.
     query : array of shape (d,), or one for each query, optional
         In place of `scores`, which are then its cosines with the vectors.
     groups : k labels, or so many for each query, optional
@@ -67,12 +71,12 @@ def diversify(
 
     Examples
     --------
-    >>> broaden.diversify([0.9, 0.89, 0.88], [[1, 0], [1, 0], [0, 1]], n=2, variety=0.5)
+    >>> broaden.diversify([0.9, 0.89, 0.88], [[1, 0], [1, 0], [0, 1]], n=2)
     array([0, 2])
     >>> broaden.diversify(query=[1, 0], vectors=[[9, 1], [8, 1], [1, 1]], n=2, groups=["a", "a", "b"])
     array([0, 2])
     >>> broaden.diversify(query=[[1, 0], [0, 1]], vectors=[[9, 1], [8, 1], [1, 1]], n=2).tolist()
-    [[0, 1], [2, 1]]
+    [[0, 2], [2, 1]]
     """
     try:
         choose = _chooser(n, method, variety, **options) if options else _chooser(n, method, variety)
@@ -95,18 +99,56 @@ def diversify(
 
 
 @lru_cache(maxsize=256, typed=True)
-def _chooser(n: int, method: str | None, variety: float, **options: Any) -> _Chooser:
+def _chooser(n: int, method: str | None, variety: float | None, **options: Any) -> _Chooser:
     for name in options:
         if name not in _OPTIONS:
             raise InputError(f"diversify has no option {name!r}; it takes {', '.join(_OPTIONS)}")
     asked = {"n": n if n is not None else -1, "method": method, "variety": variety, **options}
     settings = Settings.of(asked, {"method": "cover"})
+    if variety is None:  # set last, since a bare `bound` names a method only where there is no dial
+        settings = replace(settings, variety=DEFAULT_VARIETY)
     if settings.method == "cover":
-        return partial(cover_list if settings.varies else plain_list, settings)
+        return partial(_best_first, settings)
     from broaden.pipeline.vector_list import chooser  # it imports Numba, which the default does without
 
     compiled = chooser(settings)
-    return compiled if settings.varies else partial(plain_list, settings)
+    return compiled if settings.varies else partial(_best_first, settings)
+
+
+@serial_blas
+def _best_first(
+    settings: Settings,
+    scores: np.ndarray,
+    vectors: np.ndarray,
+    groups: np.ndarray | None = None,
+    cap: int = 0,
+) -> np.ndarray:
+    """Return what `cover` picks, and then the rest by score, with at most `cap` of a group."""
+    require_finite(scores, vectors)
+    n, order = min(settings.n, len(scores)), (-scores).argsort(kind="stable")
+    if settings.varies:
+        bound = bound_for(n, settings.bound)
+        best = _capped(order, groups, max(cap * bound // n, cap))[:bound]  # enough groups to fill the list
+        closed = None if groups is None else partial(_at_the_cap, groups[best], cap)
+        weight = weight_for(settings.variety, settings.weight)
+        picks = best.take(cover(scores[best], dot_products(vectors.take(best, 0)), n, weight, closed=closed))
+        if len(picks) == n:
+            return picks
+        order = np.concatenate([picks, order[~np.isin(order, picks)]])
+    return _capped(order, groups, cap)[:n]
+
+
+def _at_the_cap(groups: np.ndarray, cap: int, picks: list[int]) -> np.ndarray:
+    return (groups[:, None] == groups[picks]).sum(axis=1) >= cap
+
+
+def _capped(order: np.ndarray, groups: np.ndarray | None, cap: int) -> np.ndarray:
+    """Keep the first `cap` of each group."""
+    if groups is None:
+        return order
+    by_group = np.argsort(groups[order], kind="stable")
+    labels = groups[order[by_group]]
+    return order[np.sort(by_group[np.arange(len(order)) - np.searchsorted(labels, labels) < cap])]
 
 
 def _one_list(choose: _Chooser, name: str, cap: int, given: Any, vectors: Any, groups: Any) -> np.ndarray:

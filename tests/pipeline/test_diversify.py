@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from support.lists import cosines
 import broaden
 
 methods = pytest.mark.parametrize("method", [None, "mmr"])
+seeds = pytest.mark.parametrize("seed", range(4))
 
 
 def meanings(seed, sizes, width=48):
@@ -22,34 +24,88 @@ def meanings(seed, sizes, width=48):
     return vectors, query, labels
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_default_shows_each_meaning_before_any_stray(seed):
-    vectors, query, labels = meanings(seed, [40, 20, 12, 8] + [1] * 20)
+@seeds
+def test_a_vague_query_gets_its_main_meanings_before_any_stray(seed):
+    vectors, _, labels = meanings(seed, [40, 20, 12, 8] + [1] * 20)
+    centre = vectors.mean(axis=0)
+    assert len(set(labels[broaden.diversify(query=centre, vectors=vectors, n=4, variety=0)])) == 1
+    shown = set(labels[broaden.diversify(query=centre, vectors=vectors, n=4, variety=1)])
+    assert {0, 1, 2} <= shown <= {0, 1, 2, 3}
+    assert len(set(labels[broaden.diversify(query=centre, vectors=vectors, n=4)])) > 1
+
+
+@seeds
+def test_a_precise_query_keeps_its_answers_by_default_though_they_are_alike(seed):
+    vectors, query, labels = meanings(seed, [40, 20, 12, 3] + [1] * 25)
+    precise = vectors[labels == 3].mean(axis=0) - query
+    assert set(broaden.diversify(query=precise, vectors=vectors, n=4)[:3]) == {72, 73, 74}
+
+
+@seeds
+def test_the_top_of_the_dial_covers_the_meanings_whatever_the_scores(seed):
+    vectors, _, labels = meanings(seed, [40, 20, 12, 8] + [1] * 20)
     scores = np.random.default_rng(seed).random(100)
-    assert set(labels[broaden.diversify(scores, vectors, 5, variety=0.5)]) >= {0, 1, 2, 3}
-    assert broaden.diversify(query=query, vectors=vectors, n=5, variety=0.5).shape == (5,)
+    assert len(set(labels[broaden.diversify(scores, vectors, 10, variety=1)]) & {0, 1, 2, 3}) >= 3
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_default_keeps_one_right_answer_first(seed):
+def test_a_call_with_no_dial_uses_its_middle():
+    vectors, _, _ = meanings(0, [20, 10, 10])
+    for method in None, "mmr":
+        call = partial(broaden.diversify, None, vectors, 6, method, query=vectors.mean(axis=0))
+        assert call().tolist() == call(0.5).tolist() != call(0).tolist()
+
+
+@seeds
+@pytest.mark.parametrize("variety", [0.1, 0.5, 1])
+def test_the_best_hit_opens_the_list_even_if_it_is_a_stray(seed, variety):
     vectors, _, _ = meanings(seed, [40, 20, 12, 8] + [1] * 20)
-    query = vectors[90] + np.random.default_rng(seed).normal(0, 0.5, 48)
-    assert broaden.diversify(query=query, vectors=vectors, n=10, variety=0.5)[0] == 90
+    scores = cosines(vectors).mean(axis=0)
+    scores[90] = scores.max() + 1e-4
+    assert broaden.diversify(scores, vectors, 10, variety=variety)[0] == 90
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_default_keeps_the_first_of_bare_ranks_first(seed):
-    vectors, _, _ = meanings(seed, [40, 20, 12, 8] + [1] * 20)
-    ranks = np.random.default_rng(seed).permutation(100) + 1
-    ranks[[90, ranks.argmin()]] = 1, ranks[90]
-    expected = broaden.diversify(ranks**-0.5, vectors, 10, variety=0.5).tolist()
-    assert expected[0] == 90
-    for scores in -ranks, 1 - ranks / 100, 1 / (60 + ranks):
-        assert broaden.diversify(scores, vectors, 10, variety=0.5).tolist() == expected
+@seeds
+def test_ranks_and_fused_scores_keep_their_best_few(seed):
+    vectors, _, _ = meanings(seed, [40, 20, 12, 8] + [1] * 20, width=384)  # so wide that none are copies
+    rng = np.random.default_rng(seed)
+    ranks, others = rng.permutation(100) + 1, rng.permutation(100) + 1
+    for scores in -ranks, 1 / (60 + ranks), 1 / (60 + ranks) + 1 / (60 + others):
+        picks, best = broaden.diversify(scores, vectors, 10), np.argsort(-scores)
+        assert picks[0] == best[0] and set(best[:3]) <= set(picks)
     table = pd.DataFrame({"query": "q", "item": range(100), "rank": ranks, "vector": list(vectors)})
-    assert broaden.rerank(table, n=10, variety=0.5)["item"].tolist() == expected
-    gone = np.flatnonzero(np.isin(ranks, [3, 6])).tolist()
-    assert broaden.rerank(table, n=10, variety=0.5, exclude=gone)["item"][0] == 90
+    listed = broaden.rerank(table, n=10, variety=0.5)["item"].tolist()
+    assert listed == broaden.diversify(-ranks, vectors, 10).tolist()
+
+
+def test_copies_do_not_lift_a_poor_hit():
+    scores, vectors = [0.9, 0.8, 0.7, 0.3, 0.3, 0.3, 0.2, 0.1], np.eye(6)[[0, 1, 2, 3, 3, 3, 4, 5]]
+    assert broaden.diversify(scores, vectors, n=3).tolist() == [0, 1, 2]
+
+
+@seeds
+@pytest.mark.parametrize("variety", [0.5, 1])
+@pytest.mark.parametrize("shared", [0, 3])  # some models' cosines all lie near 1
+def test_near_copies_of_any_hits_change_nothing(seed, variety, shared):
+    vectors, _, _ = meanings(seed, [15, 10, 5] + [1] * 10)
+    rng, scores = np.random.default_rng(seed), cosines(vectors).mean(axis=0)
+    vectors, copied = vectors + shared, rng.integers(0, 40, 8).repeat(5)
+    more = np.vstack([vectors, vectors[copied] + rng.normal(0, 0.03, (40, 48))])
+    found = broaden.diversify(np.concatenate([scores, scores[copied] - 1e-6]), more, 8, variety=variety)
+    expected = broaden.diversify(scores, vectors, 8, variety=variety)
+    assert np.concatenate([np.arange(40), copied])[found].tolist() == expected.tolist()
+
+
+def test_a_copy_stands_in_for_a_hit_that_a_cap_keeps_out():
+    vectors = np.eye(3)[[0, 1, 1, 2]]
+    assert broaden.diversify([9, 8, 8, 1], vectors, 2, groups="aabc").tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("shared", [0, 3])
+def test_a_zero_vector_is_never_lifted_and_makes_no_copies_of_the_rest(shared):
+    vectors = meanings(0, [4] * 5)[0] + shared
+    vectors[[0, 6]] = 0
+    assert broaden.diversify(-np.arange(20), vectors, 5, variety=0.05).tolist() == [0, 1, 2, 3, 4]
+    assert 6 not in broaden.diversify(-np.arange(20), vectors, 5, variety=1)
 
 
 @pytest.mark.parametrize("empty", [12, 60])
@@ -194,10 +250,11 @@ def test_one_outlying_score_does_not_turn_the_dial_up(place, score):
     assert broaden.diversify(scores, vectors, 10, variety=0.1).max() <= usual.max() + 5
 
 
-def test_the_default_imports_neither_numba_nor_arrow():
+def test_the_default_needs_only_numpy_and_threadpoolctl():
     script = (
-        "import sys, broaden;"
+        "import sys; before = set(sys.modules); import broaden;"
         "broaden.diversify(query=[1, 0], vectors=[[1, 0], [1, 1]], variety=0.5, groups='ab');"
-        "print(sorted({'numba', 'pyarrow', 'scipy'} & set(sys.modules)))"
+        "print(*sorted({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert [name for name in loaded if name[0] != "_"] == ["broaden", "numpy", "threadpoolctl"]

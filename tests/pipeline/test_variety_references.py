@@ -87,21 +87,17 @@ def test_leaving_parts_of_a_pool_behind_changes_no_list(method, count, width, n,
 @seeds
 @pytest.mark.parametrize("variety", [0.2, 0.5, 0.9])
 def test_cover(seed, variety):
-    _, relevance, vectors, similar = case(seed)
-    scores = relevance + 9 * similar[0]
-    score, units = (scores - scores.mean()) / scores.std(), vectors / np.linalg.norm(vectors, axis=1)[:, None]
+    _, noise, vectors, similar = case(seed, width=32)
+    scores, units = noise + 30 * similar.mean(axis=0), vectors / np.linalg.norm(vectors, axis=1)[:, None]
+    ranks = np.argsort(np.argsort(-scores)) + 1
+    relevance = scores / (40 * np.median(np.diff(np.sort(scores)))) + 3 / ranks
     alike = np.maximum(cosines(units - 0.95 * units.mean(axis=0)), 0) ** 2
-    centrality = similar.mean(axis=1) - similar.mean()
-    specific = score - min(2 * variety, 1) * max(np.polyfit(centrality, score, 1)[0], 0) * centrality
-    agreement = max(np.mean(score * ((alike - np.eye(40)) @ score) / alike.sum(axis=1)), 0)
+    vagueness = 0.05 + max(np.corrcoef(scores, similar.mean(axis=0))[0, 1], 0) ** 2
 
     def gain(k, taken):
-        covered = alike[k] @ np.prod(1 - alike[taken], axis=0) * np.prod(1 - alike[taken, k] ** 2) ** 2
-        covered = covered * (alike[taken, k] <= 0.8).all() + 1e-20
-        own = ((len(taken) + 1) ** (-4 * variety) + 1.5 * agreement) * specific[k] + 8 * agreement**3 * score[
-            k
-        ]
-        return own + 4 * variety**2 * np.log(covered)
+        uncovered = np.prod(1 - alike[taken], axis=0)
+        coverage = uncovered[k] * (alike[k] @ uncovered) / alike.sum(axis=1).max()
+        return relevance[k] + (4.8 * variety / (1.1 - variety) * vagueness * coverage if taken else 0)
 
     assert broaden.diversify(scores, vectors, N, "cover", variety).tolist() == greedily(gain, 40)
 

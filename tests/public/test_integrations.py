@@ -71,7 +71,13 @@ def test_the_documented_weight_gives_langchains_own_list(lambda_mult):
 def test_llamaindex():
     core = pytest.importorskip("llama_index.core")
     from llama_index.core.llms import MockLLM
-    from llama_index.core.schema import NodeRelationship, NodeWithScore, RelatedNodeInfo, TextNode
+    from llama_index.core.schema import (
+        NodeRelationship,
+        NodeWithScore,
+        QueryBundle,
+        RelatedNodeInfo,
+        TextNode,
+    )
 
     from broaden.integrations.llamaindex import BroadenPostprocessor
 
@@ -103,6 +109,18 @@ def test_llamaindex():
     unscored = numbers(each.text for each in BroadenPostprocessor().postprocess_nodes(embedded))
     assert unscored[0] == 0 and len(set(unscored // 3)) == 4
     assert BroadenPostprocessor().postprocess_nodes([]) == []
+
+    step = BroadenPostprocessor(embed_model=model)
+    for query in QueryBundle("query"), QueryBundle("not embedded again", embedding=QUERY.tolist()):
+        assert (numbers(each.text for each in step.postprocess_nodes(embedded, query)) // 3).tolist() == (
+            kept() // 3
+        ).tolist()
+
+    distances = np.linalg.norm(VECTORS - QUERY, axis=1)
+    nearest_first = np.argsort(distances, kind="stable")
+    found = [NodeWithScore(node=embedded[k].node, score=distances[k]) for k in nearest_first]
+    assert BroadenPostprocessor(variety=0).postprocess_nodes(found) == found[:4]
+    assert step.postprocess_nodes(found)[0] == found[0]
 
 
 @pytest.mark.skipif(not os.environ.get("BROADEN_TEST_MODELS"), reason="downloads an embedding model")

@@ -7,7 +7,7 @@ from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.embeddings import Embeddings
 from pydantic import ConfigDict
 
-from broaden.arrays import diversify
+from broaden.arrays import DEFAULT_VARIETY, diversify
 from broaden.errors import InputError
 
 __all__ = ["BroadenCompressor"]
@@ -21,7 +21,7 @@ class BroadenCompressor(BaseDocumentCompressor):
     embeddings : Embeddings
         Embeds the documents and the query.
     n, variety, method, cap
-        As for `broaden.diversify`, but by default 4 documents at a variety of 0.5.
+        As for `broaden.diversify`, but by default 4 documents.
     group_by : str, optional
         The metadata key that `cap` counts by, such as "source".
     score_key : str, optional
@@ -32,7 +32,7 @@ class BroadenCompressor(BaseDocumentCompressor):
 
     embeddings: Embeddings
     n: int = 4
-    variety: float = 0.5
+    variety: float = DEFAULT_VARIETY
     method: str | None = None
     group_by: str | None = None
     cap: int | None = None

@@ -12,7 +12,6 @@ from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import row_entries
 from broaden.data.settings import Settings
 from broaden.errors import choose
-from broaden.pipeline.cover_list import cover_list
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.vector_list import chooser, vector_list
 from broaden.variety import METHODS
@@ -63,7 +62,7 @@ def on_vectors(
 
 def _select(vectors: np.ndarray, entries: np.ndarray, pool: Pool, context: Context) -> np.ndarray:
     settings, limits = context.settings, context.limits
-    unruled = partial(cover_list, settings) if settings.method == "cover" else chooser(settings)
+    unruled = chooser(settings)
     picks = np.full((len(pool.sizes), context.n), -1, np.int32)
     for row in np.flatnonzero(pool.sizes):
         items, relevance = pool.items[row, : pool.sizes[row]], pool.relevance[row, : pool.sizes[row]]

@@ -1,8 +1,10 @@
-"""`cover`: picks that stand for many of the candidates. `_numeric/coverage.py` has the sums."""
+"""`cover` for the pipeline's pools. `_numeric/coverage.py` has the method."""
+
+from functools import partial
 
 import numpy as np
 
-from broaden._numeric.coverage import Room, bound_for, cover
+from broaden._numeric.coverage import bound_for, cover, weight_for
 from broaden._numeric.pool import Pool
 from broaden._numeric.sparse import row_entries, row_numbers
 from broaden.variety.context import Context
@@ -13,24 +15,21 @@ _SET_ASIDE = -1e9  # a relevance below this is that of a candidate which may not
 
 def select(pool: Pool, context: Context) -> np.ndarray:
     settings, limits, space = context.settings, context.limits, context.similarity.space
-    bound = bound_for(context.n, settings.bound)
+    bound, weight = bound_for(context.n, settings.bound), weight_for(settings.variety, settings.weight)
     sizes = np.minimum((pool.relevance[:, :bound] > _SET_ASIDE).sum(axis=1), pool.sizes)
     picks = np.full((len(sizes), context.n), -1, np.int32)
     for row in np.flatnonzero(sizes):
         items, relevance = pool.items[row, : sizes[row]], pool.relevance[row, : sizes[row]]
-        chosen = cover(
-            relevance,
-            space.between(items, items),
-            context.n,
-            settings.variety,
-            settings.weight,
-            limits.pinned[row] if len(limits.pinned) else 0,
-            _room(limits, items) if len(limits.caps) else None,
-        )
+        pins = limits.pinned[row] if len(limits.pinned) else 0
+        closed = partial(_at_their_caps, limits, items) if len(limits.caps) else None
+        chosen = cover(relevance, space.between(items, items), context.n, weight, pins, closed)
         picks[row, : len(chosen)] = chosen
     return enforced(pool, picks, limits)  # relevance fills what is left
 
 
-def _room(limits: Limits, items: np.ndarray) -> Room:
+def _at_their_caps(limits: Limits, items: np.ndarray, picks: list[int]) -> np.ndarray:
+    """Return the positions of the items that are in a group which the picks have filled."""
     offsets, entries = row_entries(limits.offsets, items)
-    return Room(row_numbers(offsets), limits.groups[entries], limits.caps[limits.groups[entries]])
+    members, groups = row_numbers(offsets), limits.groups[entries]
+    listed = (groups[:, None] == groups[np.isin(members, picks)]).sum(axis=1)
+    return members[listed >= limits.caps[groups]]
