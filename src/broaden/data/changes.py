@@ -12,12 +12,13 @@ import pyarrow as pa
 
 from broaden._numeric.progress import notes
 from broaden.data import arrow
-from broaden.data.catalogue import Catalogue
-from broaden.data.cells import as_labels, cells_for, new_column
+from broaden.data.catalogue import Catalogue, is_stock, number_kind
 from broaden.data.dataset import Dataset
 from broaden.data.extended_ids import ExtendedIds
-from broaden.data.ids import Ids, key_of
+from broaden.data.ids import GAPS, Ids, key_of
+from broaden.data.labels import label_key, split_labels
 from broaden.data.names import named, sure_role
+from broaden.data.numbers import BadValue, parse_numbers
 
 Changes = Mapping[str, Mapping[str, Any]]  # each item's fields; of two names for one column, the later counts
 Puts = Mapping[str, Mapping[str, Any] | None]  # as a store has them: None for an item whose were dropped
@@ -25,6 +26,9 @@ Refuse = Callable[[str, str], None]  # hears of an item and why a value does not
 
 VECTOR = "vector"
 _MOST_VECTOR_CELLS = 2**27  # for a catalogue that had no vectors
+_LABELS = pa.list_(pa.string())
+_TRUTHS = {"true": True, "false": False}
+_EXACT_FLOATS = 2**53
 
 
 @contextmanager
@@ -142,13 +146,13 @@ def _changed(
     )
     columns = {name: _padded(table[name], size) for name in table.column_names}
     if (category := roles["category"]) in columns:
-        columns[category] = as_labels(columns[category])
+        columns[category] = _as_labels(columns[category])
     for name, values in given.items():
         column = columns.get(name)
         if column is None or column.null_count == size:
             is_text = name in (roles["title"], roles["category"])
-            column = new_column(name, [] if is_text else list(values.values()), size)
-        column = as_labels(column) if name == roles["category"] else column
+            column = _new_column(name, [] if is_text else list(values.values()), size)
+        column = _as_labels(column) if name == roles["category"] else column
         columns[name] = _written(column, name, values, lambda code, why: refuse(ids[code], why))
     return replace(
         catalogue,
@@ -170,7 +174,9 @@ def _written(
     column: pa.Array, name: str, values: dict[int, Any], refuse: Callable[[int, str], None]
 ) -> pa.Array:
     codes, rows = np.array(list(values)), np.arange(len(column))
-    column, cells, fits = cells_for(column, name, list(values.values()), lambda k, why: refuse(codes[k], why))
+    column, cells, fits = _cells_for(
+        column, name, list(values.values()), lambda k, why: refuse(codes[k], why)
+    )
     rows[codes[fits]] = len(column) + np.flatnonzero(fits)
     return arrow.take(pa.concat_arrays([column, cells]), rows)
 
@@ -196,3 +202,79 @@ def _changed_vectors(
         else:
             vectors[code] = vector or 0
     return vectors
+
+
+def _new_column(name: str, values: list[Any], size: int) -> pa.Array:
+    """Return an empty column of a type that holds all the values, in whatever order they come."""
+    values = [value for value in values if value not in (None, "")]
+    kinds = set(map(type, values))
+    if sure_role(name) == "price" or (
+        kinds & {int, float} and None not in (_parsed(v, name) for v in values)
+    ):
+        return pa.nulls(size, pa.int64())
+    is_flag = bool in kinds and all(label_key(value) in _TRUTHS for value in values)
+    return pa.nulls(size, pa.bool_() if is_flag else pa.string())
+
+
+def _as_labels(column: pa.Array) -> pa.Array:
+    """Return categories as lists, so that the separators in one cell cannot change how another is split."""
+    if arrow.is_list(column.type):
+        return column.cast(_LABELS)
+    texts, codes = arrow.distinct(arrow.as_text(column))
+    return arrow.take(pa.array(split_labels(texts.to_pylist(), True), _LABELS), codes)
+
+
+def _cells_for(
+    column: pa.Array, name: str, values: list[Any], refuse: Callable[[int, str], None]
+) -> tuple[pa.Array, pa.Array, np.ndarray]:
+    """Return the column and the values in one type, and which values fit. `refuse` hears of the others."""
+    kind = column.type
+    convert: Callable[[Any], Any]
+    if arrow.is_number(kind):
+        convert, wanted = (lambda value: _parsed(value, name)), "a number"
+    elif pa.types.is_boolean(kind):
+        convert, wanted = (lambda value: _TRUTHS.get(label_key(value))), "true or false"
+    elif kind == _LABELS:
+        convert, wanted = _labels, "labels"
+    elif arrow.is_text(kind):
+        convert, wanted = _text, "text"
+    else:
+        convert, wanted = (lambda value: _cast(value, kind)), f"a value of type {kind}"
+    cells = [None if value is None or value == "" else convert(value) for value in values]
+    fits = np.array([c is not None or v is None or v == "" for c, v in zip(cells, values, strict=True)], bool)
+    for place in np.flatnonzero(~fits):
+        refuse(int(place), f"{name!r} holds {wanted}, not {str(values[place])[:60]!r}")
+    if arrow.is_number(kind):
+        whole = pa.types.is_integer(kind) and not any(isinstance(cell, float) for cell in cells)
+        kind = pa.int64() if whole else kind if kind == pa.float32() else pa.float64()
+    return column.cast(kind, safe=False), pa.array(cells, kind), fits
+
+
+def _parsed(value: Any, name: str) -> int | float | None:
+    if isinstance(value, str) and value.strip() not in GAPS:
+        try:
+            value = float(parse_numbers(arrow.from_texts([value]), False, number_kind(name))[0])
+        except BadValue:
+            return None
+    if isinstance(value, bool) and is_stock(name):
+        return int(value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return int(value) if value == int(value) and abs(value) <= _EXACT_FLOATS else float(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return "|".join(map(_text, value))
+    return value if isinstance(value, str) else key_of(value).lower()
+
+
+def _labels(value: Any) -> list[str]:
+    return list(map(_text, value)) if isinstance(value, list) else split_labels([_text(value)], True)[0]
+
+
+def _cast(value: Any, kind: pa.DataType) -> Any:
+    try:
+        return pa.scalar(value).cast(kind).as_py()
+    except (pa.ArrowException, ValueError, OverflowError):
+        return None

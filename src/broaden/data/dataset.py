@@ -11,8 +11,7 @@ from broaden._numeric.cooccurrence import Cooccurrence, LocalCooccurrence
 from broaden._numeric.sparse import Sparse
 from broaden.data.catalogue import Catalogue
 from broaden.data.clock import Clock
-from broaden.data.cutting import decayed_anew, events_of, refolded
-from broaden.data.events import Events, folded
+from broaden.data.events import Events, decayed_anew, events_of, folded
 from broaden.data.feedback import Feedback
 from broaden.data.histories import LONG_AGO, Histories
 from broaden.data.ids import Ids
@@ -46,7 +45,7 @@ class Dataset:
 
     @cached_property
     def trend(self) -> Trend | None:
-        """Each item's recent takings and the log's time scale, or None without usable times."""
+        """Each item's recent positives and the log's time scale, or None without usable times."""
         if self.totals:
             return self.totals.trend
         clock = Clock.of(self.histories)
@@ -133,10 +132,11 @@ class Dataset:
             decayed_anew(events.where(part), feedback, then)
             for part in (~after, after & self._dated_before(events.times, until))
         )
-        changed = np.full(len(histories), then is not feedback)
-        changed[events.users[after]] = True
-        before = replace(self, histories=refolded(histories, changed, earlier), feedback=then, log=earlier)
-        return before, replace(folded(later, len(histories), histories.n_items), users=histories.users)
+        before, since = (
+            replace(folded(part, len(histories), histories.n_items), users=histories.users)
+            for part in (earlier, later)
+        )
+        return replace(self, histories=before, feedback=then, log=earlier), since
 
     def _dated_before(self, times: np.ndarray, until: float) -> np.ndarray:
         return (times < until) & (self.trend.clock.dated(times) if self.trend else True)

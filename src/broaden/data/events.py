@@ -21,7 +21,7 @@ _FEW_ROWS, _BLOCK_ROWS = 4096, 2**16
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """One value a row. With neither amounts nor verdicts, each row adds 1."""
+    """The rows of a log, as columns. With neither amounts nor verdicts, each row adds 1."""
 
     users: np.ndarray  # int32
     items: np.ndarray  # int32
@@ -29,7 +29,7 @@ class Events:
     verdicts: np.ndarray | None = None  # float32: the weight of a rating, like or dislike, or NaN
     ratings: np.ndarray | None = None  # float32
     times: np.ndarray | None = None  # float64
-    recurrence: np.ndarray | None = None  # as in `Histories`, where a row stands for several takings
+    recurrence: np.ndarray | None = None  # as in `Histories`, where a row stands for several positives
     verdict_ages: np.ndarray | None = None  # float32: how long before its time such a row had its verdict
 
     def __len__(self) -> int:
@@ -85,7 +85,7 @@ def weighed(
     quantities: np.ndarray | None = None,
     times: np.ndarray | None = None,
 ) -> Events:
-    """`effects` are each row's, from `Feedback.event_effects`."""
+    """Return a log's rows with their weights. `effects` are each row's, from `Feedback.event_effects`."""
     amounts, verdicts = effects or (None, None)
     if verdicts is not None and np.isnan(verdicts).all():
         verdicts = None
@@ -125,7 +125,7 @@ def _counting_sort(keys: np.ndarray, order: np.ndarray, offsets: np.ndarray, row
 
 
 def folded(events: Events, n_users: int, n_items: int) -> Histories:
-    """The histories of people whom no model knows. The latest verdict is by time, and then by row."""
+    """Return histories with one entry for each user and item. The latest verdict, by time and row, stands."""
     size = len(events.users)
     if size < _FEW_ROWS:
         order = np.lexsort((events.items, events.users)).astype(np.int32)
@@ -151,7 +151,7 @@ def _trimmed(histories: Histories) -> Histories:
 
 
 def _stacked(blocks: Iterator[Histories], most: int, n_users: int) -> Histories:
-    """Blocks end to end, without holding them all."""
+    """Join blocks of histories end to end, without holding them all."""
     first = next(blocks)
     names = "items", "weights", "ratings", "times", "parts", "recurrence"
     fields = {name: getattr(first, name) for name in names}
@@ -173,7 +173,7 @@ def _stacked(blocks: Iterator[Histories], most: int, n_users: int) -> Histories:
 
 
 def _in_order(events: Events, order: np.ndarray, n_users: int, n_items: int) -> Histories:
-    """`order` sorts the rows by user, item and row."""
+    """Fold the events into histories. `order` sorts the rows by user, item and row."""
     size = len(order)
     offsets = np.zeros(n_users + 1, np.int64)
     items, weights = np.empty(size, np.int32), np.empty(size, np.float32)
@@ -232,12 +232,12 @@ def _fold(
     out_parts: np.ndarray,
     out_recurrence: np.ndarray,
 ) -> int:
-    """Columns that the log lacks are empty arrays."""
+    """Write one entry for each run of a user and an item, and count them. Absent columns are empty."""
     step = count = 0
     while step < len(order):
         user, item = users[order[step]], items[order[step]]
         amount, verdict, rating, verdict_time, last_time = 0.0, math.nan, math.nan, math.nan, math.nan
-        takings, earliest, latest, previous = 0.0, math.inf, -math.inf, math.nan
+        positives, earliest, latest, previous = 0.0, math.inf, -math.inf, math.nan
         while step < len(order) and users[order[step]] == user and items[order[step]] == item:
             row = order[step]
             step += 1
@@ -247,7 +247,7 @@ def _fold(
             liked = len(verdicts) > 0 and verdicts[row] > 0
             if (liked or (amounts[row] > 0 if len(amounts) else len(verdicts) == 0)) and time == time:
                 if time != previous and time != earliest and time != latest:
-                    takings += recurrence[row, 0] if len(recurrence) else 1
+                    positives += recurrence[row, 0] if len(recurrence) else 1
                 previous = time
                 if time < JUST_NOW:
                     earliest = min(earliest, time - recurrence[row, 1] if len(recurrence) else time)
@@ -264,7 +264,7 @@ def _fold(
             weight = 1.0 if amount == 1 else math.copysign(math.log2(1 + abs(amount)), amount)
         elif verdict > 0 and amount > 0:
             weight = math.log2(2.0**verdict + amount)
-        else:  # no number of clicks turns a dislike into a liking
+        else:  # no number of clicks turns a dislike into a positive
             weight = verdict
         out_items[count], out_weights[count] = item, weight
         if len(ratings):
@@ -272,8 +272,8 @@ def _fold(
         if len(times):
             out_times[count] = last_time
             span = (last_time if last_time < JUST_NOW else latest) - earliest
-            out_recurrence[count, 0] = takings
-            out_recurrence[count, 1] = span if takings > 1 and span > 0 else 0
+            out_recurrence[count, 0] = positives
+            out_recurrence[count, 1] = span if positives > 1 and span > 0 else 0
         if len(out_parts):
             out_parts[count, 0], out_parts[count, 1] = amount, verdict
             out_parts[count, 2] = last_time - verdict_time
@@ -316,3 +316,33 @@ def merged(histories: Histories, more: Histories) -> Histories:
     if len(more) > 1:
         np.copyto(result.users, histories.users, where=more.sizes == 0)
     return result
+
+
+def events_of(histories: Histories) -> Events:
+    """Return events that fold into these histories.
+
+    Only the first and last of an entry's positives have known times. The others are scattered between them.
+    """
+    events = unfolded(histories)
+    if histories.recurrence is None or histories.times is None or events.amounts is None:
+        return events
+    counts = np.maximum(histories.recurrence[:, 0], 1).astype(np.int64)
+    offsets = offsets_of(counts)
+    entries = row_numbers(offsets)
+    back = np.random.default_rng(0).random(len(entries))
+    back[offsets[:-1]], back[offsets[1:] - 1] = 1, 0
+    return replace(
+        events.take(entries),
+        amounts=(events.amounts / counts).astype(np.float32)[entries],
+        times=histories.times[entries] - back * histories.recurrence[entries, 1],
+        recurrence=None,
+    )
+
+
+def decayed_anew(events: Events, feedback: Feedback, then: Feedback) -> Events:
+    """Return the events with their decay counted as in `then`, and not as in `feedback`."""
+    old, new = feedback.decay(events.times), then.decay(events.times)
+    if old is None or new is None:
+        return events
+    amounts, verdicts = (None if v is None else v / old * new for v in (events.amounts, events.verdicts))
+    return replace(events, amounts=amounts, verdicts=verdicts)

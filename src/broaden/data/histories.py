@@ -14,18 +14,18 @@ LONG_AGO, JUST_NOW = -(2.0**50), 2.0**50
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """Row r has seen `items[offsets[r]:offsets[r + 1]]`, ascending and without repeats."""
+    """Sparse rows: r has seen `items[offsets[r]:offsets[r + 1]]`, ascending and without repeats."""
 
     offsets: np.ndarray  # int64
     items: np.ndarray  # int32
-    weights: np.ndarray  # float32 preference: 1 is a plain liking, 0 is only seen, below 0 counts against
+    weights: np.ndarray  # float32 preference: 1 is a plain positive, 0 is only seen, below 0 counts against
     ratings: np.ndarray | None  # float32, NaN where an entry has none
     times: np.ndarray | None  # float64 seconds of an entry's last event, NaN where it has none
     users: np.ndarray  # int32: the fitted user whose unchanged history the row is, or -1
     n_items: int
     # float32 summed events, latest verdict and its seconds before `times`, where a log has both kinds
     parts: np.ndarray | None = None
-    # float32 number of takings at different times, and seconds since the first; None where none is repeated
+    # float32 number of positives at different times, and seconds since the first; None where none is repeated
     recurrence: np.ndarray | None = None
 
     @classmethod
@@ -77,7 +77,7 @@ class Histories:
         return Sparse(self.offsets, self.items, self.weights, self.n_items)
 
     def liked(self) -> Sparse:
-        """What a ranking model learns from."""
+        """The positives: the entries whose weight is above 0."""
         return self.preferences().where(self.weights > 0)
 
     def rated(self) -> Sparse:
@@ -87,9 +87,9 @@ class Histories:
         return self.preferences().with_values(self.ratings).where(~np.isnan(self.ratings))
 
     def behaviour(self, usual: float | None = None) -> Sparse:
-        """What items are compared by: the ratings where there are any, or else the likings.
+        """What items are compared by: the ratings where there are any, or else the positives.
 
-        Among ratings, a liking without one counts as `usual`, by default their mean size.
+        Among ratings, a positive without one counts as `usual`, by default their mean size.
         """
         if self.ratings is None or (usual is None and np.isnan(self.ratings).all()):
             return self.liked()

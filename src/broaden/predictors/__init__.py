@@ -56,7 +56,7 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
     return fit_next(data, features, seed, fit_base) if data.is_ordered or data.trend else fit_base(data)
 
 
-def fit_untimed(data: Dataset, *, features: Features, seed: int, **params: Any) -> Predictor:
+def fit_untimed(data: Dataset, /, *, features: Features, seed: int, **params: Any) -> Predictor:
     """Fit the default for a log without times, with content filling in for cold items."""
     base, neighbours = _fit(_ease_for(data), data, seed, params), content_neighbours(data, features)
     return ContentFill(base, neighbours) if len(neighbours.columns) else base
