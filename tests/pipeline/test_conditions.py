@@ -87,7 +87,7 @@ def test_a_label_is_one_label_in_any_case_or_form(brands):
         ({"where": "genres=Darma"}, "no item has genres 'Darma'; the nearest label is 'Drama'"),
         ({"where": "genres!=Darma"}, "the nearest label is 'Drama'"),
         ({"floors": {"genres=Crme": 1}}, "the nearest label is 'Crime'"),
-        ({"where": "price<0"}, "no item meets where='price<0'"),
+        ({"where": "price<0"}, "no item meets the filter 'price<0'"),
     ],
 )
 def test_a_condition_that_misses_says_so(rules, note, caplog):
@@ -109,3 +109,10 @@ def test_a_condition_that_misses_says_so(rules, note, caplog):
 def test_a_condition_that_cannot_be_read_is_refused(where, message):
     with pytest.raises(broaden.InputError, match=message):
         rerank(where=where)
+
+
+def test_a_stock_column_that_stops_the_dials_is_named(caplog):
+    items = ITEMS.append_column("inventory", pa.array([0] * 4))
+    assert rerank(items, n=2) == [0, 1] and not caplog.text
+    assert rerank(items, n=2, variety=1) == [0, 1]
+    assert "the column 'inventory' has no item in stock, so no dial" in caplog.text

@@ -25,6 +25,7 @@ class Mask(NamedTuple):
     listings: np.ndarray  # int32
     restricted: np.ndarray  # bool, one a row: it may have only the items that it has entries for
     n_items: int
+    has_variants: bool = False  # whether any listing is other than its item
 
     @classmethod
     def barring(cls, offsets: np.ndarray, items: np.ndarray, n_items: int) -> "Mask":
@@ -45,7 +46,8 @@ class Mask(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Mask":
         offsets, entries = row_entries(self.offsets, rows)
-        return Mask(offsets, self.items[entries], self.listings[entries], self.restricted[rows], self.n_items)
+        items, listings = self.items[entries], self.listings[entries]
+        return Mask(offsets, items, listings, self.restricted[rows], self.n_items, self.has_variants)
 
     def joined(self, more: "Mask") -> "Mask":
         """Return the mask with `more`'s entries after each row's own."""
@@ -55,7 +57,8 @@ class Mask(NamedTuple):
             np.insert(self.items, places, more.items),
             np.insert(self.listings, places, more.listings),
             self.restricted | more.restricted,
-            max(self.n_items, more.n_items),
+            self.n_items,
+            self.has_variants or more.has_variants,
         )
 
     @property
@@ -71,7 +74,7 @@ class Mask(NamedTuple):
 
     def listed(self, items: np.ndarray) -> np.ndarray:
         """Return `look_up` of items that are not barred, which takes no work where no row has a variant."""
-        return self.look_up(items) if self.listings.max(initial=-1) >= self.n_items else items
+        return self.look_up(items) if self.has_variants else items
 
     def apply(self, scores: Scores, allowed: np.ndarray = EVERYTHING) -> None:
         """Leave unscored whatever a row may not have, and the items that are not `allowed` to anyone."""

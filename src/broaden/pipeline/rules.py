@@ -10,6 +10,7 @@ import numpy as np
 from broaden._numeric.progress import notes
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
+from broaden.data.catalogue import is_stock
 from broaden.data.dataset import Dataset
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
@@ -130,7 +131,9 @@ class Rules:
             if self.variants is not None:  # a product's last entry counts
                 listings = listings[np.lexsort((-self._preference[listings], row_numbers(offsets)))]
             items = np.where(self.passing, self._by_item(np.arange(size, dtype=np.int32)), np.int32(-1))
-            masks.append(Mask(offsets, items[listings], listings, restricted, size))
+            masks.append(
+                Mask(offsets, items[listings], listings, restricted, size, self.variants is not None)
+            )
         if (rule := self.excluded_for) is not None and requests.users is not None:
             offsets, codes, named = rule.of_users(requests.users)
             if len(named) > 1 and len(rule.users) and not named.any():
@@ -152,7 +155,7 @@ class Rules:
             named = row_numbers(mask.offsets).astype(np.int64) << 32 | mask.listings
             kept &= ~mask.restricted[rows] | np.isin(rows.astype(np.int64) << 32 | listings, named)
         items = np.where(kept, scores.items, np.int32(-1))
-        return mask.joined(Mask(scores.offsets, items, listings, mask.restricted, len(self.items)))
+        return mask.joined(Mask(scores.offsets, items, listings, mask.restricted, mask.n_items, True))
 
     def shortfalls(self, listings: np.ndarray, n: int) -> dict[str, np.ndarray]:
         """Return, for each way in which a rule can fall short, the lists in which it did."""
@@ -207,7 +210,8 @@ class Rules:
             passing[:-1] &= ~np.roll(unavailable, -len(self._products))
         if where:
             passing &= (meeting := self._by_row(matching(self.table, where, self.notes)))
-            self.notes += [] if meeting.any() else [f"no item meets where={where!r}"]
+            if not meeting.any():
+                self.notes.append(f"no item meets the filter {where!r}")
         passing[-1] = False
         return passing
 
@@ -279,7 +283,10 @@ class Rules:
         self, data: Dataset, on_offer: np.ndarray | None, favoured: list[Group]
     ) -> np.ndarray | None:
         """Mark the listings that no dial or rule may lift, or return None if there are none."""
-        off_sale = data.off_sale.copy()
+        off_sale, stock = data.off_sale.copy(), self.table.stock()
+        if (stock <= 0).sum() > len(stock) / 2 and not (stock > 0).any():
+            column = next(filter(is_stock, self.table.table.column_names))
+            self.notes.append(f"the column {column!r} has no item in stock, so no dial or rule moves one up")
         if on_offer is not None:
             off_sale &= ~on_offer[len(self._products) :]
         for group in favoured if off_sale.any() else ():
