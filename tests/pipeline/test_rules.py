@@ -109,3 +109,11 @@ def test_a_faded_item_sinks():
 def test_a_bad_setting_is_named(model, settings, message):
     with pytest.raises(broaden.InputError, match=message):
         model.recommend("u1", **settings)
+
+
+def test_a_rule_that_its_caller_changes_between_calls_is_read_afresh(model):
+    excluded = []
+    first = model.recommend("u1", n=3, exclude=excluded)["item"].to_pylist()
+    excluded.append(first[0])
+    assert model.recommend("u1", n=3, exclude=excluded)["item"].to_pylist()[:2] == first[1:]
+    assert model.recommend("u1", n=3, exclude=[])["item"].to_pylist() == first

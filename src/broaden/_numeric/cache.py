@@ -1,6 +1,7 @@
 """The bounded cache of results that depend on a request, and the keys that it takes."""
 
 from collections.abc import Callable, Hashable, Mapping
+from datetime import date, datetime
 from threading import Condition
 from typing import Any, Generic, TypeVar
 
@@ -10,8 +11,7 @@ from cachetools import LRUCache, cached
 
 V = TypeVar("V")
 
-_SCALARS = frozenset({type(None), bool, int, float, str})
-_LONGEST = 1000  # values in a list or mapping that is frozen
+_SCALARS = frozenset({type(None), bool, int, float, str, date, datetime})
 
 
 class Cache(Generic[V]):
@@ -45,20 +45,22 @@ class Cache(Generic[V]):
         return Cache, (self._kept.maxsize,)
 
 
-def frozen(value: Any) -> Hashable:
+def frozen(value: Any, longest: float = 1000) -> Hashable:
     """Return a key that is equal only for equal values of the same types, and that no later change affects.
 
-    It takes numbers, texts and arrays of numbers, and short lists and mappings of them. For anything else,
-    such as a path or a data frame, it returns None.
+    It takes numbers, texts and arrays, and collections of up to `longest` of them. For anything else, such
+    as a path or a data frame, it returns None.
     """
-    if type(value) in _SCALARS:
+    if type(value) in _SCALARS or isinstance(value, np.generic):
         return type(value).__name__, value
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+    if isinstance(value, np.ndarray):
+        if value.dtype.hasobject:
+            return frozen(value.tolist(), longest)
         return value.dtype, value.shape, xxhash.xxh3_128_digest(value.tobytes())
-    if not isinstance(value, list | tuple | Mapping) or len(value) > _LONGEST:
+    if not isinstance(value, list | tuple | set | Mapping) or len(value) > longest:
         return None
     parts = (*value, *value.values()) if isinstance(value, Mapping) else tuple(value)
     if _SCALARS.issuperset(kinds := tuple(map(type, parts))):
         return type(value), kinds, parts
-    keys = tuple(map(frozen, parts))
+    keys = tuple(frozen(part, longest) for part in parts)
     return None if None in keys else (type(value), keys)

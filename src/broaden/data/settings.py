@@ -199,8 +199,9 @@ class Settings:
         for name, value in given.items():
             if name not in SETTINGS:
                 raise InputError(f"unknown setting {name!r}; choose from {', '.join(SETTINGS)}")
-            if isinstance(value, Iterator):  # a rule may be read more than once
-                merged[name] = list(value)
+            # A rule may be read more than once, and after its caller has changed it.
+            if isinstance(value, Iterator | list | dict | set):
+                merged[name] = list(value) if isinstance(value, Iterator) else value.copy()
             # Beside a dial, `bound` only narrows the pool of whichever method is in force.
             narrows = name == "bound" and (merged.get("variety", 0) != 0 or "weight" in merged)
             if name in _IMPLIED and _IMPLIED[name][0] not in given and not narrows:

@@ -1,7 +1,6 @@
 """The state behind a model or a re-ranker, and how each kind of call enters the pipeline."""
 
-from collections.abc import Callable, Hashable, Mapping
-from copy import deepcopy
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -9,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from broaden._numeric.cache import Cache, frozen
 from broaden._numeric.checks import require
-from broaden._numeric.lazy import kept_in
 from broaden._numeric.progress import notes
 from broaden.data.candidates import Candidates
 from broaden.data.dataset import Dataset
-from broaden.data.fields import MAX_RULES
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
@@ -38,8 +36,7 @@ from broaden.pipeline.sources import GivenScores, PredictorScores, SimilaritySco
 from broaden.predictors import Predictor
 from broaden.similarity.items import ItemSimilarity
 
-_MOST_KEPT = 16  # settings, and as many plans
-_SCALARS = frozenset({type(None), bool, int, float, str})
+_MOST_PLANS = 16
 
 
 class Call(NamedTuple):
@@ -102,13 +99,6 @@ class Fitted:
 
     def settings(self, options: Mapping[str, Any]) -> Settings:
         """Return a call's settings over the stored ones. Its filters add to theirs, unless they are empty."""
-        if all(map(_is_plain, options.values())):
-            return kept_in(
-                self._settings, _MOST_KEPT, repr(options), lambda: self._over_stored(deepcopy(options))
-            )
-        return self._over_stored(options)
-
-    def _over_stored(self, options: Mapping[str, Any]) -> Settings:
         options = dict(options)
         for rule, listed in ("exclude", lambda given: read_rule(given, "exclude")), ("where", _conditions):
             if self.defaults.get(rule) and options.get(rule) is not None and (own := listed(options[rule])):
@@ -151,17 +141,14 @@ class Fitted:
     def _plan_once(
         self, settings: Settings, call: str, make: Callable[[], Plan], as_fitted: bool = True
     ) -> Plan:
-        """Return `make()`, and keep it for the next such call if its settings are kept."""
-        is_kept = as_fitted and settings in self._settings.values()
-        return kept_in(self._plans, _MOST_KEPT, (settings, call), make) if is_kept else make()
+        """Return `make()`, and keep it for the next such call if its settings are plain values."""
+        key = frozen((call, *vars(settings).values())) if as_fitted else None
+        return self._plans.get(key, make)
 
     def following(self, before: "Fitted") -> "Fitted":
         """Take over what was solved before a change to the item table, and return this."""
         self._solutions.found = before._solutions.found
         return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_settings", "_plans")}
 
     def recommend(self, requests: Requests, plan: Plan) -> Call:
         return Call(PredictorScores(self.own_predictor), requests, plan)
@@ -213,12 +200,8 @@ class Fitted:
         return self.sweep(histories, [self.settings(options)])[0]
 
     @cached_property
-    def _settings(self) -> dict[Hashable, Settings]:
-        return {}
-
-    @cached_property
-    def _plans(self) -> dict[Hashable, Plan]:
-        return {}
+    def _plans(self) -> Cache[Plan]:
+        return Cache(_MOST_PLANS)
 
     @cached_property
     def _solutions(self) -> Solutions:
@@ -251,14 +234,6 @@ def _calibrated(
         learned=learned,
         order_only=order_only,
     )
-
-
-def _is_plain(value: Any) -> bool:
-    """Tell whether a value is small, and is told from any other by its `repr`."""
-    if type(value) in (list, tuple, dict):
-        parts = [*value, *value.values()] if type(value) is dict else value
-        return len(parts) <= 2 * MAX_RULES and _SCALARS.issuperset(map(type, parts))
-    return type(value) in _SCALARS
 
 
 def _conditions(where: Any) -> list[Any]:

@@ -4,8 +4,7 @@ One bonus for all users spends the share where it costs least relevance. It is s
 frozen, so that one request gets the list that a batch would.
 """
 
-import pickle
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar, copy_context
 from copy import copy
 from dataclasses import replace
@@ -13,7 +12,6 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import xxhash
 
 from broaden._numeric.cache import Cache, frozen
 from broaden.data.ids import Ids
@@ -251,14 +249,15 @@ def _shared(settings: Settings, items: Ids) -> tuple[Settings, Hashable]:
         explain=False,
         titles=False,
     )
-    # `frozen` would refuse long lists of ids and tables, and these are too slow to solve at every call.
-    return shared, xxhash.xxh3_128_digest(pickle.dumps(tuple(map(_plain, vars(shared).values()))))
+    parts = vars(shared) | {"allow": _contents(allow), "exclude": _contents(exclude)}
+    return shared, frozen(parts, longest=np.inf) or object()  # what has no key matches nothing
 
 
-def _plain(value: Any) -> Any:
-    """Return a setting in a form that pickles alike whenever it is equal."""
-    if isinstance(value, UserItems):
-        return value.users.values, value.items.values, value.offsets, value.codes
-    if isinstance(value, list) and UserItems in set(map(type, value)):
-        return list(map(_plain, value))
-    return dict(value) if isinstance(value, Mapping) else value
+def _contents(rule: list[Any] | None) -> list[Any] | None:
+    """Return a rule's ids, with arrays in place of each table of users and items."""
+    return rule and [
+        (np.asarray(one.users.values), np.asarray(one.items.values), one.offsets, one.codes)
+        if isinstance(one, UserItems)
+        else one
+        for one in rule
+    ]

@@ -14,7 +14,7 @@ def invert_negated(matrix: np.ndarray) -> None:
     """Replace a symmetric positive definite A by −A⁻¹, with the block sweep operator.
 
     That takes n³ operations, like a Cholesky inverse, but nearly all of them are matrix products over
-    fixed tiles. LAPACK's result would change with the threads, and SciPy is slow to import.
+    fixed tiles, which all the cores share. LAPACK's result changes with the number of its threads.
     """
     blocks = spans(len(matrix), _BLOCK)
     with serial_blas:
