@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from broaden import modelfile
+from broaden.data.dataset import Dataset
 from broaden.data.frames import convert, kind_of
 from broaden.data.reading import split_options
 from broaden.errors import InputError
@@ -73,6 +74,12 @@ def fit(
         raise InputError(
             "score_column and lower_is_better describe candidates; for ratings, use rating_column"
         )
+    for role in ("user", "item", "title", "category") if isinstance(interactions, Dataset) else ():
+        is_for_items = role != "user" and (items is not None or vectors is not None)
+        if reading.column(role) not in (None, interactions.columns.get(role)) and not is_for_items:
+            raise InputError(
+                f"{role}_column applies while reading a table, and this Dataset has been read already"
+            )
     data = read_dataset(interactions, items, vectors, reading)
     return Model(fit_model(data, predictor, seed=seed, frame=kind_of(interactions), **rest))
 

@@ -167,10 +167,10 @@ def test_two_plausible_columns():
 
 
 def test_options_name_number_and_drop_columns(tmp_path):
-    path = saved(tmp_path, "Kunde,Ware,rating\nanna,brot,1\n")
-    with pytest.raises(InputError, match=r"no user column among 'Kunde'.*--user-column"):
+    path = saved(tmp_path, "Wer,Was,rating\nanna,brot,1\n")
+    with pytest.raises(InputError, match=r"user could be 'Wer' or 'Was'.*--user-column"):
         read(path)
-    assert entries(read(path, user_column="Kunde", item_column=2, rating_column="none")) == {
+    assert entries(read(path, user_column="Wer", item_column=2, rating_column="none")) == {
         ("anna", "brot"): 1
     }
     with pytest.raises(InputError, match="no column 'Kund'"):

@@ -35,7 +35,7 @@ def test_loose_names_need_values_that_fit():
         is None
     )
     assert signs(read(PAIRS | {"feedback": ["like", "dislike", "like", "like"]})) == [1, -1, 1, 1]
-    with pytest.raises(InputError, match=r"'food_rating', 'service_rating'.*--rating-column"):
+    with pytest.raises(InputError, match=r"'food_rating' or 'service_rating'.*--rating-column"):
         read(PAIRS | {"food_rating": STARS, "service_rating": STARS})
 
 

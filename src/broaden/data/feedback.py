@@ -25,17 +25,18 @@ _USUAL_EVENTS = {
     2: "cart addtocart addcart basket addtobasket comment download added addedtocart",
     3: "like liked love thumbsup up upvote favourite favorite fav wishlist addtowishlist save saved "
     "bookmark share follow checkout begincheckout checkoutstarted addshippinginfo addpaymentinfo "
-    "addedtowishlist shared",
+    "addedtowishlist shared positive",
     4: "purchase purchased buy bought order ordered transaction sale conversion subscribe ordercompleted",
     -1: "skip skipped dismiss dismissed hide notinterested",
     -2: "removefromcart removed removedfromcart",
-    -3: "dislike disliked hate thumbsdown down downvote unlike unfavourite unfavorite unfollow",
+    -3: "dislike disliked hate thumbsdown down downvote unlike unfavourite unfavorite unfollow "
+    "negative notrecommended",
     -8: "return returned refund refunded cancel cancelled canceled "  # undoes view, cart and purchase
     "orderrefunded ordercancelled",
 }
 EVENT_WEIGHTS = {name: float(weight) for weight, names in _USUAL_EVENTS.items() for name in names.split()}
 PURCHASES = frozenset(_USUAL_EVENTS[4].split())
-_LIKES = {"like", "liked", "love", "thumbsup", "up", "upvote"}
+_LIKES = {"like", "liked", "love", "thumbsup", "up", "upvote", "positive"}
 _SETBACKS = {"skip", "skipped", *_USUAL_EVENTS[-2].split(), *_USUAL_EVENTS[-8].split()}
 
 _MANY_RATINGS = 200  # enough to trust that the top of the scale has been used

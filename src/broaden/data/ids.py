@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,14 @@ from broaden.data.arrow import Column
 from broaden.data.frames import column_of
 from broaden.errors import InputError
 
-# How programs spell a gap. Case matters: Nan is a name.
-GAPS: tuple[str, ...] = ("", "nan", "NaN", "NULL", "null", "None", "NA", "N/A", "n/a", "\\N", "<NA>", "NaT")
+# How programs spell a gap. Only "none" and "null" count in any case, since Nan and Na are names.
+GAPS: tuple[str, ...] = ("", "nan", "NaN", "NA", "N/A", "n/a", "\\N", "<NA>", "NaT")
 GAPS += ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "(not set)", "__HIVE_DEFAULT_PARTITION__")
+GAPS += tuple(
+    "".join(letters)
+    for word in ("none", "null")
+    for letters in product(*zip(word, word.upper(), strict=True))
+)
 GAP_TEXTS = arrow.from_texts(GAPS)
 
 # A whole number as it prints, also after a column with gaps has turned it into a float.

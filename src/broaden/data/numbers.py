@@ -21,7 +21,8 @@ _SPACING = re.compile(r"[\s'’]")
 _POINT_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d*)?(e[-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?(e[-+]?\d+)?")
 _AMBIGUOUS = "could have decimals or grouped thousands; write it as 1200 or as 1.2"
-TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0", "t": "1", "f": "0", "y": "1", "n": "0"}
+TRUTHS = dict.fromkeys(("true", "yes", "t", "y", "ja", "oui", "si", "sí", "sì", "sim", "wahr", "да"), "1")
+TRUTHS |= dict.fromkeys(("false", "no", "f", "n", "nein", "nee", "non", "não", "falsch", "нет"), "0")
 
 
 class BadValue(Exception):

@@ -12,7 +12,7 @@ from broaden.data.fields import Duration, Field, Number, Switch, Weights
 from broaden.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
-_OF_INTERACTIONS = ("event_weights", "like_from", "half_life", "unrated")
+OF_INTERACTIONS = ("event_weights", "like_from", "half_life", "unrated")
 
 Path: TypeAlias = str | os.PathLike[str]
 Column: TypeAlias = str | int | None
@@ -100,7 +100,7 @@ class Reading:
 
     def refuse_unread(self, cause: str, more: Iterable[str] = ()) -> None:
         """Refuse the options that concern only interactions, in a call that reads none."""
-        for name in (*_OF_INTERACTIONS, *more):
+        for name in (*OF_INTERACTIONS, *more):
             if getattr(self, name) not in (None, "none"):
                 raise InputError(f"{option(name)} applies while reading interactions, and {cause}")
 

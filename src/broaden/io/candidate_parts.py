@@ -13,10 +13,9 @@ from broaden.data import arrow
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading
 from broaden.errors import InputError
-from broaden.io.candidates import by_user, first_repeat, own_vectors, repeated, upward_scores
+from broaden.io.candidates import by_user, first_repeat, own_vectors, repeated, score_columns, upward_scores
 from broaden.io.columns import report
 from broaden.io.log import read_pairs
-from broaden.io.score_columns import score_columns
 from broaden.io.sheet import Sheet
 from broaden.io.tables import open_sheets
 from broaden.io.vectors import vector_column, vectors_in

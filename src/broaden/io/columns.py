@@ -1,56 +1,22 @@
-"""Assigns roles to a table's columns: an option settles one, or a name proposes it and the values confirm."""
+"""Finds the column for each role, in any table: an option settles it, or else the lowest cost in `roles`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
+import pyarrow as pa
 
 from broaden._numeric.progress import notes
-from broaden.data.ids import gaps_in
-from broaden.data.names import best_matches, by_confidence, hinted, listed, named
+from broaden.data.ids import Ids
+from broaden.data.names import HINTED, best_matches, is_column_name, listed, name_rank, named
 from broaden.data.reading import Reading, option
 from broaden.errors import InputError
+from broaden.io.roles import COSTS, LIKELY, NEVER, Claim
 from broaden.io.sheet import Sheet
 
-
-def _is_filled(sheet: Sheet, name: str, share: float) -> bool:
-    """Tell whether more than a share of a column is filled. A sample may say yes, but never no."""
-    return (
-        sheet.profile(name).completeness > share
-        or np.append(~gaps_in(sheet.column(name)), False).mean() > share
-    )
-
-
-def _is_time(sheet: Sheet, name: str) -> bool:
-    """Tell whether a column holds times. Small numbers may be durations, and pass only beside no dates."""
-    values = sheet.profile(name)
-    if values.is_times or values.is_serial_days or not len(values.numbers):
-        return values.is_times or values.is_serial_days
-    others = [
-        other for other in sheet.names if best_matches([other], "time") and not hinted(other, "attribute")
-    ]
-    return not any(sheet.profile(other).is_times for other in others)
-
-
-# What the values must show, where several names propose one role. Many logs have rows without an item.
-_CONFIRMS: dict[str, Callable[[Sheet, str], bool]] = {
-    "user": lambda sheet, name: _is_filled(sheet, name, 0.49),
-    "item": lambda sheet, name: _is_filled(sheet, name, 0),
-    "time": _is_time,
-    "title": lambda sheet, name: sheet.profile(name).is_text,
-    "category": lambda sheet, name: not len(sheet.profile(name).numbers),
-}
-
-
-def proposed(sheet: Sheet, names: Sequence[str], role: str) -> list[str]:
-    """Return the columns with the surest names for a role, of those whose values allow it."""
-    tiers = by_confidence(names, role)
-    if sum(map(len, tiers)) > 1 and role in _CONFIRMS:
-        for tier in tiers:
-            if confirmed := [name for name in tier if _CONFIRMS[role](sheet, name)]:
-                if role == "user" and tier is not tiers[0]:
-                    notes.warning("%s: %r is mostly empty, and is not the user", sheet.name, tiers[0][0])
-                return confirmed
-    return tiers[0] if tiers else []
+IDS = ("user", "item")
+FACTS = ("title", "description", "category", "brand", "price")  # of items; of equal columns the first will do
+_MOST_RIVALS = 12
 
 
 def asked_columns(
@@ -80,38 +46,159 @@ def free_columns(sheet: Sheet, found: Mapping[str, str | None]) -> list[str]:
     return [name for name in sheet.names if name not in found.values()]
 
 
-def assign(
-    sheet: Sheet, roles: Sequence[str], found: Mapping[str, str | None], needed: Sequence[str]
+def find_columns(
+    sheet: Sheet,
+    roles: Sequence[str],
+    given: Mapping[str, str | None],
+    needed: Sequence[str] = (),
+    is_log: bool = False,
 ) -> dict[str, str]:
-    """Add a column for each role that `found` leaves open. Without a header, needed roles come in order."""
-    found = dict(found)
-    for role in roles:
-        if role in found:
-            continue
-        free = free_columns(sheet, found)
-        fits = proposed(sheet, free, role) if sheet.has_header else free[: role in needed]
-        if len(fits) > 1:
-            remedy = f"choose with {option(f'{role}_column')}" if role != "rank" else "keep one"
-            raise sheet.error(f"the {role} could be {' or '.join(map(repr, fits[:5]))}; {remedy}")
-        if fits:
-            found[role] = fits[0]
+    """Return `given` with a column for each role that it leaves open, where one fits. Doubt is refused.
+
+    Without a header, the needed roles take the free columns in order.
+    """
+    found = dict(given)
+    if not sheet.has_header:
+        found |= zip((role for role in needed if role not in found), free_columns(sheet, found), strict=False)
+    else:
+        found |= _ids(sheet, [role for role in IDS if role in roles and role not in found], found, is_log)
+        for role in (role for role in COSTS if role in roles and role not in found and role not in IDS):
+            if any(found.get(each) is None for each in needed if each in IDS):
+                break
+            costs = _costs(sheet, role, found, is_log)
+            best = [name for name in costs if costs[name] == min(costs.values())]
+            if len(best) > 1 and role == "time" and name_rank(best[0], role) >= HINTED:
+                notes.warning("%s; no time is read", _doubt(sheet, role, best))
+            elif len(best) > 1 and role not in FACTS:
+                raise _doubt(sheet, role, best)
+            elif best:
+                found[role] = best[0]
     for role in needed:
         if found.get(role) is None:
-            raise sheet.error(
-                f"no {role} column among {listed(sheet.names)}; name it with {option(f'{role}_column')}"
-            )
-    taken = {role: name for role in roles if (name := found.get(role)) is not None}
-    if len(set(taken.values())) < len(taken):
+            raise _doubt(sheet, role, [])
+    taken = {role: name for role in (*roles, *found) if (name := found.get(role)) is not None}
+    exclusive = [name for role, name in taken.items() if role not in FACTS]
+    if len(set(exclusive)) < len(exclusive):
         raise InputError(f"one column cannot have two roles: {_described(sheet, taken)}")
     return taken
 
 
-def _described(sheet: Sheet, taken: dict[str, str]) -> str:
+def _costs(sheet: Sheet, role: str, found: Mapping[str, str | None], is_log: bool) -> dict[str, float]:
+    """Return the cost of each free column that could take a role."""
+    taken = {role: name for role, name in found.items() if name is not None}
+    ranks = {name: name_rank(name, role) for name in free_columns(sheet, found)}
+    costs: dict[str, float] = {}
+    for name in sorted(ranks, key=ranks.__getitem__):
+        # Values never lower a cost by much, so columns that no name suggests are read only when needed.
+        if ranks[name] >= HINTED and role != "title" and min(costs.values(), default=NEVER) < HINTED:
+            break
+        costs[name] = COSTS[role](Claim(sheet, name, ranks[name], taken, is_log))
+    return {name: cost for name, cost in costs.items() if cost < NEVER}
+
+
+def _doubt(sheet: Sheet, role: str, names: Sequence[str]) -> InputError:
+    flag = option(f"{role}_column")
+    if not names:
+        return sheet.error(f"no {role} column among {listed(sheet.names)}; name it with {flag}")
+    remedy = f"choose with {flag}" if hasattr(Reading, f"{role}_column") else "keep one"
+    return sheet.error(f"the {role} could be {' or '.join(map(repr, names[:5]))}; {remedy}")
+
+
+def _ids(sheet: Sheet, roles: list[str], given: Mapping[str, str | None], is_log: bool) -> dict[str, str]:
+    """Find the user and the item together, since a column with no telling name could be either."""
+    found = {role: name for role in roles if (name := named(free_columns(sheet, given), role))}
+    known = {role: name for role in IDS if (name := (found | dict(given)).get(role))}
+    costs = {role: _costs(sheet, role, {**given, **found}, is_log) for role in roles if role not in found}
+    choices = [sorted(own, key=own.__getitem__)[:_MOST_RIVALS] for own in costs.values()]
+    pairs = {}
+    for names in product(*choices):
+        pair = dict(zip(costs, names, strict=True))
+        loose = [role for role in pair if name_rank(pair[role], role) >= HINTED]
+        if len(set(names)) == len(names) and (not loose or _are_crossed(sheet, known | pair, loose, is_log)):
+            total = sum(costs[role][name] for role, name in pair.items())
+            pairs[names] = total - 0.25 * (len(loose) == 2 and _is_described(sheet, pair["item"]))
+    if not pairs:  # the caller names the role that is missing
+        return found | {role: name for role in costs for name in best_matches(list(costs[role]), role)[:1]}
+    best = [names for names in pairs if pairs[names] == min(pairs.values())]
+    for role, names in zip(costs, zip(*best, strict=True), strict=True):
+        rivals = list(dict.fromkeys(names))
+        if role == "item" and name_rank(rivals[0], role) >= HINTED:
+            rivals = [name for name in rivals if not any(_is_coarser(sheet, name, other) for other in rivals)]
+        if len(rivals) > 1:
+            raise _doubt(sheet, role, rivals)
+        found[role] = rivals[0]
+        first = next(iter(best_matches(sheet.names, role)), None)
+        if role == "user" and first and first != rivals[0] and sheet.profile(first).completeness < 0.5:
+            notes.warning("%s: %r is mostly empty, and is not the user", sheet.name, first)
+    return found
+
+
+def _are_crossed(sheet: Sheet, pair: Mapping[str, str], loose: list[str], is_log: bool) -> bool:
+    """Tell whether users take several items and items have several users, unlike a country or an order."""
+    if len(pair) < 2 or not is_log or all(name_rank(pair[role], role) == HINTED for role in loose):
+        return True
+    users, items = (sheet.profile(pair[role]) for role in IDS)
+    is_listing = "user" in loose and Claim(sheet, pair["item"], 0, {}, is_log).never_repeats
+    return not (is_listing or users.is_fixed_for(items, LIKELY) or items.is_fixed_for(users, LIKELY))
+
+
+def _is_described(sheet: Sheet, name: str) -> bool:
+    """Tell whether a title, a category or a price is fixed for each of a column's values."""
+    facts = [fact for role in FACTS for fact in best_matches(sheet.names, role) if fact != name]
+    return any(sheet.profile(fact).is_fixed_for(sheet.profile(name), LIKELY) for fact in facts)
+
+
+def _is_coarser(sheet: Sheet, name: str, other: str) -> bool:
+    """Tell whether one column only describes another's values, as a city or a title does a hotel's id."""
+    own, theirs = sheet.profile(name), sheet.profile(other)
+    is_less = (len(own.values), not own.is_prose) < (len(theirs.values), not theirs.is_prose)
+    return is_less and bool(own.agreements(theirs)[0].all())
+
+
+def key_column(sheet: Sheet, known: Ids, reading: Reading) -> str:
+    """Find the ids in a table with a row for each item: the column that holds most of the known items."""
+    if asked := asked_columns(sheet, ["item"], reading, strict=False).get("item"):
+        return asked
+
+    def shared(name: str) -> int:
+        return len(np.unique(np.append(known.encode(sheet.column(name)), -1))) - 1 if len(known) else 0
+
+    def rank(name: str) -> float:
+        is_first = name == sheet.names[0] and not is_column_name(name)
+        is_index = is_first and sheet.has_header and sheet.profile(name).is_row_number
+        own = min(name_rank(name, "item"), 1.5 if best_matches([name], "id") else NEVER)
+        if own < 2:
+            return own
+        return 2 if is_first and not is_index else 3 + (own > 2) if own <= HINTED + 1 or is_first else NEVER
+
+    ranks = {name: rank(name) for name in sheet.names if not pa.types.is_nested(sheet.profile(name).kind)}
+    counts = {
+        name: shared(name) for name in ranks if ranks[name] < 2 or ranks[name] == min(ranks.values()) < NEVER
+    }
+    best = max(counts, key=counts.__getitem__, default=None)
+    # A column of any name may stand in for one that matches nothing, or that only numbers the rows.
+    is_index = best is not None and ranks[best] > 1 and sheet.has_header and sheet.profile(best).is_row_number
+    if best is None or counts[best] < (min(len(known), sheet.size) if is_index else 1):
+        others = [name for name in ranks if ranks[name] < NEVER or _could_be_keys(sheet, name)]
+        counts |= {name: count for name in others if (count := shared(name)) > counts.get(best or "", 0)}
+    costs = {name: (-count, ranks[name]) for name, count in counts.items()}
+    if len(fits := [name for name in costs if costs[name] == min(costs.values())]) != 1:
+        raise _doubt(sheet, "item", fits)
+    return fits[0]
+
+
+def _could_be_keys(sheet: Sheet, name: str) -> bool:
+    values = sheet.profile(name)
+    is_kind = values.is_text or (values.is_whole and not pa.types.is_floating(values.kind))
+    return is_kind and values.uniqueness > 0.9 and not values.is_row_number
+
+
+def _described(sheet: Sheet, taken: Mapping[str, str]) -> str:
     spell = repr if sheet.has_header else "column {}".format
     return ", ".join(f"{role} = {spell(name)}" for role, name in taken.items())
 
 
-def report(sheet: Sheet, taken: dict[str, str]) -> None:
+def report(sheet: Sheet, taken: Mapping[str, str]) -> None:
     """Log the one line that says what was taken for what."""
     unused = free_columns(sheet, taken)
     rest = f"; not used: {listed(unused, 6)}" if unused and "user" in taken else ""

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -16,7 +17,7 @@ import pyarrow.csv
 from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.errors import InputError
-from broaden.io.layout import LAYOUT_ROWS, Hints, Layout, find_layout, is_adjacency_list
+from broaden.io.layout import LAYOUT_ROWS, Hints, Layout, are_baskets, find_layout, is_adjacency_list
 from broaden.io.sheet import MAX_COLUMNS, Sheet
 
 MAX_LINE_BYTES = 2**20
@@ -89,10 +90,14 @@ def delimited_sheets(pieces: Iterable[bytes], name: str, hints: Hints) -> Iterat
             lines = _first_lines(block)
             separator = _separator(lines)
             rows, ends = _sample(lines, separator)
-            if hints.is_log and is_adjacency_list(rows, separator, block):
-                lists = [_adjacency_pairs(part, separator) for part in chain([block], blocks)]
-                notes.info("%s: each line is read as a user and their items", name)
-                yield replace(Sheet.of(name, pa.concat_tables(lists)), typed=False)
+            has_users = hints.is_log and is_adjacency_list(rows, separator, block)
+            if has_users or (hints.is_log and are_baskets(rows)):
+                notes.info(
+                    "%s: each line is read as %s", name, "a user and their items" if has_users else "a basket"
+                )
+                yield replace(
+                    Sheet.of(name, _pairs(chain([block], blocks), separator, has_users)), typed=False
+                )
                 return
             if max(map(len, rows), default=0) > MAX_COLUMNS:
                 raise InputError(f"{name}: more columns than the limit of {MAX_COLUMNS:,}")
@@ -110,13 +115,19 @@ def delimited_sheets(pieces: Iterable[bytes], name: str, hints: Hints) -> Iterat
         line += table.num_rows
 
 
-def _adjacency_pairs(block: bytes, separator: str) -> pa.Table:
-    """Turn lines of `user item item ...` into one row a pair."""
-    lines = pc.utf8_trim(arrow.from_texts(block.decode().splitlines()), f" \t{separator}")
+def _pairs(blocks: Iterable[bytes], separator: str, has_users: bool) -> pa.Table:
+    """Turn lines of items into one row a pair. The user is each line's first cell, or else its number."""
+    lines = pa.chunked_array([arrow.from_texts(block.decode().splitlines()) for block in blocks])
+    lines = pc.utf8_trim(lines, f" \t{separator}")
     cells = pc.utf8_split_whitespace(lines) if separator == " " else pc.split_pattern(lines, separator)
-    items = pc.list_slice(cells, 1)
-    users = cells.values.take(cells.offsets[:-1]).take(pc.list_parent_indices(items))
-    return pa.table({"user": users, "item": pc.utf8_trim_whitespace(pc.list_flatten(items))})
+    items = pc.list_slice(cells, int(has_users))
+    users = (
+        pc.list_flatten(pc.list_slice(cells, 0, 1))
+        if has_users
+        else arrow.from_numpy(np.arange(len(lines)) + 1)
+    )
+    users = users.take(pc.list_parent_indices(items))
+    return pa.table({"user": users, "item": pc.utf8_trim(pc.list_flatten(items), ' \t"')})
 
 
 def _first_lines(block: bytes) -> list[str]:

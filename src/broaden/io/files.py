@@ -19,9 +19,8 @@ from broaden.data import arrow
 from broaden.errors import InputError
 from broaden.io.delimited import as_utf8, delimited_sheets
 from broaden.io.layout import Hints
-from broaden.io.matrices import matrix_market_sheet, npz_sheet
 from broaden.io.profile import SAMPLE_ROWS
-from broaden.io.records import json_line_sheets, json_sheet
+from broaden.io.records import json_line_sheets, json_sheet, matrix_market_sheet, npz_sheet
 from broaden.io.sheet import Sheet, flat_names, flattened, unique_names, unreadable
 from broaden.io.workbooks import check_extent, workbook_sheet
 

@@ -15,29 +15,29 @@ from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.names import named
 from broaden.data.quantities import UsualQuantities
-from broaden.data.reading import DEFAULTS, Reading, option
+from broaden.data.reading import DEFAULTS, OF_INTERACTIONS, Reading, option
 from broaden.data.variants import with_variants_merged
 from broaden.errors import InputError
 from broaden.io.columns import report
-from broaden.io.item_columns import item_columns_in_log
 from broaden.io.items import catalogue_in_log, read_catalogue, with_words_from
 from broaden.io.log import Log, read_log
-from broaden.io.log_columns import ROLES
+from broaden.io.log_columns import ROLES, facts_in_log
 from broaden.io.named import named_source
 from broaden.io.tables import open_sheet
 from broaden.store import is_store
 from broaden.store.export import stored_fields, stored_interactions
+
+_OF_ROWS = ("date_format", *(f"{role}_column" for role in ROLES[2:]))
 
 
 def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: Reading = DEFAULTS) -> Dataset:
     """Read a table, a public data set by name, an event store or a Dataset; or, given None, items alone."""
     log = None
     if source is None:
-        reading.refuse_unread("none were given", ["date_format", *(f"{role}_column" for role in ROLES[2:])])
+        reading.refuse_unread("none were given", _OF_ROWS)
         data = Dataset(Ids.empty(), Ids.empty(), Histories.empty(0, 0), Catalogue.empty(0), Feedback())
     elif isinstance(source, Dataset):
-        reading.refuse_unread("this Dataset has been read already")
-        data = source
+        data = _as_asked(source, reading)
     elif is_store(source):
         table, absorbed = stored_interactions(source)
         if reading.unrated is None:  # the service takes each rating as it is
@@ -51,16 +51,18 @@ def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: R
         items = own_items if items is None else items
         log = read_log(open_sheet(source, "interactions", reading), reading)
         data = _dataset(log, reading, describe=items is None)
-    data = replace(data, reading=data.reading | reading.stored())
+    if asked := reading.stored():  # a Dataset that is not replaced keeps what it has computed
+        data = replace(data, reading=data.reading | asked)
     if reading.events is not None:
         data = _with_events(data, reading.events)
     if items is not None or vectors is not None:
         ids, catalogue = read_catalogue(data.items, items, vectors, reading, data.catalogue)
         if log is not None and items is not None:
             catalogue = with_words_from(log, catalogue)
-        data = replace(
-            data, items=ids, histories=replace(data.histories, n_items=len(ids)), catalogue=catalogue
-        )
+        own = {"title": catalogue.title_column, "category": catalogue.category_column}
+        columns = data.columns | {role: name for role, name in own.items() if name}
+        histories = replace(data.histories, n_items=len(ids))
+        data = replace(data, items=ids, histories=histories, catalogue=catalogue, columns=columns)
     for store in (source if is_store(source) else None, reading.events):
         data = data if store is None else _with_stored_items(data, store)
     if reading.variants is None or data.items.aliases is not None:
@@ -68,9 +70,23 @@ def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: R
     return with_variants_merged(data, reading.variants)
 
 
+def _as_asked(data: Dataset, reading: Reading) -> Dataset:
+    """Honour the options that a Dataset can still follow, and refuse those that it was not read with."""
+    is_timeless = str(reading.time_column).lower() == "none" and not data.is_ordered
+    changed = {name: value for name, value in reading.stored().items() if value != data.reading.get(name)}
+    for name in (name for name in (*_OF_ROWS, *OF_INTERACTIONS, "ordered") if name in changed):
+        is_moot = changed[name] == "none" and name.removesuffix("_column") not in data.columns
+        if not (is_timeless and name == "time_column") and not (is_moot and data.feedback.unrated is None):
+            raise InputError(
+                f"{option(name)} applies while reading interactions, and this Dataset has been read already"
+            )
+    columns = {role: name for role, name in data.columns.items() if role not in ("time", "clock")}
+    return replace(data.without_times(), columns=columns) if is_timeless else data
+
+
 def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
     sheet, pairs = log.sheet, log.pairs
-    described = item_columns_in_log(sheet, log.taken, reading) if describe else {}
+    described = facts_in_log(sheet, log.taken, reading) if describe else {}
     if describe and reading.variants and (name := named(sheet.names, reading.variants)):
         described |= {} if name in described.values() else {"variants": name}
     catalogue = catalogue_in_log(log, described)
@@ -96,7 +112,7 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
         )
         notes.warning("%s: no row counts as liked; %s", sheet.name, remedy)
     histories = replace(histories, users=np.arange(len(pairs.users), dtype=np.int32))
-    data = Dataset(pairs.users, pairs.items, histories, catalogue, feedback, columns=log.taken)
+    data = Dataset(pairs.users, pairs.items, histories, catalogue, feedback, columns=log.taken | described)
     return replace(data, log=_if_folded(events, histories))
 
 
@@ -126,7 +142,7 @@ def read_against(source: Any, data: Dataset, reading: Reading = DEFAULTS) -> tup
 def read_events(source: Any, data: Dataset, reading: Reading) -> tuple[Ids, Histories, Events]:
     """Return what `read_against` does, and the events that the histories were folded from."""
     sheet = open_sheet(named_source(source)[0], "interactions", reading)
-    log = read_log(sheet, reading, data.feedback)
+    log = read_log(sheet, reading, data.feedback, like=data.columns)
     items, places = data.items.joined(log.pairs.items)
     events = log.events(data.feedback)
     report(sheet, log.taken)

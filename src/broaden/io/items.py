@@ -1,5 +1,6 @@
 """Reads an item table into the catalogue."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +12,18 @@ from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.data.catalogue import Catalogue, number_kind
 from broaden.data.ids import Ids, gaps_in
-from broaden.data.names import best_matches
-from broaden.data.numbers import BadValue, parse_numbers, printed_integers
-from broaden.data.reading import DEFAULTS, Reading
-from broaden.io.columns import report
-from broaden.io.fill_down import with_variants_filled
-from broaden.io.item_columns import described_by, id_column, item_columns_in_log
-from broaden.io.item_rows import last_rows, matched
+from broaden.data.names import best_matches, listed
+from broaden.data.numbers import TRUTHS, BadValue, parse_numbers, printed_integers
+from broaden.data.reading import DEFAULTS, Reading, option
+from broaden.io.columns import asked_columns, find_columns, free_columns, key_column, report
+from broaden.io.exports import with_variants_filled
 from broaden.io.log import Log
+from broaden.io.log_columns import facts_in_log
 from broaden.io.sheet import Sheet
 from broaden.io.tables import open_sheet
-from broaden.io.vectors import is_vector_column, read_vectors, vectors_in
+from broaden.io.vectors import is_vector_column, last_rows, matched, read_vectors, vectors_in
 
-_NOT_NUMBERS = r"(?i)^(0\d|\d{16}|(true|false|yes|no|[tfyn])$)"  # though they would parse as numbers
+_NOT_NUMBERS = rf"(?i)^(0\d|\d{{16}}|({'|'.join(TRUTHS)})$)"  # though they would parse as numbers
 _LETTERED = r"^[a-z]+ ?\d|\d ?[a-z]+$"  # a currency in a price, but elsewhere a code
 
 
@@ -51,7 +51,7 @@ def read_catalogue(
 
 def _read_items(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, Catalogue, np.ndarray]:
     """Return the ids, the catalogue, and the item code of each row that is not blank."""
-    key = id_column(sheet, known, reading)
+    key = key_column(sheet, known, reading)
     sheet = with_variants_filled(sheet, key)
     found, codes = sheet.ids(key)
     ids, codes = matched(known, found, codes, sheet.name)
@@ -63,24 +63,72 @@ def _read_items(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, Catalo
     names = [name for name in sheet.names if name != key]
     embedded = next((name for name in names if is_vector_column(sheet.column(name))), None)
     names = [name for name in names if name != embedded]
-    taken = described_by(sheet, names, reading)
+    taken = _title_and_category(sheet, {"item": key, "vectors": embedded}, reading)
     columns = {name: arrow.plain(sheet.column(name)) for name in (*names, *taken.values())}
     report(sheet, {"item": key, **taken, **({"vectors": embedded} if embedded else {})})
     repeats = sheet.size - len(nameless) - len(found)
+    joined = _labels_on_many_rows(sheet, columns, taken, rows[codes]) if repeats else []
     for count, problem in (
         (len(nameless) - len(blank), "row(s) without an item left out"),
-        (repeats, "row(s) repeat an item; the last counts, and their categories are joined"),
+        (
+            repeats,
+            "row(s) repeat an item; the last counts"
+            + f", but {listed(joined)} keeps every label" * bool(joined),
+        ),
         (int((rows < 0).sum()), "item(s) have no row here"),
     ):
         if count:
             notes.warning("%s: %s %s", sheet.name, f"{count:,}", problem)
     described = {name: arrow.take(column, rows) for name, column in columns.items()}
-    if repeats and (category := taken.get("category")) and arrow.is_text(columns[category].type):
-        described[category] = _all_labels(columns[category], codes, len(ids))
+    described |= {name: _all_labels(columns[name], codes, len(ids)) for name in joined}
     catalogue = _catalogue(described, taken, len(ids), sheet)
     if embedded:
         catalogue = replace(catalogue, vectors=vectors_in(sheet, [embedded], rows))
     return ids, catalogue, np.delete(codes, blank)
+
+
+def _title_and_category(sheet: Sheet, used: dict[str, str | None], reading: Reading) -> dict[str, str]:
+    roles = ["title", "category"]
+    given, free = asked_columns(sheet, roles, reading, strict=False), free_columns(sheet, used)
+    needed = [] if sheet.has_header else roles[: len(free) if len(free) <= 2 else 1]  # wider ones vary
+    if len(needed) == 2 and not given and (last := sheet.profile(free[1])).is_text:
+        has_bars = any("|" in text for text in last.texts)
+        if sheet.profile(free[0]).uniqueness < 0.75 * last.uniqueness and not has_bars:
+            needed.reverse()  # categories repeat more than titles
+    needed = [role for role in needed if role not in given][: len(free_columns(sheet, used | given))]
+    taken = {
+        role: name for role, name in find_columns(sheet, roles, used | given, needed).items() if role in roles
+    }
+    if "title" in taken and pa.types.is_nested(sheet.profile(taken["title"]).kind):
+        raise sheet.error(f"column {taken['title']!r} holds no titles; choose with {option('title_column')}")
+    return taken
+
+
+def _labels_on_many_rows(
+    sheet: Sheet, columns: dict[str, arrow.Column], taken: dict[str, str], lasts: np.ndarray
+) -> list[str]:
+    """Find the columns in which an item's rows each give a label. `lasts` has each row's item's last.
+
+    Beside the category, that is any text that differs between them, unless a title, a price, a date or
+    the stock differs too: then the later row is a correction.
+    """
+    differing = []
+    for name, column in columns.items():
+        codes = np.zeros(sheet.size) if pa.types.is_nested(column.type) else arrow.distinct(column)[1]
+        differing += [name] if (codes != codes[lasts])[lasts >= 0].any() else []
+    kinds = {name: sheet.profile(name) for name in differing if not sheet.profile(name).is_row_number}
+    labels = [
+        name
+        for name, values in kinds.items()
+        if values.is_text
+        and not (values.is_dates or values.is_flag or name == taken.get("title"))
+        and not best_matches([name], "description")
+        and not re.search("(?i)stock|availab|status", name)
+    ]
+    is_correction = any(
+        kinds[name].is_text or best_matches([name], "price") for name in kinds if name not in labels
+    )
+    return [name for name in labels if not is_correction or name == taken.get("category")]
 
 
 def _all_labels(column: arrow.Column, codes: np.ndarray, size: int) -> pa.Array:
@@ -96,6 +144,8 @@ def _catalogue(columns: dict[str, arrow.Column], taken: dict[str, str], size: in
     for name, column in columns.items():
         if roles.get(name) == "title":
             column = arrow.as_text(column)
+        elif roles.get(name) == "category" and name.endswith(":token_seq"):  # RecBole's, between spaces
+            column = pc.replace_substring(column, " ", "|")
         elif not sheet.typed and roles.get(name) != "category":
             column = _typed(column, number_kind(name))
         tidy[name if sheet.has_header else roles.get(name, name)] = arrow.whole(column)
@@ -153,7 +203,7 @@ def with_words_from(log: Log, catalogue: Catalogue) -> Catalogue:
     gaps = gaps_in(table[title]) if title else np.ones(catalogue.size, bool)
     wanted = ["title"] if gaps[: len(log.pairs.items)].any() else []
     wanted += [] if best_matches(table.column_names, "description") else ["description"]
-    taken = item_columns_in_log(log.sheet, log.taken, DEFAULTS, wanted)
+    taken = facts_in_log(log.sheet, log.taken, DEFAULTS, wanted)
     own = catalogue_in_log(log, taken).padded(catalogue.size)
     for role, name in taken.items():
         if role == "title" and title:

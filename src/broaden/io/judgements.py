@@ -11,7 +11,8 @@ from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.names import best_matches, hinted, listed
 from broaden.data.reading import Reading
-from broaden.io.columns import asked_columns, assign, free_columns, report
+from broaden.io.candidates import TREC_FILLERS
+from broaden.io.columns import asked_columns, find_columns, free_columns, report
 from broaden.io.interactions import read_against, read_dataset
 from broaden.io.log import read_pairs
 from broaden.io.named import named_source
@@ -70,13 +71,13 @@ def _graded_columns(sheet: Sheet, known: Ids, reading: Reading) -> dict[str, str
         if len(sheet.names) != 4 or not (grades := sheet.profile("4")).is_whole:
             return None
         second, third = (np.count_nonzero(known.positions(sheet.profile(k).texts) >= 0) for k in "23")
-        is_trec = sheet.profile("2").texts in (["0"], ["Q0"]) or (third > second and not reading.item_column)
+        is_trec = sheet.profile("2").texts in TREC_FILLERS or (third > second and not reading.item_column)
         return _QRELS if is_trec and np.abs(grades.numbers).max() <= _HIGHEST_GRADE else None
     found = _ids_of(sheet, reading)
     grades_in = best_matches(free_columns(sheet, found), "grade")
     if reading.rating_column or len(grades_in) != 1 or not hinted(found.get("user") or "", "query"):
         return None
-    return assign(sheet, ("user", "item", "grade"), found | {"grade": grades_in[0]}, ("user", "item"))
+    return find_columns(sheet, ("user", "item", "grade"), found | {"grade": grades_in[0]}, ("user", "item"))
 
 
 def _ids_of(sheet: Sheet, reading: Reading) -> dict[str, str | None]:
@@ -104,7 +105,7 @@ def read_subtopics(source: Any, known: Ids, reading: Reading, alpha: float) -> S
         sheet.has_header and not best_matches(free_columns(sheet, found), "subtopic")
     ):
         raise sheet.error(f"subtopics need the columns query, subtopic and item, not {listed(sheet.names)}")
-    taken = assign(sheet, roles, found, roles[: 3 if sheet.has_header else len(sheet.names)])
+    taken = find_columns(sheet, roles, found, roles[: 3 if sheet.has_header else len(sheet.names)])
     pairs = read_pairs(sheet, taken)
     subtopics = sheet.ids(taken["subtopic"])[1][slice(None) if pairs.rows is None else pairs.rows]
     relevant = subtopics >= 0

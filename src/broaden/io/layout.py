@@ -1,5 +1,6 @@
 """Finds where a table starts in a text file or a worksheet, and whether it has a header."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,6 +16,7 @@ from broaden.io.sheet import Sheet, unique_names
 LAYOUT_ROWS = 200  # from which a layout is found
 _is_total = re.compile(r"(Grand )?[Tt]otals?:|(Grand [Tt]|T)otals?|(GRAND )?TOTALS?").fullmatch
 _is_id = re.compile(r"\w[\w-]*(?<!\d-\d\d-\d\d)").fullmatch
+_has_digit = re.compile(r"\d").search
 _SCALE = {str(rating) for rating in range(11)}
 _is_number = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?").fullmatch
 
@@ -77,13 +79,34 @@ def find_layout(rows: Sequence[Sequence[str]], hints: Hints) -> Layout | None:
             (not row[0] or known(row[:1]) > 0) and len(row) > 2 and row[1:3] in (["0", "1"], ["1", "2"])
         )
     else:
-        is_header = known(row[:2]) > 0 or 2 * sum(map(numeric, below)) > len(below)
+        is_header = known(row[:2]) > 0 or 2 * sum(map(numeric, below)) > len(below) or _is_unlike(row, below)
     if is_header:
         return Layout(unique_names(row), True, number + 1, len(row))
     length = Counter(map(len, (row, *below))).most_common(1)[0][0]
     used = max(place for cells in (row, *below) for place, cell in enumerate(cells, 1) if cell)
     width = length - 1 if used < length else length
     return Layout([str(place + 1) for place in range(length)], False, number, width)
+
+
+def _is_unlike(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Tell whether a row of words is a header in any language, by how it differs from the ids under it."""
+    columns = [Counter(cells) for cells in zip(*below, strict=False)][: len(first)]
+    if len(columns) < 2 or any(cell in column for cell, column in zip(first, columns, strict=False)):
+        return False
+    # Either the ids have digits and it has none, or hardly any row is as wholly new as it is.
+    has_digits = [all(map(_has_digit, column)) for column in columns]
+    chance = math.prod(([*column.values()].count(1) + 1) / (len(below) + 1) for column in columns)
+    return chance < 0.04 or (any(has_digits) and not any(map(_has_digit, first)))
+
+
+def are_baskets(rows: Sequence[Sequence[str]]) -> bool:
+    """Tell whether each row is a basket: rows of many lengths, whose first cells are items like the rest."""
+    rows = [cells for row in rows if (cells := list(filter(None, map(str.strip, row))))]
+    lengths, firsts = Counter(map(len, rows)), {row[0] for row in rows}
+    if len(lengths) < 3 or max(lengths.values()) > 0.7 * len(rows) or sum(map(is_column_name, rows[0])) > 1:
+        return False
+    is_log = max(lengths) <= 4 and all(map(_is_number, firsts))  # with some ratings or times left off
+    return not is_log and 3 * len(firsts & {cell for row in rows for cell in row[1:]}) >= len(firsts)
 
 
 def is_adjacency_list(rows: Sequence[Sequence[str]], separator: str, block: bytes) -> bool:

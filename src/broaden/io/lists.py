@@ -11,9 +11,9 @@ from broaden._numeric.sparse import offsets_of
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.errors import check_number
+from broaden.io.candidates import score_columns
 from broaden.io.columns import report
 from broaden.io.log import Pairs, read_pairs
-from broaden.io.score_columns import score_columns
 from broaden.io.sheet import Sheet
 from broaden.io.tables import open_sheet
 

@@ -1,12 +1,13 @@
 """Reads a table of interactions, row by row as it stands, before any weighing."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from broaden._numeric.compute import parallel
 from broaden._numeric.progress import notes
@@ -14,12 +15,13 @@ from broaden.data import arrow
 from broaden.data.events import Events, weighed
 from broaden.data.feedback import MAX_AMOUNT, Feedback, sample_of
 from broaden.data.histories import LONG_AGO
-from broaden.data.ids import Ids
+from broaden.data.ids import Ids, gaps_in
+from broaden.data.names import listed
 from broaden.data.reading import Reading, option
 from broaden.errors import InputError
-from broaden.io.fill_down import OF_AN_ORDER, filled_down, first_order_lines
-from broaden.io.guests import guest_codes
-from broaden.io.log_columns import RATING_EVENT, LogColumns, log_columns
+from broaden.io import exports
+from broaden.io.log_columns import LogColumns, log_columns
+from broaden.io.roles import RATING_EVENT
 from broaden.io.sheet import Sheet
 
 _LARGE_ROWS = 5_000_000
@@ -49,25 +51,25 @@ def _each(jobs: list[Callable[[], Any]], rows: int) -> list[Any]:
 
 
 def read_pairs(
-    sheet: Sheet, taken: dict[str, str], may_be_empty: bool = False, orders: bool = False
+    sheet: Sheet, taken: dict[str, str], may_be_empty: bool = False, log: LogColumns | None = None
 ) -> Pairs:
     """Read the users and items. Without a user column, all rows are one person's.
 
-    With `orders`, guests have no user, and the later lines of an order take the user of its first.
+    In a `log`, guests have no user, and the later lines of an order take the user of its first.
     """
 
     def users_of() -> tuple[Ids, np.ndarray]:
         return sheet.ids(taken["user"]) if "user" in taken else Ids.of(np.zeros(sheet.size, np.int64))
 
     (users, user_codes), (items, item_codes) = _each([users_of, lambda: sheet.ids(taken["item"])], sheet.size)
-    if orders and len(guests := guest_codes(sheet, users, user_codes)):
+    if log and len(guests := exports.guest_codes(sheet, users, user_codes)):
         user_codes = np.where(np.isin(user_codes, guests), np.int32(-1), user_codes)
-    if not sheet.size or min(user_codes.min(), item_codes.min()) >= 0:
-        return Pairs(users, user_codes, items, item_codes, None)
     first_rows = None
-    if orders and user_codes.min() < 0 and (order := first_order_lines(sheet, taken, user_codes, item_codes)):
+    if log and (order := exports.order_lines(sheet, taken, user_codes, item_codes, bool(log.statuses))):
         first_rows = order[1]
         user_codes = arrow.spread(user_codes, first_rows, -1)
+    if not sheet.size or min(user_codes.min(), item_codes.min()) >= 0:
+        return Pairs(users, user_codes, items, item_codes, None, first_rows)
     whole = (user_codes >= 0) & (item_codes >= 0)
     rows, others = np.flatnonzero(whole), np.flatnonzero(~whole)
     halves = (user_codes[others] >= 0) | (item_codes[others] >= 0)
@@ -91,6 +93,7 @@ class Log:
     quantities: np.ndarray | None
     times: np.ndarray | None
     kinds: tuple[Ids, np.ndarray] | None  # event types, and each row's
+    undone: np.ndarray | None  # which rows were cancelled or refunded
 
     def events(self, feedback: Feedback) -> Events:
         effects, ratings = None, None if self.ratings is None else feedback.without_marks(self.ratings)
@@ -110,19 +113,31 @@ class Log:
         quantities = self.quantities
         if quantities is not None and feedback.usual_quantities:
             quantities = quantities / feedback.usual_quantities.of_items(self.pairs.items.values)[items]
-        return weighed(users, items, feedback, ratings, effects, quantities, self.times)
+        events = weighed(users, items, feedback, ratings, effects, quantities, self.times)
+        if self.undone is None or (events.amounts is None and events.verdicts is not None):
+            return events
+        amounts = np.ones(len(events), np.float32) if events.amounts is None else events.amounts
+        return replace(events, amounts=np.where(self.undone, np.minimum(amounts, 0), amounts))
 
 
 def read_log(
-    sheet: Sheet, reading: Reading, feedback: Feedback | None = None, one_person: bool = False
+    sheet: Sheet,
+    reading: Reading,
+    feedback: Feedback | None = None,
+    one_person: bool = False,
+    like: Mapping[str, str] | None = None,
 ) -> Log:
-    """Read a log's columns. With `feedback` it follows a fitted one, which settles if numbers are ratings."""
+    """Read a log's columns. After a fitted log, its `feedback` and its columns, `like`, settle any doubt."""
     rated = bool(feedback and feedback.scale)
-    columns = log_columns(sheet, reading, one_person, rated)
+    sheet = exports.with_products_unpacked(sheet)
+    columns = log_columns(sheet, reading, one_person, rated, like)
     taken = dict(columns.taken)
-    pairs = read_pairs(sheet, taken, orders=True)
+    sheet = exports.with_items_unpacked(sheet, taken["item"])
+    pairs = read_pairs(sheet, taken, log=columns)
     if pairs.first_rows is not None:
-        sheet = filled_down(sheet, [taken[role] for role in OF_AN_ORDER if role in taken], pairs.first_rows)
+        shared = exports.only_on_first_rows(sheet, columns.statuses, pairs.first_rows)
+        shared += [taken[role] for role in exports.OF_AN_ORDER if role in taken]
+        sheet = exports.filled_down(sheet, shared, pairs.first_rows)
     kinds = _kinds(sheet, columns, pairs.rows)
 
     def amounts(role: str) -> np.ndarray | None:
@@ -152,10 +167,14 @@ def read_log(
     ratings, times, quantities = _each(
         [lambda: amounts("rating"), times_of, lambda: amounts("quantity")], sheet.size
     )
-    taken = {role: name for role, name in taken.items() if role not in ("time", "clock") or times is not None}
+    taken = {
+        role: name
+        for role, name in columns.used.items()
+        if role not in ("time", "clock") or times is not None
+    }
     if reading.ordered and (times is None or not np.fmin.reduce(times) < np.fmax.reduce(times)):
         times = LONG_AGO + np.arange(len(pairs.user_codes))
-    log = Log(sheet, taken | columns.flags, pairs, ratings, quantities, times, kinds)
+    log = Log(sheet, taken, pairs, ratings, quantities, times, kinds, _undone(sheet, columns, pairs.rows))
     settled = rated or any(
         given is not None for given in (reading.rating_column, reading.like_from, reading.unrated)
     )
@@ -178,6 +197,24 @@ def _kinds(sheet: Sheet, columns: LogColumns, rows: np.ndarray | None) -> tuple[
         return None
     found, codes = sheet.ids(columns.taken["event"])
     return (found, codes) if rows is None else Ids.of(arrow.take(found.values, codes[rows]))
+
+
+def _undone(sheet: Sheet, columns: LogColumns, rows: np.ndarray | None) -> np.ndarray | None:
+    """Mark the rows that a status undoes."""
+    if not columns.statuses:
+        return None
+    undone = np.zeros(sheet.size, bool)
+    for name, labels in columns.statuses.items():
+        cells = arrow.plain(sheet.column(name))
+        undone |= arrow.to_numpy(pc.is_in(cells, arrow.from_texts(labels))) if labels else ~gaps_in(cells)
+    undone = undone if rows is None else undone[rows]
+    notes.warning(
+        "%s: %s row(s) are cancelled, refunded or the like by %s, and count only as seen",
+        sheet.name,
+        f"{undone.sum():,}",
+        listed(list(columns.statuses)),
+    )
+    return undone
 
 
 def _are_counts(log: Log, ratings: np.ndarray) -> bool:

@@ -1,29 +1,43 @@
-"""Finds the columns of a table of interactions."""
+"""Says how a log's columns are read: their roles, and the flags and statuses that change a row's worth."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from broaden._numeric.progress import notes
+from broaden.data import arrow
 from broaden.data.feedback import EVENT_WEIGHTS, usual_event
-from broaden.data.names import best_matches, hinted, is_vague, listed, normalised, without_time_words
+from broaden.data.names import (
+    HINTED,
+    UNNAMED,
+    best_matches,
+    hinted,
+    name_rank,
+    normalised,
+    without_time_words,
+)
 from broaden.data.reading import Reading, option
-from broaden.io.columns import asked_columns, assign, free_columns
+from broaden.io.columns import FACTS, IDS, asked_columns, find_columns, free_columns
+from broaden.io.roles import CERTAIN, COSTS, NEVER, Claim, has_rating_events, is_event_value
 from broaden.io.sheet import Sheet
 
-ROLES = ("user", "item", "rating", "time", "event", "quantity")
-RATING_EVENT = "(?i)rat(e|ing)|review"
-_is_rated = re.compile(r"-?(100|\d\d?)([.,]\d+)?($| ?(/|out|star))|★").match
+ROLES = (*IDS, "rating", "time", "event", "quantity")
 _NO_ACTIONS = ("sale", "open", "detail", "subscribe")  # as flags, these describe the item or the user
-_MASS = re.compile(r"(?i)weight.*\W(k?g|grams?|kilos?|lbs?|oz)\b")
+_RETURNED = "return(ed)?|retour(n[eé]e?)?|devuelto|devolvido|zurückgegeben"
+_is_undone = re.compile(
+    rf"(order|wc|payment|fully)?({_RETURNED}|failed|declined|chargeback|отмен\w+|возврат|已?取消|キャンセル|"
+    r"(cancel|refund|void|storn|(ge)?ann?ul|rembours|reembols|rimbors|erstatt)(?!able|ation.)\w{0,4}(by\w+)?)"
+).fullmatch
 
 
 @dataclass(frozen=True)
 class LogColumns:
     taken: dict[str, str]  # each role's column
-    guessed: tuple[str, ...]  # the roles that no option and no sure name gave
+    guessed: tuple[str, ...]  # the roles that neither an option nor a name gave
     flags: dict[str, str]  # yes/no columns by the event that each marks, with the one that prevails last
+    statuses: dict[str, list[str]]  # the values that undo a row, by column; with none listed, any value does
     by_event: bool  # whether the rating column holds a rating only on rating events
 
     @property
@@ -32,39 +46,86 @@ class LogColumns:
         is_action = any(EVENT_WEIGHTS[event] in (1, 4) or event.startswith("like") for event in self.flags)
         return "impression" if is_action else None
 
+    @property
+    def used(self) -> dict[str, str]:
+        """Every column that is read, by its role or the event that it marks."""
+        statuses = {f"status {n}" if n > 1 else "status": name for n, name in enumerate(self.statuses, 1)}
+        return self.taken | self.flags | statuses
 
-def log_columns(sheet: Sheet, reading: Reading, one_person: bool = False, rated: bool = False) -> LogColumns:
-    """Give each role its column. `rated` says that a fitted log had ratings, so this one's are no counts."""
-    needed = ["item"] if one_person and not best_matches(sheet.names, "user") else ["user", "item"]
+
+def log_columns(
+    sheet: Sheet,
+    reading: Reading,
+    one_person: bool = False,
+    rated: bool = False,
+    like: Mapping[str, str] | None = None,
+) -> LogColumns:
+    """Find a log's columns.
+
+    `rated` says that a fitted log had ratings, so this one's are no counts. `like` holds that log's columns,
+    which keep their roles if this one has them all, however few rows it has to show it.
+    """
+    needed = ["item"] if one_person and not best_matches(sheet.names, "user") else list(IDS)
     roles = ROLES[ROLES.index(needed[0]) :]
     asked = asked_columns(sheet, roles, reading, strict=True)
-    taken = assign(sheet, roles, asked if sheet.has_header else _by_position(sheet, asked, needed), needed)
-    for role in ("rating", "quantity"):
-        name = taken.get(role)
-        if name is None or role in asked or (sheet.has_header and not is_vague(name, role)):
-            continue
-        if cause := _objection(sheet, taken, role):
-            remedy = f"if it is the {role}, say so with {option(f'{role}_column')}"
-            notes.warning("%s: column %r %s, and is not used; %s", sheet.name, taken.pop(role), cause, remedy)
-        elif (
-            role == "rating"
-            and not rated
-            and reading.like_from is None
-            and sheet.profile(name).is_small_counts
-        ):
-            notes.warning("%s: column %r looks like counts, and is read as quantities", sheet.name, name)
-            taken.setdefault("quantity", taken.pop(role))
-    guessed = []
-    for role in ("event", "rating", "time") if sheet.has_header else ():
-        if role not in taken and role not in asked and (name := _by_values(sheet, taken, role)):
-            taken[role] = name
-            guessed.append(role)
+    like = {role: name for role, name in (like or {}).items() if role in roles and role not in asked}
+    if not sheet.has_header or not set(like.values()) <= set(free_columns(sheet, asked)):
+        like = {}
+    given = {**like, **asked} if sheet.has_header else _by_position(sheet, asked, needed)
+    taken = find_columns(sheet, roles, given, needed, is_log=True)
+    _check_amounts(sheet, taken, {**like, **asked}, could_count=not rated and reading.like_from is None)
+    is_loose = [role for role in taken if sheet.has_header and name_rank(taken[role], role) >= HINTED]
     if "time" in taken and (clock := _clock(sheet, taken)):
         taken["clock"] = clock
     flags = _flags(sheet, taken, asked) if sheet.has_header else {}
     taken = {role: name for role, name in taken.items() if name not in flags.values()}
-    by_event = "event" in taken and "rating" not in asked and _is_event_value(taken.get("rating", ""))
-    return LogColumns(taken, tuple(guessed), flags, by_event)
+    statuses = _statuses(sheet, taken) if asked.get("event", "") is not None else {}
+    by_event = (
+        "rating" not in asked and is_event_value(taken.get("rating", "")) and has_rating_events(sheet, taken)
+    )
+    return LogColumns(taken, tuple(role for role in is_loose if role not in asked), flags, statuses, by_event)
+
+
+def facts_in_log(
+    sheet: Sheet, used: Mapping[str, str], reading: Reading, roles: Sequence[str] = FACTS
+) -> dict[str, str]:
+    """Find the columns of a log that describe its items, as a shop's export does on each row."""
+    asked = asked_columns(sheet, ("title", "category"), reading, strict=True)
+    found = find_columns(sheet, roles, {**used, **asked}, is_log=True)
+    if "title" in roles and "title" not in found | asked and best_matches([used["item"]], "title"):
+        found["title"] = used["item"]
+    return {role: name for role, name in found.items() if role not in used}
+
+
+def _check_amounts(
+    sheet: Sheet, taken: dict[str, str], given: Mapping[str, object], could_count: bool
+) -> None:
+    """Say where the rating or the quantity is not what its name or place suggests, and mend `taken`."""
+    for role in (role for role in ("rating", "quantity") if role not in given):
+        remedy = f"if it is the {role}, say so with {option(f'{role}_column')}"
+        passed = best_matches(free_columns(sheet, taken), role) if role not in taken else []
+        if not sheet.has_header and role in taken:
+            is_ruled_out = COSTS[role](Claim(sheet, taken[role], 1, taken, True)) == NEVER
+            passed = [taken.pop(role)] if is_ruled_out else []
+        for name in (name for name in passed[:1] if not ("event" in taken and is_event_value(name))):
+            cause = "looks like money" if sheet.profile(name).is_money else "describes the item or the user"
+            notes.warning("%s: column %r %s, and is not used; %s", sheet.name, name, cause, remedy)
+    if "rating" in given or "rating" not in taken:
+        return
+    name = taken["rating"]
+    values, rank = sheet.profile(name), name_rank(name, "rating") if sheet.has_header else 1
+    if "event" in taken and is_event_value(name):
+        rank = 0 if has_rating_events(sheet, taken) else UNNAMED
+    if 0 < rank < HINTED and could_count and values.is_small_counts:
+        notes.warning("%s: column %r looks like counts, and is read as quantities", sheet.name, name)
+        taken.setdefault("quantity", taken.pop("rating"))
+    elif rank == UNNAMED and not hinted(name, "verdict"):
+        if np.nanmean(values.rows) < 0.65 * values.numbers.max():  # people mostly rate what they like
+            remedy = f"name it with {option('rating_column')}, or set that to none"
+            raise sheet.error(f"column {name!r} could hold ratings, some of them dislikes; {remedy}")
+        notes.warning(
+            "%s: column %r is read as ratings; if it is not, set --rating-column none", sheet.name, name
+        )
 
 
 def _clock(sheet: Sheet, taken: dict[str, str]) -> str | None:
@@ -77,97 +138,66 @@ def _clock(sheet: Sheet, taken: dict[str, str]) -> str | None:
     return next((name for name in free if sheet.profile(name).is_clocks), None)
 
 
-def _is_event_value(name: str) -> bool:
-    """Tell whether a column beside the events can hold a rating only on rating events."""
-    return name.startswith("properties.") or (
-        normalised(name).endswith("value") and "rating" not in name.lower()
-    )
-
-
-def _objection(sheet: Sheet, taken: dict[str, str], role: str) -> str | None:
-    """Say why a column with a vague name, or with none, cannot be the rating or the quantity."""
-    name = taken[role]
-    values = sheet.profile(name)
-    if not len(values.numbers) or ("event" in taken and _is_event_value(name)):
-        return None
-    # Without a name, amounts with a long tail are read as quantities, since they may be hours played.
-    is_even = name.isdecimal() and values.is_money and 5 * np.nanmedian(values.rows) > values.numbers.max()
-    if is_even or (_is_event_value(name) and values.is_money):
-        return "looks like money"
-    item = sheet.profile(taken["item"]) if not values.is_scale or role == "quantity" else None
-    is_weight = normalised(name).startswith("weight") and not values.is_whole
-    if _MASS.match(name) or (item and (values.depends_on(item, 2) if is_weight else values.depends_on(item))):
-        return "describes the item"
-    return None
-
-
-def _fits(sheet: Sheet, taken: dict[str, str], name: str, role: str) -> bool:
-    """Tell whether a column's values plainly fit a role. Only dates need no hint in the name."""
-    is_hinted = hinted(name, role)
-    if (not is_hinted and role != "time") or hinted(name, "attribute") or best_matches([name], "category"):
-        return False
-    values = sheet.profile(name)
-    if role == "event":
-        return values.is_events
-    if role == "time":
-        is_time = values.is_times or values.is_serial_days if is_hinted else values.is_dates
-        return is_time and not values.depends_on(sheet.profile(taken["item"]))
-    if _is_event_value(name) and "event" in taken:
-        events = sheet.profile(taken["event"]).texts
-        return len(values.numbers) > 0 and any(re.search(RATING_EVENT, event) for event in events)
-    # What is called a rating and starts like one is read, or else refused.
-    is_called = (
-        re.search("rating|stars", normalised(name)) and values.texts and all(map(_is_rated, values.texts))
-    )
-    is_fit = is_called or (values.is_scale and not values.is_flag)
-    owners = (sheet.profile(taken[owner]) for owner in ("user", "item") if owner in taken)
-    return bool(is_fit) and not any(map(values.depends_on, owners))
-
-
-def _by_values(sheet: Sheet, taken: dict[str, str], role: str) -> str | None:
-    """Find the one column whose values plainly fit a role that no sure name has."""
-    found = [name for name in free_columns(sheet, taken) if _fits(sheet, taken, name, role)]
-    found = [name for name in found if hinted(name, role)] or found
-    if len(found) > 1:
-        doubt = f"the {role} could be any of {listed(found)}; choose with {option(f'{role}_column')}"
-        if role != "time":
-            raise sheet.error(f"{doubt}, or set it to none")
-        notes.warning("%s: no time is read, as %s", sheet.name, doubt)
-    return found[0] if len(found) == 1 else None
-
-
 def _flags(sheet: Sheet, taken: dict[str, str], asked: dict[str, str | None]) -> dict[str, str]:
     """Find the yes/no columns that are named for an action, where nothing else says what a row is worth."""
     flags = {}
-    for name in sheet.names:
+    for name in free_columns(
+        sheet, {role: (asked if role == "rating" else taken).get(role) for role in (*IDS, "rating")}
+    ):
         event = usual_event(re.sub(r"^(is|was|has|did)|(flag|float)$", "", normalised(name)))
-        if event is None or not EVENT_WEIGHTS[event] or event in _NO_ACTIONS:
-            continue
-        is_free = name not in (taken.get("user"), taken["item"], asked.get("rating"))
-        if is_free and sheet.profile(name).is_flag:
-            flags[event] = name
+        if event and EVENT_WEIGHTS[event] and event not in _NO_ACTIONS and sheet.profile(name).is_flag:
+            is_loans = event.startswith("return") and np.nanmean(sheet.profile(name).rows) > 0.5
+            flags |= {} if is_loans and name != asked.get("event") else {event: name}
     others = {role for role in ("rating", "event", "quantity") if role in taken}
     others = {role for role in others if taken[role] not in flags.values() or len(flags) == 1}
     if "event" in asked:
         flags = {event: name for event, name in flags.items() if name == asked["event"]}
-    elif others == {"quantity"}:  # which cannot say that it was returned
-        return {event: flags[event] for event in flags if EVENT_WEIGHTS[event] == EVENT_WEIGHTS["return"]}
-    elif others:
-        return {}
+    elif others:  # a quantity cannot say that it was returned
+        undone = EVENT_WEIGHTS["return"] if others == {"quantity"} else None
+        flags = {event: name for event, name in flags.items() if EVENT_WEIGHTS[event] == undone}
     weakest_first = sorted(flags, key=lambda event: (EVENT_WEIGHTS[event] < 0, abs(EVENT_WEIGHTS[event])))
     return {event: flags[event] for event in weakest_first}
+
+
+def _statuses(sheet: Sheet, taken: dict[str, str]) -> dict[str, list[str]]:
+    """Find the columns that say of some rows that they were cancelled, refunded or the like."""
+    statuses: dict[str, list[str]] = {}
+    is_shop = any(hinted(name, "order") or name.lower().startswith("order") for name in sheet.names)
+    for name in (name for name in free_columns(sheet, taken) if not hinted(name, "account")):
+        values = sheet.profile(name)
+        if (
+            is_shop
+            and re.fullmatch("(cancell?ed|refunded|voided)(at|on)", normalised(name))
+            and values.is_dates
+        ):
+            statuses[name] = []
+        is_status = hinted(name, "status") and (values.labels or not values.completeness)
+        if not is_status and not any(_is_undone(normalised(label)) for label in values.labels):
+            continue
+        if len(values.values) > 2 and Claim(sheet, name, 0, taken, True).describes("item", CERTAIN):
+            continue  # a series may be cancelled too
+        found, codes = arrow.distinct(sheet.column(name))
+        labels = [label for label in found.to_pylist() if isinstance(label, str)] if len(found) < 1000 else []
+        returns = [n for n, label in enumerate(labels) if re.fullmatch(_RETURNED, normalised(label))]
+        loans = returns if np.isin(codes, returns).mean() > 0.5 else []
+        if undone := [
+            label for n, label in enumerate(labels) if _is_undone(normalised(label)) and n not in loans
+        ]:
+            statuses[name] = undone
+    return statuses
 
 
 def _by_position(sheet: Sheet, asked: dict[str, str | None], needed: list[str]) -> dict[str, str | None]:
     """Without a header, propose user, item, rating and time. Plain times and events may be anywhere."""
     found, width = dict(asked), len(sheet.names)
     if width > 4 and "user" not in asked:
-        if lists := [name for name in sheet.names if sheet.profile(name).is_lists]:
-            raise sheet.error(
-                f"the cells of column {lists[0]} hold lists; give one row for each user and item"
-            )
-        cause = f"{width} columns and no header; add one, or give their numbers"
-        raise sheet.error(f"{cause} with {option('user_column')} and the like")
+        lists = [name for name in sheet.names if sheet.profile(name).list_separator(is_plural=True)]
+        cause = f"{width} columns and no header" + (
+            f", and the cells of column {lists[0]} hold lists" if lists else ""
+        )
+        raise sheet.error(
+            f"{cause}; add one, or give their numbers with {option('user_column')} and the like"
+        )
     ids = free_columns(sheet, found)[: sum(role not in found for role in needed)]
     later = [name for name in free_columns(sheet, found) if name not in ids]
     if "event" not in found and (events := [name for name in later if sheet.profile(name).is_events]):

@@ -1,4 +1,4 @@
-"""Describes a column's values from a sample, so that they can confirm the role that its name proposes."""
+"""Describes a column from a sample of its rows: what kind of values it has, and what they are fixed for."""
 
 import re
 from dataclasses import dataclass
@@ -8,20 +8,26 @@ import numpy as np
 import pyarrow as pa
 
 from broaden.data import arrow
-from broaden.data.feedback import usual_event
+from broaden.data.feedback import EVENT_WEIGHTS, usual_event
 from broaden.data.ids import gaps_in
 from broaden.data.numbers import CURRENCY, TRUTHS, BadValue, parse_numbers
 from broaden.io.times import are_serial_days, parse_times
 
 SAMPLE_ROWS = 2048
 _RUNS = 8
-_MANY_REPEATS = 20
+_FEW_LABELS = 50
 _is_date = re.compile(
     r"(?i)(\w+,? )?(\d{1,4}([^\w:])\d\d?\3\d{1,4}|"
     r"\d\d?\w*\W[a-z]{3,9}\W+\d{2,4}|[a-z]{3,9}\W+\d\d?\w*\W+\d{4})(?!\d)"
 ).match
 _is_clock = re.compile(r"(?i)([01]?\d|2[0-4]):[0-5]\d(:[0-6]\d([.,]\d+)?)?\s?([ap]\.?m\.?)?").fullmatch
-_is_list = re.compile(r"\[.*\]|\S*\d\S*( \S*\d\S*)+").fullmatch
+
+
+def sample_runs(size: int) -> list[slice]:
+    """Return the rows that are sampled: a few runs, since a log's neighbouring rows show what repeats."""
+    length = SAMPLE_ROWS // _RUNS
+    starts = np.linspace(0, size - length, _RUNS).astype(int).tolist()
+    return [slice(start, start + length) for start in starts] if size > SAMPLE_ROWS else [slice(0, size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +36,19 @@ class Profile:
 
     values: pa.Array  # distinct, and without gaps
     codes: np.ndarray  # each sampled row's place among them, -1 for a gap
+    kind: pa.DataType
 
     @classmethod
     def of(cls, column: arrow.Column) -> "Profile":
-        if len(column) > SAMPLE_ROWS:
-            starts = np.linspace(0, len(column) - SAMPLE_ROWS // _RUNS, _RUNS).astype(int).tolist()
-            runs = [column.slice(start, SAMPLE_ROWS // _RUNS) for start in starts]
-            column = pa.chunked_array([piece for run in runs for piece in arrow.chunks(run)], column.type)
+        runs = [piece for run in sample_runs(len(column)) for piece in arrow.chunks(column[run])]
+        column = pa.chunked_array(runs, column.type)
         try:
             values, codes = arrow.distinct(column)
             kept = ~gaps_in(arrow.as_text(values))
-        except (pa.ArrowException, ValueError):  # lists, bytes and the like have no role
-            return cls(pa.nulls(0), np.full(len(column), -1))
+        except (pa.ArrowException, ValueError):  # lists, bytes and the like
+            return cls(pa.nulls(0), np.full(len(column), -1), column.type)
         places = np.where(kept, kept.cumsum() - 1, -1)
-        return cls(arrow.take(values, np.flatnonzero(kept)), arrow.spread(places, codes, -1))
+        return cls(arrow.take(values, np.flatnonzero(kept)), arrow.spread(places, codes, -1), column.type)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -63,14 +68,19 @@ class Profile:
         """Each sampled row's number, or NaN."""
         return arrow.spread(self.numbers, self.codes if len(self.numbers) else self.codes * 0 - 1, np.nan)
 
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of sampled rows that hold each value."""
+        return np.bincount(self.codes + 1, minlength=1)[1:]
+
     @property
     def completeness(self) -> float:
-        return float((self.codes >= 0).sum() / max(len(self.codes), 1))
+        return float(self.counts.sum() / max(len(self.codes), 1))
 
     @property
     def uniqueness(self) -> float:
         """The distinct values for each filled row: 1 where none repeats."""
-        return len(self.values) / max(int((self.codes >= 0).sum()), 1)
+        return len(self.values) / max(int(self.counts.sum()), 1)
 
     @property
     def is_text(self) -> bool:
@@ -120,7 +130,7 @@ class Profile:
         has_cents = (cents % 10).any() or all(re.search(r"[.,]\d\d$", text) for text in self.texts)
         return bool(has_cents and self.numbers.max() > 10) or np.isin(cents, (49, 95, 99)).mean() > 0.5
 
-    @property
+    @cached_property
     def is_dates(self) -> bool:
         if not self.is_text:
             return pa.types.is_timestamp(self.values.type) or pa.types.is_date(self.values.type)
@@ -146,30 +156,59 @@ class Profile:
         return len(self.numbers) > 0 and are_serial_days(self.numbers.min(), self.numbers.max())
 
     @property
-    def is_events(self) -> bool:
-        """Whether most rows name a usual event."""
-        if not self.is_text or len(self.values) > 50:
-            return False
-        known = np.array([usual_event(text) is not None for text in self.texts])
-        return bool(known[self.codes[self.codes >= 0]].mean() > 0.5)
+    def labels(self) -> list[str]:
+        """The values, if they are a few words; otherwise none."""
+        return self.texts if len(self.values) <= _FEW_LABELS and self.is_text else []
+
+    @cached_property
+    def event_weights(self) -> np.ndarray:
+        """The weight of each label as a usual event, or NaN."""
+        return np.array([EVENT_WEIGHTS.get(usual_event(label) or "", np.nan) for label in self.labels])
 
     @property
-    def is_lists(self) -> bool:
-        return (
-            self.is_text
-            and not self.is_dates
-            and 2 * sum(map(bool, map(_is_list, self.texts))) >= len(self.texts)
-        )
+    def is_events(self) -> bool:
+        """Whether most rows name a usual event. Mostly returns are a library's loans, or a status."""
+        if not self.labels:
+            return False
+        kinds = ~np.isnan(self.event_weights), self.event_weights == EVENT_WEIGHTS["return"]
+        known, returns = (np.average(kind, weights=self.counts) for kind in kinds)
+        return bool(known > 0.5 >= returns)
 
-    def agreement(self, key: "Profile") -> tuple[float, int]:
-        """Return how often rows that repeat a key repeat the value too, and how many repeat a key."""
+    def list_separator(self, is_plural: bool) -> str | None:
+        """Return the character between the ids in each cell, or None if a cell holds just one.
+
+        Titles and compound keys have separators too, but what follows one never starts another cell.
+        """
+        texts = self.texts if arrow.is_text(self.values.type) and not self.is_dates else []
+        if texts and all(text.startswith("[") and text.endswith("]") for text in texts):
+            return ","
+        for mark in ";|, " if is_plural else ";|,":
+            cells = [[part.strip() for part in text.split(mark)] for text in texts if mark in text]
+            later = {part for cell in cells for part in cell[1:]}
+            if len(later) < 2 or (mark == " " and not all(re.search(r"\d", part) for part in later)):
+                continue
+            firsts = {text.split(mark)[0].strip() for text in texts}
+            is_ragged = len(cells) < len(texts) or len(set(map(len, cells))) > 1
+            if is_plural or (is_ragged and 3 * len(later & firsts) >= len(later)):
+                return mark
+        return None
+
+    def agreements(self, key: "Profile", across: "Profile | None" = None) -> tuple[np.ndarray, np.ndarray]:
+        """For each row that repeats a key, return whether it repeats the value too, and the key.
+
+        With `across`, rows that also repeat that column's value say nothing new, and are left out.
+        """
         rows = np.flatnonzero((self.codes >= 0) & (key.codes >= 0))
         rows = rows[np.argsort(key.codes[rows], kind="stable")]
-        same = (np.diff(self.codes[rows]) == 0)[np.diff(key.codes[rows]) == 0]
-        return float(same.mean()) if len(same) else 0.0, len(same)
+        repeats = np.diff(key.codes[rows]) == 0
+        if across is not None:
+            repeats &= np.diff(across.codes[rows]) != 0
+        return (np.diff(self.codes[rows]) == 0)[repeats], key.codes[rows[1:]][repeats]
 
-    def depends_on(self, key: "Profile", repeats: int = _MANY_REPEATS) -> bool:
-        """Tell whether the values are plainly a fact about the key, as an item's price or release date is."""
-        agreement, count = self.agreement(key)
-        is_varied = len(self.values) > 2 and np.bincount(self.codes + 1)[1:].max() < 0.7 * len(self.codes)
-        return count >= repeats and agreement > 0.99 and bool(is_varied)
+    def is_fixed_for(self, key: "Profile", chance: float, across: "Profile | None" = None) -> bool:
+        """Tell whether each key keeps to one value, as would happen by luck with less than this `chance`."""
+        same, keys = self.agreements(key, across)
+        if not len(same) or same.mean() < 0.97:
+            return False
+        coincidence = np.square(self.counts / self.counts.sum()).sum()
+        return bool(coincidence ** len(np.unique(keys)) < chance)

@@ -1,12 +1,16 @@
-"""Reads JSON, JSON Lines, and rows or columns of Python values."""
+"""Reads JSON, JSON Lines, rows or columns of Python values, and sparse matrices."""
 
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
+from broaden._numeric.memory import require_memory
 from broaden.data.frames import column_of, columns_of_records
 from broaden.errors import InputError
 from broaden.io.delimited import MAX_LINE_BYTES, as_utf8, whole_lines
@@ -89,3 +93,29 @@ def json_line_sheets(pieces: Iterator[bytes], name: str) -> Iterator[Sheet]:
             records = [_loaded(text.strip() or b"{}", name, line + n) for n, text in enumerate(lines)]
         yield replace(records_sheet(name, records), first_row=line)
         line += len(lines)
+
+
+def matrix_sheet(name: str, matrix: Any, first_id: int = 0) -> Sheet:
+    """List the entries of a SciPy matrix as `user, item, value`."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{name}: expected a matrix of real numbers, with a row for each user")
+    if hasattr(matrix, "check_format"):  # SciPy trusts the indices that it loads
+        matrix.check_format(full_check=True)
+    entries = matrix.tocoo()
+    users, items = (ids.astype(np.int64) + first_id for ids in (entries.row, entries.col))
+    return columns_sheet(name, {"user": users, "item": items, "value": entries.data})
+
+
+def npz_sheet(name: str, data: bytes) -> Sheet:
+    from scipy.sparse import load_npz
+
+    return matrix_sheet(name, load_npz(BytesIO(data)))
+
+
+def matrix_market_sheet(name: str, text: bytes) -> Sheet:
+    """Read a Matrix Market file. Ids count from 1, as they are written in it."""
+    from scipy.io import mminfo, mmread
+    from scipy.sparse import coo_array
+
+    require_memory(40 * mminfo(BytesIO(text))[2], f"{name}: the matrix", "check the sizes in its header")
+    return matrix_sheet(name, coo_array(mmread(BytesIO(text.rstrip() + b"\n"))), first_id=1)

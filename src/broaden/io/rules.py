@@ -12,7 +12,7 @@ from broaden.data.names import best_matches
 from broaden.data.reading import DEFAULTS
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError
-from broaden.io.columns import assign
+from broaden.io.columns import find_columns
 from broaden.io.files import plain_lines
 from broaden.io.log import read_pairs
 from broaden.io.tables import read_ids, whole_sheet
@@ -41,7 +41,7 @@ def read_rule(given: Any, rule: str) -> list[Any]:
         if any(not isinstance(pair, list | tuple) or len(pair) != 2 for pair in given):
             raise InputError(f"{rule} takes item ids, or pairs of a user and an item")
         given = dict(zip(_ROLES, zip(*given, strict=True), strict=True))
-    if isinstance(given, Mapping) and not best_matches([str(name) for name in given][:50], "item"):
+    if isinstance(given, Mapping) and (len(given) != 2 or set(given) != set(_ROLES)):
         return [_of_mapping(given, rule)]
     is_records = isinstance(given, list | tuple) and given and isinstance(given[0], Mapping)
     if isinstance(given, os.PathLike) and plain_lines(Path(given).expanduser()) is not None:
@@ -56,7 +56,7 @@ def read_rule(given: Any, rule: str) -> list[Any]:
         return read_ids(given, "item")
     if not sheet.size:
         return [_of_mapping({}, rule)]
-    pairs = read_pairs(sheet, assign(sheet, _ROLES, {}, _ROLES), may_be_empty=True)
+    pairs = read_pairs(sheet, find_columns(sheet, _ROLES, {}, _ROLES), may_be_empty=True)
     return [UserItems.of_pairs(pairs.users, pairs.user_codes, pairs.items, pairs.item_codes)]
 
 

@@ -33,7 +33,8 @@ class Sheet:
     typed: bool = True  # False where the format keeps everything as text
     first_row: int = 1  # as its user would count it
     parts: Sequence["Sheet"] = field(default=())
-    peek: Callable[[str], Column] | None = None  # the first rows, where a whole column is slow to load
+    peek: Callable[[str], Column] | None = None  # a sample, where a whole column is slow to load
+    origins: np.ndarray | None = None  # the row that each came from, where lists were unpacked
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
@@ -88,6 +89,7 @@ class Sheet:
     def error(self, cause: str, row: int | None = None) -> InputError:
         if row is None:
             return InputError(f"{self.name}: {cause}")
+        row = row if self.origins is None else int(self.origins[row])
         if self.parts:
             return self.error_among(self.parts, cause, row)
         return InputError(f"{self.name}, row {self.first_row + row}: {cause}")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,9 +19,8 @@ from broaden.data.reading import DEFAULTS, Reading
 from broaden.errors import InputError
 from broaden.io.files import file_sheets, plain_lines
 from broaden.io.layout import Hints
-from broaden.io.matrices import matrix_sheet
-from broaden.io.profile import SAMPLE_ROWS
-from broaden.io.records import columns_sheet, records_sheet
+from broaden.io.profile import sample_runs
+from broaden.io.records import columns_sheet, matrix_sheet, records_sheet
 from broaden.io.sheet import Sheet, unique_names
 from broaden.store import is_store
 from broaden.store.export import stored_interactions
@@ -132,8 +131,11 @@ def _aligned(sheet: Sheet, first: Sheet) -> Sheet:
             f"its columns ({listed(sheet.names)}) differ from those of {first.name} ({listed(first.names)}); "
             "name one file, or a folder that holds only parts of one table"
         )
-    renamed = sheet.with_columns({name: partial(sheet.column, str(own[name])) for name in first.names})
-    return replace(renamed, names=first.names, has_header=first.has_header)
+    column, peek = (
+        partial(lambda read, name: read(own[name]), read)
+        for read in (sheet.column, sheet.peek or sheet.column)
+    )
+    return replace(sheet, names=first.names, has_header=first.has_header, column=column, peek=peek)
 
 
 def _frame_sheet(source: Any, what: str) -> Sheet:
@@ -171,17 +173,19 @@ def _pandas_sheet(frame: Any, what: str) -> Sheet:
     def series(frame: Any, place: int) -> Any:
         if (place := place - len(levels)) < 0:
             return frame.index.get_level_values(levels[place])
-        return frame[given[place]] if frame.columns.is_unique else frame.iloc[:, place]
+        return frame.iloc[:, place]
 
     return replace(_lazy_sheet(what, names, frame, series), has_header=has_header)
 
 
 def _lazy_sheet(what: str, names: list[str], frame: Any, series: Callable[[Any, int], Any]) -> Sheet:
     """Wrap a data frame. Columns convert one at a time, so one that is not used costs next to nothing."""
+    rows = np.r_[*sample_runs(len(frame))]
+    sample = cache(lambda: frame.iloc[rows] if hasattr(frame, "iloc") else frame[rows])
     return Sheet(
         what,
         names,
         len(frame),
         lambda name: column_of(series(frame, names.index(name))),
-        peek=lambda name: column_of(series(frame.head(SAMPLE_ROWS), names.index(name))),
+        peek=lambda name: column_of(series(sample(), names.index(name))),
     )

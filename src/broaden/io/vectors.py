@@ -15,14 +15,29 @@ from broaden.data.ids import Ids
 from broaden.data.names import best_matches, listed, normalised
 from broaden.data.reading import Reading
 from broaden.errors import InputError
-from broaden.io.item_columns import id_column
-from broaden.io.item_rows import last_rows, matched
+from broaden.io.columns import key_column
 from broaden.io.sheet import Sheet
 from broaden.io.tables import is_path, open_sheet
 
 MAX_DIMENSIONS = 16_384
 _VECTOR_NAME = re.compile("(?!query|user|question).*(vector|embedding)s?|vec|emb")
 _is_numeral = re.compile(r"[-+−(]?[.,]?\d|(?i:true|false|-?inf)$").match
+
+
+def matched(known: Ids, found: Ids, codes: np.ndarray, name: str) -> tuple[Ids, np.ndarray]:
+    """Extend the known ids by those found, and recode each row. A table that shares no id is refused."""
+    ids, places = known.joined(found)
+    if len(known) and len(found) and not (places < len(known)).any():
+        theirs, ours = (listed(some.values[:3].to_pylist()) for some in (found, known))
+        raise InputError(f"{name}: none of its ids ({theirs}, ...) is among the items ({ours}, ...)")
+    return ids, arrow.spread(places, codes, -1)
+
+
+def last_rows(codes: np.ndarray, size: int) -> np.ndarray:
+    """Return the last row that has each code, or -1."""
+    rows = np.full(size + 1, -1)
+    np.maximum.at(rows, codes, np.arange(len(codes)))
+    return rows[:-1]
 
 
 def is_vector_column(column: arrow.Column) -> bool:
@@ -141,7 +156,7 @@ def _from_mapping(source: Mapping[Any, Any], known: Ids) -> tuple[Ids, np.ndarra
 
 
 def _from_sheet(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, np.ndarray]:
-    key = id_column(sheet, known, reading)
+    key = key_column(sheet, known, reading)
     found, codes = sheet.ids(key)
     if not len(found):
         raise sheet.error("no row has an item id")

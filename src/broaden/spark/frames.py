@@ -1,7 +1,7 @@
 """Narrows a caller's DataFrames to the columns that have a role, and keys them by user."""
 
+import re
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,17 @@ from pyspark.sql.types import ArrayType, FractionalType, IntegralType, StructTyp
 from broaden.data import arrow
 from broaden.data.catalogue import Catalogue
 from broaden.data.ids import GAPS, WHOLE, Ids
-from broaden.data.names import best_matches, hinted
+from broaden.data.names import best_matches
 from broaden.data.numbers import TRUTHS
 from broaden.data.quantities import UsualQuantities
 from broaden.data.reading import Reading
 from broaden.errors import InputError
-from broaden.io.columns import asked_columns, assign, report
-from broaden.io.fill_down import OF_AN_ORDER, first_order_lines
-from broaden.io.guests import guest_codes, is_from_shop
-from broaden.io.item_columns import item_columns_in_log
-from broaden.io.log_columns import RATING_EVENT, ROLES, log_columns
+from broaden.io import exports
+from broaden.io.candidates import score_columns
+from broaden.io.columns import asked_columns, find_columns, report
+from broaden.io.log_columns import ROLES, LogColumns, facts_in_log, log_columns
 from broaden.io.profile import SAMPLE_ROWS
-from broaden.io.score_columns import score_columns
+from broaden.io.roles import RATING_EVENT
 from broaden.io.sheet import Sheet
 from broaden.io.vectors import vector_column
 
@@ -53,9 +52,8 @@ def without_columns(reading: Reading) -> Reading:
 
 def interactions_in(frame: DataFrame, what: str, reading: Reading) -> DataFrame:
     """Narrow a log to its roles, as `read_log` would read it."""
-    sheet = _sampled(frame, what)
-    found = log_columns(sheet, reading)
-    report(sheet, found.taken | found.flags)
+    frame, sheet, found = _unpacked(frame, what, reading)
+    report(sheet, found.used)
     columns = {role: _column(name) for role, name in found.taken.items()}
     if found.flags:
         columns["event"] = F.lit(found.unflagged).cast("string")
@@ -74,24 +72,64 @@ def interactions_in(frame: DataFrame, what: str, reading: Reading) -> DataFrame:
             del columns["time"]
     if reading.ordered and "time" not in columns:
         raise InputError(f"{what}: a Spark table has no order of its own, so it needs a time column")
-    if is_from_shop(sheet):
-        users, codes = sheet.ids(found.taken["user"])
-        if guests := users.texts(guest_codes(sheet, users, codes)):
-            columns["user"] = F.when(~_spelling(frame, found.taken["user"]).isin(guests), columns["user"])
-    if order := _order_column(sheet, found.taken):
-        key = _column(order)
-        for role in columns.keys() & {"user", *OF_AN_ORDER}:
-            given = _without_gaps(columns[role])
+    users, codes = sheet.ids(found.taken["user"])
+    if guests := users.texts(exports.guest_codes(sheet, users, codes)):
+        columns["user"] = F.when(~_spelling(frame, found.taken["user"]).isin(guests), columns["user"])
+    statuses = {name: _without_gaps(_column(name)) for name in found.statuses}
+    items = sheet.ids(found.taken["item"])[1]
+    if order := exports.order_lines(sheet, found.taken, codes, items, bool(statuses)):
+        key = _column(order[0])
+
+        def filled(given: Column) -> Column:
             shared = F.when(_without_gaps(key).isNotNull(), F.min(given).over(Window.partitionBy(key)))
-            columns[role] = F.coalesce(given, shared)
+            return F.coalesce(given, shared)
+
+        columns |= {
+            role: filled(_without_gaps(columns[role]))
+            for role in columns.keys() & {"user", *exports.OF_AN_ORDER}
+        }
+        statuses |= {
+            name: filled(statuses[name]) for name in exports.only_on_first_rows(sheet, statuses, order[1])
+        }
+    for name, labels in found.statuses.items():
+        is_undone = statuses[name].isin(labels) if labels else statuses[name].isNotNull()
+        columns["status"] = F.when(is_undone, "cancelled").otherwise(columns.get("status"))
     return _keyed(frame, columns)
+
+
+def _unpacked(frame: DataFrame, what: str, reading: Reading) -> tuple[DataFrame, Sheet, LogColumns]:
+    """Give each product in a row's list its own row, and find the columns."""
+    if lists := exports.product_lists(sheet := _sampled(frame, what)):
+        name, fields = lists[0], [field.name for field in lists[1].type.value_type]
+        if not isinstance(frame.schema[name].dataType, ArrayType):
+            raise InputError(f"{what}: column {name!r} holds JSON as text; parse it with from_json first")
+        frame = frame.withColumn(name, F.explode_outer(_column(name)))
+        own = {field: _column(name)[field] for field in fields}
+        merged = {
+            field: F.coalesce(own[field], _column(field))
+            for field in fields
+            if field in frame.columns and field not in exports.OF_AN_EVENT
+        }
+        frame = frame.withColumns(
+            merged | {f"{name}.{field}": own[field] for field in fields if field not in merged}
+        ).drop(name)
+        sheet = _sampled(frame, what)
+    found = log_columns(sheet, reading)
+    items = _column(name := found.taken["item"])
+    if mark := exports.item_separator(sheet, name):
+        ids = F.split(F.btrim(items, F.lit("[]")), re.escape(mark))
+        items = F.transform(ids, lambda each: F.btrim(each, F.lit("\"' ")))
+    if mark or isinstance(frame.schema[name].dataType, ArrayType):
+        frame = frame.withColumn(name, F.explode_outer(items))
+        sheet = _sampled(frame, what)
+    return frame, sheet, found
 
 
 def catalogue_in(frame: DataFrame, items: Ids, reading: Reading) -> Catalogue:
     """Describe items from a log's columns, as `catalogue_in_log` does on one machine."""
-    sheet = _sampled(frame, "interactions")
-    used = log_columns(sheet, reading).taken
-    if not (taken := item_columns_in_log(sheet, used, reading)):
+    frame, sheet, found = _unpacked(frame, "interactions", reading)
+    used = found.used
+    if not (taken := facts_in_log(sheet, used, reading)):
         return Catalogue.empty(len(items))
     columns = {
         name: _column(name).cast("string") if role == "title" else _column(name)
@@ -123,7 +161,7 @@ def users_in(frame: DataFrame, reading: Reading) -> DataFrame:
         return _keyed(frame, {"user": _column(sheet.names[0])})
     if best_matches(sheet.names, "item") if reading.item_column is None else reading.item_column != "none":
         return interactions_in(frame, "users", reading)
-    taken = assign(sheet, ["user"], asked_columns(sheet, ["user"], reading, strict=True), ["user"])
+    taken = find_columns(sheet, ["user"], asked_columns(sheet, ["user"], reading, strict=True), ["user"])
     report(sheet, taken)
     return _keyed(frame, {"user": _column(taken["user"])})
 
@@ -177,23 +215,9 @@ def _without_gaps(column: Column) -> Column:
 
 
 def _sampled(frame: DataFrame, what: str) -> Sheet:
-    """Stand in for a DataFrame with its first rows, which are fetched only if names leave a doubt."""
-
-    @cache
-    def sample() -> pa.Table:
-        return local(frame.limit(SAMPLE_ROWS))
-
-    return Sheet(
-        what, _checked(frame, what).columns, 0, lambda name: sample().column(frame.columns.index(name))
-    )
-
-
-def _order_column(sheet: Sheet, taken: dict[str, str]) -> str | None:
-    """Find the column by which an order's later lines take their user from its first."""
-    if not any(hinted(name, "order") for name in sheet.names):
-        return None
-    order = first_order_lines(sheet, taken, sheet.ids(taken["user"])[1], sheet.ids(taken["item"])[1])
-    return order[0] if order else None
+    """Stand in for a DataFrame with its first rows."""
+    sample = local(_checked(frame, what).limit(SAMPLE_ROWS))
+    return Sheet(what, frame.columns, len(sample), lambda name: sample.column(frame.columns.index(name)))
 
 
 def _keyed(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:

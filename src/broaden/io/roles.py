@@ -1,0 +1,232 @@
+"""The values that each role needs. A column's cost for a role is its name's rank, raised by odd values."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from broaden.data import arrow
+from broaden.data.feedback import EVENT_WEIGHTS
+from broaden.data.ids import gaps_in
+from broaden.data.names import HINTED, UNNAMED, best_matches, hinted, name_rank, normalised
+from broaden.io.profile import Profile
+from broaden.io.sheet import Sheet
+
+NEVER = math.inf
+RATING_EVENT = "(?i)rat(e|ing)|review"
+# How unlikely it must be that a column is fixed for each user or item by luck.
+LIKELY, CLEAR, CERTAIN = 0.3, 1e-3, 1e-6
+_SOME_ROWS, _MANY_ROWS = 5, 50  # from which values overrule a loose name, and a sure one
+_GIVES_WAY = 5  # to any other name, but not to a hint
+_LAST = 15  # behind every column whose values fit
+_NOT_IDS = ("rating", "time", "event", "quantity", "score", "rank", "grade", "price", "category")
+_is_rated = re.compile(r"-?(100|\d\d?)([.,]\d+)?($| ?(/|out|star))|★").match
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A column that might take a role, beside those that have one."""
+
+    sheet: Sheet
+    name: str
+    rank: int  # of its name for the role
+    taken: Mapping[str, str]
+    is_log: bool  # where users and items come on many rows
+
+    @property
+    def values(self) -> Profile:
+        return self.sheet.profile(self.name)
+
+    def describes(self, owner: str, chance: float) -> bool:
+        """Tell whether the column is fixed for each "user" or for each "item"."""
+        ids = {role: self.sheet.profile(self.taken[role]) for role in ("user", "item") if role in self.taken}
+        key = ids.pop(owner, None)
+        return key is not None and self.values.is_fixed_for(key, chance, *ids.values())
+
+    def is_filled(self, share: float) -> bool:
+        """Tell whether more than a share of the rows have a value. A sample may say yes, but never no."""
+        return self.values.completeness > share or (
+            (~gaps_in(self.sheet.column(self.name))).sum() > share * self.sheet.size
+        )
+
+    @property
+    def never_repeats(self) -> bool:
+        """Whether a log has another value on each row, as a line's number or a review's title does."""
+        if not self.is_log or self.values.counts.sum() < _SOME_ROWS or self.values.uniqueness < 1:
+            return False
+        values, codes = arrow.distinct(self.sheet.column(self.name))
+        return len(values) == (codes >= 0).sum()
+
+
+def _id(claim: Claim) -> float:
+    """Ids repeat. One that no name vouches for must also be a word or a whole number, with many values."""
+    values, rank, rows = claim.values, claim.rank, claim.sheet.size
+    if rank < HINTED:
+        return rank + claim.never_repeats * (_GIVES_WAY if rank or rows >= _MANY_ROWS else 0.5)
+    if arrow.is_list(values.kind):
+        return rank if rank == HINTED else NEVER
+    if not (values.is_text or values.is_whole) or values.is_dates or values.is_clocks or values.is_money:
+        return NEVER
+    if rank > HINTED and (values.is_flag or any(best_matches([claim.name], role) for role in _NOT_IDS)):
+        return NEVER
+    if rank == UNNAMED and (values.is_times or claim.never_repeats or len(values.values) == 1 < rows - 2):
+        return NEVER
+    is_few = rank > HINTED and len(values.values) <= 7 and rows >= _MANY_ROWS
+    is_index = values.is_row_number and len(values.values) > 1
+    return rank + _GIVES_WAY * (claim.never_repeats or is_few or is_index or values.completeness < 0.5)
+
+
+def _user(claim: Claim) -> float:
+    return _id(claim) + _GIVES_WAY * (claim.rank < HINTED and not claim.is_filled(0.49))
+
+
+def _item(claim: Claim) -> float:
+    """Many logs have rows without an item, so only an empty column gives way."""
+    return _id(claim) if claim.rank >= HINTED or claim.is_filled(0) else UNNAMED - 0.5
+
+
+def is_event_value(name: str) -> bool:
+    """Tell whether a name is for whatever number an event carries: a rating, a price or a duration."""
+    is_value = normalised(name).endswith("value") and "rating" not in name.lower()
+    return is_value or (name.startswith("properties.") and name_rank(name, "rating") < UNNAMED)
+
+
+def has_rating_events(sheet: Sheet, taken: Mapping[str, str]) -> bool:
+    events = sheet.ids(taken["event"])[0].values.to_pylist() if "event" in taken else []
+    return any(re.search(RATING_EVENT, str(event)) for event in events)
+
+
+def _rating(claim: Claim) -> float:
+    """A rating varies by row. An average, a price or a hotel's stars is fixed for each item."""
+    values, name, rank = claim.values, claim.name, claim.rank
+    if "event" in claim.taken and is_event_value(name):
+        is_read = rank < HINTED or len(values.numbers)
+        if is_read and has_rating_events(claim.sheet, claim.taken):
+            return rank
+        rank = UNNAMED
+    if not (rank < HINTED or _is_verdict(replace(claim, rank=rank))):
+        return NEVER
+    # A name vouches for stars, but not for other numbers.
+    chance = LIKELY if not values.is_scale else CERTAIN if rank < HINTED else CLEAR
+    is_fixed = claim.describes("item", chance) or (rank > 0 and claim.describes("user", min(chance, CLEAR)))
+    if is_fixed and len(values.numbers) > 2 * values.is_scale:
+        return NEVER
+    # Unnamed amounts with a long tail may be hours played, and are later read as quantities.
+    is_amount = is_event_value(name) or name.isdecimal()
+    if is_amount and values.is_money:
+        return rank if name.isdecimal() and 5 * np.nanmedian(values.rows) <= values.numbers.max() else NEVER
+    return rank
+
+
+def _is_verdict(claim: Claim) -> bool:
+    """Tell whether a column that is not named as a rating holds a yes or no to the item, or a scale."""
+    values, name = claim.values, claim.name
+    if hinted(name, "attribute") or best_matches([name], "category"):
+        return False
+    if claim.rank < UNNAMED and re.search("rating|stars", normalised(name)) and values.texts:
+        return all(map(_is_rated, values.texts))  # it is read, or else refused
+    if values.is_flag:
+        return hinted(name, "verdict") and len(values.values) > 1 and "event" not in claim.taken
+    if not values.is_scale or claim.rank < UNNAMED or hinted(name, "verdict"):
+        return values.is_scale
+    # With no hint it must run up to 5 or 10 and reverse some rows. Counts thin out towards the top.
+    low, top = values.numbers.min(), values.numbers.max()
+    if top not in (5, 10) or not 0 <= low < top / 2 or values.is_row_number:
+        return False
+    is_thinning = 2 * (values.rows == top).sum() < values.counts[values.numbers <= top / 5].max(initial=0)
+    is_other = hinted(name, "counter") or any(
+        best_matches([name], role) for role in ("quantity", "rank", "price", "time")
+    )
+    return not (is_thinning and np.nanmean(values.rows) < top / 2) and not is_other
+
+
+def _quantity(claim: Claim) -> float:
+    """A loosely named quantity varies by row. What an item weighs does not."""
+    if claim.rank == 0 or claim.rank >= HINTED:
+        return NEVER if claim.rank else 0
+    return NEVER if claim.describes("item", CERTAIN if claim.values.is_whole else LIKELY) else claim.rank
+
+
+def _event(claim: Claim) -> float:
+    """Events are a few labels that vary by row. Without a hint, they must include a purchase or a dislike."""
+    values, rank = claim.values, claim.rank
+    if rank < HINTED:
+        return NEVER if rank and not values.is_events and claim.describes("item", LIKELY) else rank
+    if not values.labels or hinted(claim.name, "attribute") or best_matches([claim.name], "category"):
+        return NEVER
+    if rank < UNNAMED and values.is_events:
+        return rank
+    weights = values.event_weights
+    is_telling = values.is_events and not np.isnan(weights).any() and (weights == EVENT_WEIGHTS["buy"]).any()
+    is_telling |= (weights == EVENT_WEIGHTS["dislike"]).any() and len(weights) <= _SOME_ROWS
+    is_rated = best_matches(claim.sheet.names, "rating") not in ([], [claim.name])
+    return rank if is_telling and len(weights) > 1 and not is_rated else NEVER
+
+
+def _time(claim: Claim) -> float:
+    """The time varies by row, unlike a sign-up or a release, and comes before shipping or a due date."""
+    values, name, rank = claim.values, claim.name, claim.rank
+    is_time = values.is_dates if rank == UNNAMED else values.is_times or values.is_serial_days
+    if not is_time:  # a counter will do, if there are no dates
+        return NEVER if rank >= HINTED else _LAST + _GIVES_WAY + rank + _LAST * (not len(values.numbers))
+    is_fixed = claim.describes("user", 2 * LIKELY) or claim.describes("item", 2 * LIKELY)
+    if hinted(name, "attribute"):
+        return NEVER if is_fixed or rank >= HINTED else 2 * _LAST
+    if rank >= HINTED and claim.describes("item", CLEAR):
+        return NEVER
+    return rank + _LAST * (is_fixed or hinted(name, "later") or values.completeness < 0.5)
+
+
+def _named(claim: Claim) -> float:
+    return claim.rank if claim.rank < HINTED else NEVER
+
+
+def _fact(claim: Claim) -> float:
+    """In a log, a column describes items only if it is fixed for each item, but for a few slips."""
+    if claim.rank >= HINTED or not claim.is_log:
+        return _named(claim)
+    values, items = claim.values, claim.sheet.profile(claim.taken["item"])
+    if "." in claim.name or normalised(claim.name) in ("name", "tag", "tags", "summary"):
+        # These often describe the user, the order or the page, so a gap counts against them too.
+        same, _ = Profile(values.values, values.codes + 1, values.kind).agreements(items)
+        is_varied = len(values.values) > 1 or arrow.is_list(values.kind)
+        is_vouched = (
+            len(same) >= 3 or claim.rank == 0 or name_rank(claim.name.rpartition(".")[0], "item") < UNNAMED
+        )
+        return claim.rank if is_varied and is_vouched and (~same).sum() <= 0.1 * len(same) else NEVER
+    same, _ = values.agreements(items)
+    return claim.rank if (~same).sum() <= 1 + 0.5 * (len(same) - 2) * (len(same) > 2) else NEVER
+
+
+def _title(claim: Claim) -> float:
+    """A title is text. Beside `book` or `film`, a bare `name` may be the writer's."""
+    if hinted(claim.name, "work") and claim.values.is_prose and not claim.is_log:
+        names = [name for name in claim.sheet.names if name.lower() == "name"]
+        least = claim.sheet.profile(names[0]).uniqueness if names else 0.5
+        return (0.5 if names else _GIVES_WAY) if claim.values.uniqueness >= least else NEVER
+    if (cost := _fact(claim)) == NEVER or claim.values.is_text:
+        return cost
+    return NEVER if claim.is_log and arrow.is_list(claim.values.kind) else cost + _GIVES_WAY
+
+
+def _category(claim: Claim) -> float:
+    cost = _fact(claim)
+    return cost if cost == NEVER else cost + _GIVES_WAY * bool(len(claim.values.numbers))
+
+
+# In the order in which they are found.
+COSTS: dict[str, Callable[[Claim], float]] = {
+    "user": _user,
+    "item": _item,
+    "event": _event,
+    "rating": _rating,
+    "quantity": _quantity,
+    "time": _time,
+    "title": _title,
+    "category": _category,
+    "description": _fact,
+    "brand": _fact,
+    **dict.fromkeys(("price", "score", "rank", "grade", "subtopic"), _named),
+}
