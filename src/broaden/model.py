@@ -74,12 +74,11 @@ def fit(
         raise InputError(
             "score_column and lower_is_better describe candidates; for ratings, use rating_column"
         )
-    for role in ("user", "item", "title", "category") if isinstance(interactions, Dataset) else ():
-        is_for_items = role != "user" and (items is not None or vectors is not None)
-        if reading.column(role) not in (None, interactions.columns.get(role)) and not is_for_items:
-            raise InputError(
-                f"{role}_column applies while reading a table, and this Dataset has been read already"
-            )
+    if isinstance(interactions, Dataset):
+        roles = (
+            ("user",) if items is not None or vectors is not None else ("user", "item", "title", "category")
+        )
+        reading.refuse_changes(interactions.reading, [f"{role}_column" for role in roles])
     data = read_dataset(interactions, items, vectors, reading)
     return Model(fit_model(data, predictor, seed=seed, frame=kind_of(interactions), **rest))
 

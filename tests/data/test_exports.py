@@ -111,6 +111,7 @@ def test_two_columns_that_could_be_the_item_are_refused():
     "table",
     [
         {"sku": list("abcdef"), "colour": ["red", "blue"] * 3},
+        {"item": list("abcd"), "title": list("WXYZ"), "maker": list("wxyz")},
         {"user_id": list("abcdef"), "remark": list("uvwxyz")},
         {"user_id": list("aabbcc"), "country": ["DE", "DE", "FR", "FR", "PL", "PL"]},
         {"user_id": list("aabbcc"), "order_id": [1, 1, 2, 2, 3, 3]},

@@ -53,3 +53,24 @@ def test_guests_and_clocks(spark):
     ours, expected = read_dataset(narrowed.drop_columns("key")), read_dataset(log)
     assert ours.users.values.to_pylist() == [7, 8]
     assert ours.histories.times.tolist() == expected.histories.times.tolist()
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        ORDERS | {"Financial Status": ["refunded", None, None, "paid", "paid"]},
+        {"user": [1, 2, 3], "product_ids": ["p;q", "q", "r;p;q"]},
+        {"user": [1, 2, 3], "items": [["p", "q"], [], ["q"]]},
+        {"user": [1, 2], "items": [[{"item_id": "p", "quantity": 2}], [{"item_id": "q", "quantity": 1}] * 2]},
+        {"user": [1, 2, 3, 4, 1], "item": list("ppppq"), "quantity": [900, 3000, 1000, 2000, 1]},
+    ],
+)
+def test_statuses_lists_and_usual_quantities(spark, log):
+    from broaden.spark import fit
+
+    ours = fit(spark.createDataFrame(pa.table(log)), "popular")
+    expected = broaden.fit(log, "popular")
+    assert ours.data.items.values == expected.data.items.values
+    for name in ours.data.totals.by_item:
+        assert ours.data.total(name) == pytest.approx(expected.data.total(name))
+    assert ours.columns.items() >= expected.columns.items()

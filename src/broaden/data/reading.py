@@ -98,6 +98,15 @@ class Reading:
             given["half_life"] = f"{self.half_life.total_seconds()}s"
         return {name: _plain(value) for name, value in given.items()}
 
+    def refuse_changes(self, stored: Mapping[str, Any], names: Iterable[str]) -> None:
+        """Refuse any of these options that differs from those with which a Dataset was read."""
+        given = self.stored()
+        for name in names:
+            if name in given and given[name] != stored.get(name):
+                raise InputError(
+                    f"{option(name)} applies while reading a table, and this Dataset has been read already"
+                )
+
     def refuse_unread(self, cause: str, more: Iterable[str] = ()) -> None:
         """Refuse the options that concern only interactions, in a call that reads none."""
         for name in (*OF_INTERACTIONS, *more):

@@ -70,7 +70,7 @@ def score_columns(
     found = asked_columns(
         sheet, (*IDS, "score"), reading, alone, not alone and _are_numbers_ours(sheet, reading, known)
     )
-    if not sheet.has_header and len(sheet.names) == 6 and sheet.profile("2").texts in TREC_FILLERS:
+    if is_trec_run(sheet):
         found = _TREC | found
     ranks = best_matches(free_columns(sheet, found), "rank")
     by_rank = "score" not in found and bool(ranks) and (are_lists or not best_matches(sheet.names, "score"))
@@ -87,6 +87,10 @@ def score_columns(
     if lower is None and (lower := _is_lower_better(sheet, taken, [] if "score" in found else ranks)):
         notes.info("%s: in column %r, lower is better", sheet.name, name)
     return taken, bool(lower)
+
+
+def is_trec_run(sheet: Sheet) -> bool:
+    return not sheet.has_header and len(sheet.names) == 6 and sheet.profile("2").texts in TREC_FILLERS
 
 
 def _are_numbers_ours(sheet: Sheet, reading: Reading, known: Ids | None) -> bool:

@@ -72,14 +72,15 @@ def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: R
 
 def _as_asked(data: Dataset, reading: Reading) -> Dataset:
     """Honour the options that a Dataset can still follow, and refuse those that it was not read with."""
-    is_timeless = str(reading.time_column).lower() == "none" and not data.is_ordered
-    changed = {name: value for name, value in reading.stored().items() if value != data.reading.get(name)}
-    for name in (name for name in (*_OF_ROWS, *OF_INTERACTIONS, "ordered") if name in changed):
-        is_moot = changed[name] == "none" and name.removesuffix("_column") not in data.columns
-        if not (is_timeless and name == "time_column") and not (is_moot and data.feedback.unrated is None):
-            raise InputError(
-                f"{option(name)} applies while reading interactions, and this Dataset has been read already"
-            )
+    is_timeless = reading.time_column == "none" and not data.is_ordered
+    moot = [
+        f"{role}_column" for role in ROLES if role not in data.columns or (role == "time" and is_timeless)
+    ]
+    moot += ["unrated"] * (data.feedback.unrated is None)
+    moot = [name for name in moot if getattr(reading, name) == "none"]
+    reading.refuse_changes(
+        data.reading, [name for name in (*_OF_ROWS, *OF_INTERACTIONS, "ordered") if name not in moot]
+    )
     columns = {role: name for role, name in data.columns.items() if role not in ("time", "clock")}
     return replace(data.without_times(), columns=columns) if is_timeless else data
 

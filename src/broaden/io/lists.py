@@ -11,7 +11,7 @@ from broaden._numeric.sparse import offsets_of
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.errors import check_number
-from broaden.io.candidates import score_columns
+from broaden.io.candidates import is_trec_run, score_columns
 from broaden.io.columns import report
 from broaden.io.log import Pairs, read_pairs
 from broaden.io.sheet import Sheet
@@ -80,7 +80,10 @@ def _ordered(
     if not in_order and not sheet.has_header and role == "rank":
         remedy = f"add a header, or say which with {option('lower_is_better')} or --higher-is-better"
         raise sheet.error(f"without a header, the third column could be a rank or a score; {remedy}")
-    order = np.arange(len(users)) if in_order else np.lexsort((keys, users))
+    if is_trec_run(sheet):  # ties fall as in trec_eval: by id as text, from the last
+        order = np.lexsort((-np.argsort(pairs.items.order())[pairs.item_codes], keys, users))
+    else:
+        order = np.arange(len(users)) if in_order else np.lexsort((keys, users))
     places = np.arange(len(users)) - np.repeat(offsets_of(sizes)[:-1], sizes)
     if role == "rank" and lower:
         first = 0 if keys.min() == 0 else 1

@@ -140,7 +140,7 @@ def _clock(sheet: Sheet, taken: dict[str, str]) -> str | None:
 
 def _flags(sheet: Sheet, taken: dict[str, str], asked: dict[str, str | None]) -> dict[str, str]:
     """Find the yes/no columns that are named for an action, where nothing else says what a row is worth."""
-    flags = {}
+    flags: dict[str, str] = {}
     for name in free_columns(
         sheet, {role: (asked if role == "rating" else taken).get(role) for role in (*IDS, "rating")}
     ):

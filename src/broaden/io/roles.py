@@ -79,6 +79,20 @@ def _id(claim: Claim) -> float:
 
 
 def _user(claim: Claim) -> float:
+    """With no name to go by, a user must repeat even in a few rows, or an item table would pass for a log."""
+    if (
+        claim.rank == UNNAMED
+        and claim.is_log
+        and claim.values.uniqueness == 1
+        and claim.sheet.size in range(3, _SOME_ROWS)
+    ):
+        return NEVER
+    if (
+        claim.rank > HINTED
+        and claim.name.lower() != "name"
+        and any(best_matches([claim.name], role) for role in ("title", "description", "brand"))
+    ):
+        return NEVER
     return _id(claim) + _GIVES_WAY * (claim.rank < HINTED and not claim.is_filled(0.49))
 
 

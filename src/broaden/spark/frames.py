@@ -12,6 +12,7 @@ from pyspark.sql.types import ArrayType, FractionalType, IntegralType, StructTyp
 
 from broaden.data import arrow
 from broaden.data.catalogue import Catalogue
+from broaden.data.dataset import Dataset
 from broaden.data.ids import GAPS, WHOLE, Ids
 from broaden.data.names import best_matches
 from broaden.data.numbers import TRUTHS
@@ -125,12 +126,14 @@ def _unpacked(frame: DataFrame, what: str, reading: Reading) -> tuple[DataFrame,
     return frame, sheet, found
 
 
-def catalogue_in(frame: DataFrame, items: Ids, reading: Reading) -> Catalogue:
-    """Describe items from a log's columns, as `catalogue_in_log` does on one machine."""
+def described(data: Dataset, frame: DataFrame, reading: Reading, has_items: bool) -> Dataset:
+    """Note how a log is read. Without an item table, describe the items as `catalogue_in_log` does."""
     frame, sheet, found = _unpacked(frame, "interactions", reading)
-    used = found.used
-    if not (taken := facts_in_log(sheet, used, reading)):
-        return Catalogue.empty(len(items))
+    used, items = found.used, data.items
+    taken = {} if has_items else facts_in_log(sheet, used, reading)
+    data = replace(data, columns=used | taken, reading=reading.stored())
+    if not taken:
+        return data
     columns = {
         name: _column(name).cast("string") if role == "title" else _column(name)
         for role, name in taken.items()
@@ -139,8 +142,8 @@ def catalogue_in(frame: DataFrame, items: Ids, reading: Reading) -> Catalogue:
     table = frame.groupBy(_column(used["item"]).alias(_ITEM)).agg(*commonest).toArrow()
     rows = np.full(len(items) + 1, -1)
     rows[items.encode(table[_ITEM])] = np.arange(len(table))
-    described = arrow.take(table.drop_columns(_ITEM), rows[:-1])
-    return Catalogue(described, len(items), taken.get("title"), taken.get("category"))
+    table = arrow.take(table.drop_columns(_ITEM), rows[:-1])
+    return replace(data, catalogue=Catalogue(table, len(items), taken.get("title"), taken.get("category")))
 
 
 def usual_quantities(frame: DataFrame, name: str) -> UsualQuantities | None:

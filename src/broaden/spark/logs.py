@@ -29,7 +29,7 @@ from broaden.errors import InputError
 from broaden.io.interactions import read_against, read_dataset, read_events
 from broaden.io.log import Log, read_log
 from broaden.io.tables import open_sheet
-from broaden.spark.frames import KEY, catalogue_in, local, usual_quantities, without_columns
+from broaden.spark.frames import KEY, described, local, usual_quantities, without_columns
 from broaden.spark.parts import in_order, kept, objects
 
 _FEEDBACK_ROWS = 40_000
@@ -107,9 +107,8 @@ def cluster_log(
         if name := "quantity" if "quantity" in frame.columns else "rating" * reader.counts:
             usual = usual_quantities(frame, name)
             data = replace(data, feedback=replace(data.feedback, usual_quantities=usual))
-        if items is None:
-            data = replace(data, catalogue=catalogue_in(source, data.items, reading))
-        data = read_dataset(data, local(items), local(vectors), _of_items(reading))
+        data = described(data, source, reading, has_items=items is not None)
+        data = read_dataset(data, local(items), local(vectors), reading)
         reader = replace(reader, data=_bare(data.items, data.feedback))
         shared = tables.context.broadcast(reader)
         with kept(tables.map(lambda table: shared.value.known(table)[1])) as histories:
@@ -132,10 +131,6 @@ def _sample(frame: DataFrame, tables: RDD, reader: Reader, data: Dataset) -> Dat
 
 def in_id_order(ids: Ids) -> Ids:
     return Ids(ids.values.take(pc.array_sort_indices(ids.values)))
-
-
-def _of_items(reading: Reading) -> Reading:
-    return replace(reading, event_weights=None, like_from=None, half_life=None, unrated=None)
 
 
 def _by_role(frame: DataFrame, reading: Reading) -> Reading:
