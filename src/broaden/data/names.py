@@ -107,8 +107,8 @@ _HINTS = {
 _MEANINGS = {
     "verdict": "(?!not|un|dis).*(recommend(s|ed)?|again|thumbs?up|positive|satisfied|enjoyed|feedback|"
     "(empf[oe]hl|recomi?end[ao]|recommand|consigli|gef[aä]ll|gust[aoó]).*)",
-    "counter": ".*(day|week|month|quarter|hour|line|position|rank|page|level|tier|type|size|count|num|"
-    f"{_ID}$).*",
+    "measure": ".*(day|week|month|quarter|hour|line|position|rank|page|level|tier|type|size|count|num|"
+    f"priority|duration|minutes|seconds|amount|total|cost|fee$|tax|margin|profit|{_ID}$).*",
     "attribute": ".*(birth|dob|release|publi|launch|signup|regist|join|since|expir|cancel|refund).*",
     "later": ".*(ship|deliver|due|return|update|modif|fulfil).*|end.*",
     "status": ".*(stat(us|e|o|ut)|estado).*",

@@ -147,10 +147,10 @@ def _is_verdict(claim: Claim) -> bool:
         return values.is_scale
     # With no hint it must run up to 5 or 10 and reverse some rows. Counts thin out towards the top.
     low, top = values.numbers.min(), values.numbers.max()
-    if top not in (5, 10) or not 0 <= low < top / 2 or values.is_row_number:
+    if top not in (5, 10) or not 0 <= low < top / 2 or values.is_row_number or len(values.values) < top / 2.5:
         return False
     is_thinning = 2 * (values.rows == top).sum() < values.counts[values.numbers <= top / 5].max(initial=0)
-    is_other = hinted(name, "counter") or any(
+    is_other = hinted(name, "measure") or any(
         best_matches([name], role) for role in ("quantity", "rank", "price", "time")
     )
     return not (is_thinning and np.nanmean(values.rows) < top / 2) and not is_other

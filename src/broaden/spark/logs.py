@@ -104,7 +104,8 @@ def cluster_log(
     with kept(objects({"log": _with_draws(frame)}, lambda part: part["log"])) as tables:
         reader = _survey(tables, _by_role(frame, reading))
         data = reader.data
-        if name := "quantity" if "quantity" in frame.columns else "rating" * reader.counts:
+        name = "rating" if reader.counts and "quantity" not in frame.columns else "quantity"
+        if name in frame.columns:
             usual = usual_quantities(frame, name)
             data = replace(data, feedback=replace(data.feedback, usual_quantities=usual))
         data = described(data, source, reading, has_items=items is not None)
