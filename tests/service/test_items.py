@@ -68,6 +68,11 @@ def test_a_new_item_is_listed_through_its_content(client):
     every_kind_of_list(client, "twin")
 
 
+def test_a_click_on_a_new_item_leads_to_those_most_like_it(client):
+    put(client, {"item": "plain", "title": "Drama story", "genres": "Drama|Classic"})
+    assert all(int(item[1:]) % 35 == 7 for item in listed(client, history=["plain"], n=4))
+
+
 def test_changes_shape_every_rule_and_keep_the_other_fields(client):
     top = listed(client, "u1")
     put(client, TWIN, {"item": top[0], "price": 0.5, "seller": "local"})

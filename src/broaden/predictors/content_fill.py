@@ -137,7 +137,7 @@ class ContentFill(Predictor):
         # The base does not score what was added to a history, though it is most like what was liked.
         liked = histories.liked()
         liked = liked.with_values(liked.values.clip(max=1)).scaled(leads / liked.sizes.clip(1))
-        return propagate(liked, self.neighbours, scores, means)
+        return propagate(liked, self._closeness, scores, means)
 
     def _gains(self, scores: Scores, histories: Histories) -> tuple[Sparse, np.ndarray, np.ndarray]:
         """Return what each neighbour passes on, each row's mean score, and its best's lead over that."""
@@ -149,6 +149,12 @@ class ContentFill(Predictor):
             self._discount, 0.0 if self.promotes else _THRESHOLD, means, leads, offsets, items, amounts,
         )  # fmt: skip
         return Sparse(offsets, items[: offsets[-1]], amounts[: offsets[-1]], histories.n_items), means, leads
+
+    @cached_property
+    def _closeness(self) -> Sparse:
+        """The neighbours' weights over that of each row's closest, which comes first."""
+        near = self.neighbours
+        return near.with_values(near.values / near.values[np.repeat(near.offsets[:-1], near.sizes)])
 
     @cached_property
     def _identity(self) -> Sparse:

@@ -8,7 +8,7 @@ import numpy as np
 
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.compute import bare, kernel, parallel
+from broaden._numeric.compute import kernel, parallel
 
 _HIDDEN = 16  # units learned from each half of the users
 _ROWS_A_STEP = 48
@@ -180,7 +180,7 @@ def _pass_back(errors: np.ndarray, active: np.ndarray, by_output: np.ndarray) ->
         by_output[unit] = total
 
 
-@bare
+@kernel
 def _forward(
     signals: np.ndarray,
     bounds: np.ndarray,

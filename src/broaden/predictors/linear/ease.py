@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from broaden._numeric.checks import require, require_array, require_positions
-from broaden._numeric.compute import aligned_zeros, bare, kernel, run_spans
+from broaden._numeric.compute import aligned_zeros, kernel, run_spans
 from broaden._numeric.cooccurrence import Cooccurrence, positions_of, select_columns
 from broaden._numeric.memory import require_memory
 from broaden._numeric.products import weighted_rows
@@ -207,7 +207,7 @@ def require_table(size: int, name: str) -> None:
         notes.warning("%s on %s items takes minutes or more; for seconds, %s", name, f"{size:,}", alternative)
 
 
-@bare
+@kernel
 def _add_rows(
     offsets: np.ndarray,
     columns: np.ndarray,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from broaden._numeric.checks import require, require_array, require_positions
-from broaden._numeric.compute import bare, kernel, parallel, spans
+from broaden._numeric.compute import kernel, parallel, spans
 from broaden._numeric.products import keep_largest
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
 from broaden.data.events import grouped
@@ -204,7 +204,7 @@ def _lay_out(
     return end
 
 
-@bare
+@kernel
 def _count(
     start: int,
     stop: int,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.compute import bare
+from broaden._numeric.compute import kernel
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import row_numbers
 from broaden.data.histories import Histories
@@ -74,7 +74,7 @@ def mixed_influence(
     return link_influence(histories, weights, links.chances, items) + scales[rows] * base
 
 
-@bare
+@kernel
 def _mix(
     offsets: np.ndarray,
     seen: np.ndarray,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from broaden._numeric.checks import require
-from broaden._numeric.compute import aligned_zeros, bare, kernel
+from broaden._numeric.compute import aligned_zeros, kernel
 from broaden._numeric.scores import EVERY_ITEM, Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.clock import HALF_LIVES
@@ -146,7 +146,7 @@ def _describe(
                 out[TREND + column, k] = by_item[item, column]
 
 
-@bare
+@kernel
 def _follow(
     seen: np.ndarray,
     sizes: np.ndarray,
@@ -210,7 +210,7 @@ def _follow(
             shares[k] = 0
 
 
-@bare
+@kernel
 def _compare(
     seen: np.ndarray,
     sizes: np.ndarray,
