@@ -12,16 +12,16 @@ from benchmarks.contenders import with_pyversity
 from benchmarks.harness import ONE_BLAS_THREAD, contend, print_table
 from benchmarks.peers import HOME
 from broaden import metrics, variety
-from broaden.data.dataset import Dataset
-from broaden.evaluation.splits import random_split
+from broaden._numeric.sparse import row_numbers
+from broaden.evaluation.splits import Split, random_split, time_split
 from broaden.io.candidates import read_candidates
 from broaden.io.interactions import read_dataset
 from broaden.pipeline.run import run_all
 
 JOBS = ("peer", "methods", "defaults")
-N, CANDIDATES, USERS, LOSS = 10, 500, 3000, 0.02
+N, CANDIDATES, USERS, LOSS = 10, 500, 3000, 0.03
 FEW_USERS = 1000  # with fewer, three splits are averaged
-PULLS = 0.1 * with_pyversity.STEPS  # as many as the peer gets, and as far apart
+PULLS = 0.06 * with_pyversity.STEPS  # as many as the peer gets, and as far apart
 DIAL = 1.1 * PULLS / (1 + PULLS)
 
 # Each data set's judge, what that reads, and plain EASE's regularisation.
@@ -34,41 +34,45 @@ BLIND = {
     "steam": (judges.steam, "publishers", 200),
 }
 WITH_ITEMS = {"ml-1m": judges.directors, "ml-latest-small": judges.tags}
+WITH_TIMES = "online-retail", "ml-100k", "globo"
 
 
 class Trial:
-    """A random 80/20 split, a model of the training side, and a judge of its lists."""
+    """A split, a model of its training side, and a judge of its lists."""
 
-    def __init__(self, data: Dataset, labels: dict, seed: int, users: int = USERS, **recipe) -> None:
-        split = random_split(data, seed=seed)
+    def __init__(self, split: Split, labels: dict, seed: int = 0, users: int = USERS, **recipe) -> None:
         self.train, self.users = split.train, split.users(users, seed)
-        self.relevant = split.relevant.take(self.users)
-        self.histories = self.train.histories.take(self.users)
+        self.relevant, self.histories = split.relevant.take(self.users), split.seen.take(self.users)
         self.model = broaden.fit(self.train, **recipe)._fitted
         self.plain = self.own_lists()
-        self.judge = judges.Judge(labels, self.train, self.plain)
-        self.base = self.measure(self.plain)
+        self.judge = judges.Judge(labels, self.train, self.plain) if labels else None
 
     def own_lists(self, **settings) -> np.ndarray:
         return self.model.lists(self.histories, n=N, **settings).items
 
-    def measure(self, lists: np.ndarray) -> np.ndarray:
-        ndcg = metrics.Hits.of(lists, self.relevant).ndcg().mean()
-        return np.array([ndcg, *self.judge.sameness_and_near_duplicates(lists)])
+    def is_hit(self, lists: np.ndarray) -> np.ndarray:
+        rows, width = row_numbers(self.relevant.offsets).astype(np.int64), len(self.train.items)
+        return np.isin(np.arange(len(lists))[:, None] * width + lists, rows * width + self.relevant.columns)
 
-    def falls(self, lists: np.ndarray) -> np.ndarray:
-        """The falls in nDCG, sameness and near-duplicates, as shares of the plain lists'."""
-        return 1 - self.measure(lists) / self.base
+    def loss(self, lists: np.ndarray) -> float:
+        """The worse of the falls in nDCG and in recall, as a share of the plain lists'."""
+        own, plain = (metrics.Hits.of(each, self.relevant) for each in (lists, self.plain))
+        return 1 - min(own.ndcg().mean() / plain.ndcg().mean(), own.recall().mean() / plain.recall().mean())
 
-    def at_loss(self, turns) -> np.ndarray:
-        """The falls in sameness and near-duplicates at the loss. `turns` yields lists as a dial rises."""
-        curve = [np.zeros(3)]
+    def variety(self, lists: np.ndarray) -> np.ndarray:
+        """Seen sameness, sameness in the first four places and in all, and the last three places' hits."""
+        return np.array([*self.judge.sameness_by_place(lists), self.is_hit(lists)[:, -3:].sum()])
+
+    def at_loss(self, turns, measure) -> np.ndarray:
+        """The change in each figure of `measure` at the loss. `turns` yields lists as a dial rises."""
+        before = (0.0, measure(self.plain))
         for lists in turns:
-            curve.append(self.falls(lists))
-            if curve[-1][0] > 1.5 * LOSS:
-                break
-        loss, *falls = np.transpose(curve)
-        return np.array([metrics.at_loss(1 - loss, fall, LOSS) for fall in falls])
+            after = self.loss(lists), measure(lists)
+            if after[0] > LOSS:
+                part = (LOSS - before[0]) / (after[0] - before[0])
+                return (before[1] + part * (after[1] - before[1])) / measure(self.plain) - 1
+            before = after
+        return before[1] / measure(self.plain) - 1
 
 
 class Blind(Trial):
@@ -77,9 +81,8 @@ class Blind(Trial):
     def __init__(self, name: str, folder: Path, seed: int = 0, users: int = USERS) -> None:
         read, _, regularisation = BLIND[name]
         self.name, (likings, labels) = name, read(name, folder)
-        super().__init__(
-            read_dataset(likings), labels, seed, users, predictor="ease", regularisation=regularisation
-        )
+        split = random_split(read_dataset(likings), seed=seed)
+        super().__init__(split, labels, seed, users, predictor="ease", regularisation=regularisation)
         self.items, self.scores, _ = self.model.lists(self.histories, n=CANDIDATES)
 
     @cached_property
@@ -89,7 +92,7 @@ class Blind(Trial):
             self.train.items.take(self.items.ravel()),
         )
         table = pa.table({"user": ids[0], "item": ids[1], "score": self.scores.ravel()})
-        return broaden.fit_reranker(table, self.train)._fitted, read_candidates(table, self.train.items)
+        return broaden.fit_reranker(table, self.train, n=N)._fitted, read_candidates(table, self.train.items)
 
     def reranked(self, **settings) -> np.ndarray:
         fitted, candidates = self._reranker
@@ -97,10 +100,10 @@ class Blind(Trial):
         return run_all(source, requests, [plan])[0].items
 
     def ours(self, **settings) -> np.ndarray:
-        return self.at_loss(self.reranked(variety=value, **settings) for value in DIAL)
+        return self.at_loss((self.reranked(variety=value, **settings) for value in DIAL), self.variety)
 
     def peer(self) -> dict[str, np.ndarray]:
-        """The falls of each of pyversity's strategies."""
+        """The changes by each of pyversity's strategies."""
         folder = HOME.parent / "pyversity"
         folder.mkdir(parents=True, exist_ok=True)
         source, output = folder / "judged.npz", folder / "judged-lists.npz"
@@ -108,46 +111,56 @@ class Blind(Trial):
         np.savez(source, items=self.items, scores=self.scores, offsets=history.offsets, liked=history.items)
         contend(with_pyversity.by_factors, "classic", ONE_BLAS_THREAD, source=source, output=output, n=N)
         with np.load(output) as stacks:
-            return {name: self.at_loss(stack) for name, stack in stacks.items()}
+            return {name: self.at_loss(stack, self.variety) for name, stack in stacks.items()}
 
 
-def pair(falls: np.ndarray) -> str:
-    return "{:.1%} / {:.1%}".format(*falls)
+def falls(changes: np.ndarray) -> str:
+    return "{:.1%} / {:.1%} / {:.1%}".format(*-changes[:3])
 
 
 def against_peer(folder: Path):
-    ratios = []
     for data, (_, judged_by, _) in BLIND.items():
         trials = [Blind(data, folder)]
         if len(trials[0].users) < FEW_USERS:
             trials += [Blind(data, folder, seed) for seed in (10, 20)]
         ours, peers = np.mean([one.ours() for one in trials], axis=0), [one.peer() for one in trials]
-        falls = {name: np.mean([each[name] for each in peers], axis=0) for name in peers[0]}
-        best = max(falls, key=lambda name: falls[name][0])
-        ratios.append(ours[0] / falls[best][0])
-        yield [data, judged_by, pair(ours), f"{pair(falls[best])} ({best})", f"{ratios[-1]:.2f}×"]
-    yield ["mean", "", "", "", f"{np.mean(ratios):.2f}×"]
+        best = np.mean([list(each.values()) for each in peers], axis=0).min(axis=0)  # for each figure
+        yield [data, judged_by, falls(ours), falls(best), f"{ours[0] / best[0]:.2f}×", f"{1 + ours[3]:.0%}"]
 
 
 def with_defaults(name: str, trial: Trial):
     rare = metrics.barely_known(trial.train.total("likers"))
-    for value in (0, 0.1, 0.3, 0.6, 1):
+    for value in 0, 0.3, 0.6:
         lists = trial.own_lists(variety=value)
         most = np.bincount(lists.ravel()).max() / len(lists)
-        changes = (f"{-fall:+.1%}" if value else "" for fall in trial.falls(lists)[:2])
-        yield [name, value, *changes, f"{rare[lists].mean():.1%}", f"{most:.0%}"]
+        loss = f"{trial.loss(lists):.1%}" if value else ""
+        seen = trial.variety(lists)[0] / trial.variety(trial.plain)[0] if value and trial.judge else None
+        yield [
+            name,
+            value,
+            loss,
+            f"{1 - seen:.0%}" if seen else "",
+            f"{rare[lists].mean():.1%}",
+            f"{most:.0%}",
+        ]
+
+
+def own_models(data: Path):
+    for name, labels in WITH_ITEMS.items():
+        yield from with_defaults(name, Trial(random_split(real_data.read(name, data)), labels(data)))
+    for name in WITH_TIMES:
+        yield from with_defaults(f"{name}, by time", Trial(time_split(real_data.read(name, data)), {}))
 
 
 def run(data: Path, *jobs: str) -> None:
     jobs = jobs or JOBS
     if "peer" in jobs:
-        header = ["Data", "Judged by", "`variety`", "pyversity's best", "Ratio in sameness"]
+        header = ["Data", "Judged by", "`variety`", "pyversity's best", "Ratio, seen", "Last three's hits"]
         print_table(header, against_peer(data))
     if "methods" in jobs:
         trials = [Blind(name, data) for name in ("ml-1m", "online-retail")]
-        rows = ([f"`{name}`", *(pair(one.ours(method=name)) for one in trials)] for name in variety.METHODS)
-        print_table(["Sameness / near-duplicates", *(one.name for one in trials)], rows)
+        rows = ([f"`{name}`", *(falls(one.ours(method=name)) for one in trials)] for name in variety.METHODS)
+        print_table(["Method", *(one.name for one in trials)], rows)
     if "defaults" in jobs:
-        own = {name: Trial(real_data.read(name, data), read(data), 0) for name, read in WITH_ITEMS.items()}
-        header = ["Data", "`variety`", "nDCG@10", "Sameness", "Barely known", "Lists with the commonest item"]
-        print_table(header, (row for name in own for row in with_defaults(name, own[name])))
+        header = ["Data", "`variety`", "Loss", "Fall in seen sameness", "Barely known", "The commonest item"]
+        print_table(header, own_models(data))

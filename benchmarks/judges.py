@@ -39,6 +39,15 @@ class Judge:
         first, second = (lists[:, side].ravel() for side in np.triu_indices(lists.shape[1], 1))
         return (self.vectors[first] * self.vectors[second]).sum(axis=1)
 
+    def sameness_by_place(self, lists: np.ndarray) -> tuple[float, float, float]:
+        """Seen sameness, and the mean similarity within the first four places and within the list."""
+        pairs, lower = (
+            self.pairs(lists).reshape(len(lists), -1).mean(axis=0),
+            np.triu_indices(lists.shape[1], 1)[1],
+        )
+        seen = np.average(pairs, weights=1 / np.log2(lower + 2) / lower)
+        return seen, pairs[lower < 4].mean(), pairs.mean()
+
     def sameness_and_near_duplicates(self, lists: np.ndarray) -> tuple[float, float]:
         pairs = self.pairs(lists)
         return pairs.mean(), (pairs >= self.bar).mean()

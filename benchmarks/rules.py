@@ -11,12 +11,13 @@ import broaden
 from benchmarks import judges, real_data
 from benchmarks.contenders import with_fairdiverse
 from benchmarks.harness import ONE_BLAS_THREAD, contend, duration, print_table, timed
-from benchmarks.judged import CANDIDATES, LOSS, Blind, N
+from benchmarks.judged import CANDIDATES, Blind, N
 from broaden import metrics
 from broaden.evaluation.splits import random_split
 
 JOBS = ("providers", "audience", "speed")
 DIAL = np.linspace(0, 1, 21)[1:]
+LOSS = 0.02
 PEER_USERS = 1000  # P-MMF solves a quadratic programme for each
 PEERS = {
     "CPFair": [[{"lambda": weight} for weight in 2.0 ** np.arange(-1, 9, 0.5)]],

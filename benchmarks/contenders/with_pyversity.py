@@ -6,14 +6,14 @@ from benchmarks.harness import timed
 
 N = 20
 
-# Its dial's meaning moves with the scores' scale, so each strategy gets odds that bracket a 2% loss.
+# Its dial's meaning moves with the scores' scale, so each strategy gets odds that bracket a 3% loss.
 # MMR and max-sum take scores as they come: in units of their usual spread, which suits them best.
 ODDS = {
     "msd": 0.3 * 1.5 ** np.arange(6),
     "mmr": 1.5 * 1.8 ** np.arange(6),
     "dpp": 0.7 * 2.2 ** np.arange(6),
 }
-STEPS = 1.7 ** np.arange(7)
+STEPS = 1.5 ** np.arange(10)
 
 
 def by_factors(source: str, output: str, n: int) -> dict:

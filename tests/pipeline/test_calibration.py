@@ -5,53 +5,30 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.lists import by_user, candidates, items_of
+from support.lists import by_user, items_of
 
 import broaden
-from broaden._numeric.lazy import Lazy
-from broaden._numeric.scores import Scores
-from broaden._numeric.top_k import top
 from broaden.data.ids import Ids
 from broaden.pipeline import results
 from broaden.pipeline.plan import Live
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.run import run_all
 from broaden.pipeline.sampling import sample_order
-from broaden.variety.scales import relevance_of, similarity_scale
 
 FALLING = np.linspace(1, 0, 100, dtype=np.float32)
 
 
-def relevance(scores, unit):
-    return relevance_of(top(Scores.dense(scores[None]), len(scores)), unit)[0]
+def test_a_boosted_score_leaves_the_rest_of_the_list_as_it_was():
+    vectors = np.random.default_rng(0).normal(size=(100, 16))
+    usual, boosted = (
+        broaden.diversify(np.append(first, FALLING[1:] ** 9), vectors, 10, "mmr", 0.3) for first in (1.1, 1e6)
+    )
+    assert len(set(usual) & set(boosted)) >= 8 and set(boosted) != set(range(10))
 
 
-@pytest.mark.parametrize(("unit", "taken"), [(1e-3, 1 / 6), (0.5, 0.5), (1.2, 1.2), (1e3, 1.5)])
-def test_the_shared_unit_is_held_near_a_users_own(unit, taken):
-    assert relevance(FALLING, unit * float(FALLING.std())).std() == pytest.approx(1 / taken, rel=1e-3)
-
-
-def test_a_boosted_score_hardly_moves_the_unit():
-    boosted = np.append(np.float32(1e6), FALLING[1:])
-    assert relevance(boosted, 0)[1:].std() > 0.6 * relevance(FALLING, 0)[1:].std()
-
-
-def test_the_spread_of_similarity_is_bounded():
-    assert similarity_scale(np.array([4, 2, 1.0])) == (0.5, 0.01)
-    assert similarity_scale(np.array([2, 0, 2.0])) == (0, 0.25)
-
-
-def test_the_unit_is_the_median_users_spread_of_eligible_scores():
-    scores = np.append(np.float32(1.5), FALLING)
-    table = pa.concat_tables(candidates(scores * scale, f"u{scale}") for scale in (1, 2, 50))
-    seen = pa.table({"user": ["u1", "u2", "u50"], "item": [0, 0, 0]})
-    calibration = broaden.fit_reranker(table, seen, repeats=False)._fitted.calibration
-    assert calibration.score_spread.get() == pytest.approx(2 * FALLING.std(), rel=1e-3)
-
-
-def test_exposure_is_solved_for_the_stored_length(model):
-    reranker = broaden.fit_reranker(model.recommend(n=30), n=7)
-    assert reranker._fitted.calibration.exposure.get().slots == 7 * len(model.data.users)
+def test_exposure_is_solved_for_the_stored_length_and_counts_by_place(model):
+    reranker, weights = broaden.fit_reranker(model.recommend(n=30), n=7), 1 / np.log2(np.arange(7) + 2)
+    assert reranker._fitted.calibration.exposure.get().slots == round(weights.sum() * len(model.data.users))
 
 
 def test_the_sample_does_not_depend_on_the_order_of_the_users():
@@ -72,11 +49,8 @@ def test_a_long_list_gets_a_deeper_pool(films):
     assert [wide._fitted.plan(wide.settings(reach=0.2, n=n)).depth for n in (10, 400)] == [1000, 2000]
 
 
-def test_similar_ignores_the_predictors_unit_and_never_lists_the_item_itself(model):
-    calibration = dataclasses.replace(model._fitted.calibration, score_spread=Lazy.of(1e-9))
-    other = broaden.Model(dataclasses.replace(model._fitted, calibration=calibration))
-    lists = model.similar("i1", variety=0.5, repeats=True)
-    assert other.similar("i1", variety=0.5).equals(lists) and "i1" not in items_of(lists)
+def test_similar_never_lists_the_item_itself(model):
+    assert "i1" not in items_of(model.similar("i1", variety=0.5, repeats=True))
 
 
 def test_a_models_stored_settings_do_not_apply_to_outside_scores(model):

@@ -8,6 +8,7 @@ import pytest
 from support.lists import by_user, items_of
 
 import broaden
+from broaden.io.demo import demo_tables
 from broaden.similarity import space
 
 TINY = pa.table({"user": list("aabbbcd"), "item": list("xyxyzxw")})
@@ -65,12 +66,18 @@ def test_repeats_bring_back_what_was_liked_and_never_what_was_not(planted):
     assert 5 in ratings and 1 not in ratings
 
 
-def test_reach_and_not_variety_lifts_items_that_only_the_item_table_has(films):
-    def showings(**dials):
-        items = films._fitted.lists(films.data.histories, **dials).items
-        return np.count_nonzero(films._fitted.calibration.popularity.get()[items] == 0)
+def test_without_times_reach_and_not_variety_lifts_items_that_only_the_item_table_has(films):
+    ratings, items = demo_tables()
+    unrated, untimed = (
+        set(items_of(items)) - set(items_of(ratings)),
+        broaden.fit(ratings.drop("time"), items=items),
+    )
 
-    assert showings(reach=0.6) > showings() >= showings(variety=0.8)
+    def showings(model, **dials):
+        return sum(item in unrated for item in items_of(model.recommend(**dials)))
+
+    assert showings(untimed, reach=0.6) > showings(untimed) >= showings(untimed, variety=0.8)
+    assert showings(films, reach=0.6, variety=0.6) <= showings(films)
 
 
 def test_each_kind_of_table_comes_back(planted):

@@ -57,6 +57,14 @@ def test_old_films_that_fade_but_come_back_have_not_stopped():
     assert not data.stopped.any()
 
 
+@pytest.mark.parametrize("in_stock", [None, 3])
+def test_what_never_sold_is_lifted_only_if_it_is_in_stock_even_where_a_silence_tells_nothing(in_stock):
+    items = {"item": range(260), "genre": [f"g{item % 9}" for item in range(260)], "stock": [in_stock] * 260}
+    model = broaden.fit(log(()).take(np.arange(0, 12_000, 7)), "content-fill", items=pa.table(items))
+    never_sold = set(range(260)) - set(log(())["item"].to_pylist()[::7])
+    assert bool(lifted(model, model.recommend(n=5, reach=1)) & never_sold) == bool(in_stock)
+
+
 @pytest.mark.parametrize(
     ("column", "yes", "no"), [("in_stock", True, False), ("Available", "yes", "no"), ("stock", 3, 0)]
 )

@@ -5,8 +5,7 @@ from support.lists import by_user, candidates, items_of
 
 import broaden
 from broaden import metrics
-from broaden._numeric.pool import Pool
-from broaden.reach import METHODS, exposure
+from broaden.reach import METHODS
 
 SCORES = [4.9, 4.6, 4.4, 4.0, 3.7, 3.2]
 # Item k has 9, 2, 5, 1, 3 and 4 users.
@@ -60,26 +59,43 @@ def test_one_request_equals_the_batch_at_any_dial_value(model, reach):
     assert all(items_of(model.recommend(user, 8, reach=reach)) == batch[user] for user in list(batch)[::30])
 
 
-@pytest.mark.parametrize("largest", [1.0, 4.0])
-def test_frozen_bonuses_come_near_the_best_that_single_moves_find(largest):
-    rng = np.random.default_rng(0)
-    relevance = (rng.normal(size=(150, 30)) + np.linspace(3, 0, 30)).astype(np.float32)
-    order, offset = np.argsort(-relevance).astype(np.int32), 10.0
-    pool = Pool(order, np.take_along_axis(relevance, order, 1), np.full(150, 30, np.int32))
+@pytest.mark.parametrize("reach", [0.25, 0.5])
+def test_frozen_bonuses_come_near_the_best_that_single_moves_find(reach):
+    rng, users, size, n = np.random.default_rng(0), 150, 30, 3
+    scores = rng.normal(size=(users, size)) + np.linspace(3, 0, size)
+    ranks = (-scores).argsort().argsort() + 1
+    relevance = np.minimum((scores - scores.max(1)[:, None]) / scores.std(1)[:, None], -np.log(ranks))
+    weights = 1 / np.log2(np.arange(n) + 2)
+    offset, largest = 0.7 * users * weights.sum() / size, 4 * reach + 8 * reach**3
 
-    def objective(picks):
-        counts = np.bincount(picks.ravel(), minlength=30)
-        return (
-            np.take_along_axis(relevance, picks, 1).sum() + largest * offset * np.log(counts + offset).sum()
-        )
+    def showings(lists):
+        return np.bincount(lists.ravel(), np.tile(weights, len(lists)), size)
 
-    best = order[:, :3].copy()
-    for user in list(range(150)) * 8:
-        others = np.bincount(np.delete(best, user, 0).ravel(), minlength=30)
-        best[user] = np.argsort(-relevance[user] - largest * offset * np.log1p(1 / (others + offset)))[:3]
-    frozen = np.argsort(-relevance - exposure.solve([pool], 30, 3, largest, offset))[:, :3]
-    plain = objective(order[:, :3])
-    assert objective(frozen) - plain > 0.98 * (objective(best) - plain)
+    def objective(lists):
+        seen = np.take_along_axis(relevance, lists, 1) @ weights
+        return seen.sum() + largest * offset * np.log(showings(lists) + offset).sum()
+
+    plain = np.argsort(-scores)[:, :n]
+    best = plain.copy()
+    for user in list(range(users)) * 8:
+        bonuses = largest * offset * np.log1p(1 / (showings(np.delete(best, user, 0)) + offset))
+        best[user] = np.argsort(-relevance[user] - bonuses)[:n]
+    table = pa.concat_tables(candidates(own, user) for user, own in enumerate(scores))
+    frozen = np.reshape(items_of(broaden.rerank(table, n=n, reach=reach)), (users, n))
+    assert objective(frozen) - objective(plain) > 0.97 * (objective(best) - objective(plain))
+
+
+def test_reach_may_lift_an_item_above_the_foot(model):
+    plain, lists = (by_user(model.recommend(n=10, reach=reach)) for reach in (0, 0.6))
+    assert np.mean([not set(own[:5]) <= set(plain[user]) for user, own in lists.items()]) > 0.2
+
+
+def test_of_two_users_who_rank_alike_the_one_whom_a_rare_item_suits_gets_it():
+    vectors = np.eye(4)[[0] * 8 + [1, 2, 1, 2]]  # items 8 and 9 are like 10 and 11
+    history = pa.table({"user": range(40), "item": [10, 11] * 20})
+    table = pa.concat_tables(candidates(np.linspace(1, 0, 10), user) for user in range(40))
+    lists = by_user(broaden.rerank(table, history, vectors=vectors, n=3, reach=0.8))
+    assert all(8 + user % 2 in own and 9 - user % 2 not in own for user, own in lists.items())
 
 
 def test_traffic_moves_the_bonuses_of_its_own_dial_value(model):

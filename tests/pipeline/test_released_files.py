@@ -1,10 +1,13 @@
 """Model files that earlier releases wrote still open, and still give the lists that they gave."""
 
-import csv
 import json
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+from pyarrow import csv
+from support.lists import by_user, items_of
 
 import broaden
 from broaden.modelfile.migrations import MIGRATIONS
@@ -32,9 +35,7 @@ def test_a_released_file_gives_its_lists_and_can_be_saved_again(path, tmp_path):
     loaded = broaden.load(path)
     lists = lists_of(path, loaded)
     pairs = [[row["user"], row["item"]] for row in lists.to_pylist()]
-    if path.stem == "tuned":
-        assert sum(row[:2] in pairs for row in expected) >= 0.9 * len(expected)
-    else:
+    if path.stem != "tuned":  # a dial's formula may change; the budget is tested below
         assert pairs == [row[:2] for row in expected]
         assert lists["score"].to_pylist() == pytest.approx([row[2] for row in expected], abs=1e-5)
     loaded.save(tmp_path / "again")
@@ -75,14 +76,27 @@ def assert_lists(rows, key, expected, name):
         assert [row["score"] for row in own] == pytest.approx(wanted["scores"], abs=1e-5), name
 
 
-def test_the_larger_tuned_samples_keep_their_lists(samples):
-    for folder in samples:
-        with (folder / "tuned-lists.csv").open() as file:
-            rows = list(csv.DictReader(file))
-        for name in {row["file"] for row in rows}:
-            loaded = broaden.load(folder / name)
-            is_model = isinstance(loaded, broaden.Model)
-            lists = loaded.recommend() if is_model else loaded.rerank(folder / "candidates.csv")
-            found = {(str(row["user"]), str(row["item"])) for row in lists.to_pylist()}
-            kept = [(row["user"], row["item"]) in found for row in rows if row["file"] == name]
-            assert sum(kept) >= 0.8 * len(kept), name
+def test_the_larger_tuned_samples_keep_their_budget(samples):
+    budgets = [
+        (folder / name, expected["budget"])
+        for folder in samples
+        for name, expected in json.loads((folder / "expected.json").read_text())["files"].items()
+        if "budget" in expected
+    ]
+    assert budgets
+    for path, budget in budgets:
+        loaded, held_out = broaden.load(path), path.with_name("held-out.csv")
+        is_model = isinstance(loaded, broaden.Model)
+        lists = loaded.recommend if is_model else partial(loaded.rerank, path.with_name("candidates.csv"))
+        plain, tuned = lists(variety=0, reach=0), lists()
+        assert 1 - ndcg(tuned, held_out) / ndcg(plain, held_out) <= budget["held_out_loss"] + 0.02
+        assert len(set(items_of(tuned))) > len(set(items_of(plain)))
+
+
+def ndcg(lists, held_out):
+    table, lists = csv.read_csv(held_out), by_user(lists)
+    liked = by_user(table.select([0, 1]).rename_columns(["user", "item"]))
+    weights = 1 / np.log2(np.arange(max(map(len, lists.values()))) + 2)
+    return np.mean(
+        [np.isin(lists[user], own) @ weights / weights[: len(own)].sum() for user, own in liked.items()]
+    )

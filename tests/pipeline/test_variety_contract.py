@@ -22,7 +22,7 @@ def test_lists_are_full_and_unseen_and_one_request_equals_the_batch(model, plant
     assert all(len(set(own) - set(seen[user])) == len(own) == 9 for user, own in lists.items())
     for user in ("u0", "u151", "u299"):
         assert items_of(model.recommend(user, 9, method=method, variety=0.6, **reach)) == lists[user]
-    if "reach_method" not in reach and not METHODS[method].ordered:
+    if not reach and not METHODS[method].ordered:
         assert all(own == sorted(own, reverse=True) for own in by_user(batch, "score").values())
 
 
@@ -55,6 +55,21 @@ def test_the_scale_of_scores_does_not_matter_and_arrays_agree_with_tables(method
         assert (
             items_of(broaden.rerank(candidates(scores), vectors=vectors, method=method, variety=0.5)) == picks
         )
+
+
+def test_ranks_cost_about_what_scores_do(model, method):
+    if METHODS[method].reads_scores:
+        pytest.skip("it makes its own relevance")
+    given = model.recommend(n=100)
+    ranks, plain = given["rank"].to_numpy(), by_user(given)
+
+    def kept(scores):
+        table = given.select(["user", "item"]).append_column("score", [scores])
+        lists = by_user(model.rerank(table, n=10, method=method, variety=0.4))
+        return np.mean([len(set(own) & set(plain[user][:10])) for user, own in lists.items()])
+
+    usual = kept(given["score"].to_numpy())
+    assert min(kept(-1.0 * ranks), kept(1 / (60 + ranks))) > usual - 1
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 30])

@@ -98,6 +98,30 @@ def test_two_of_a_family_do_not_stand_side_by_side_however_well_they_score(shop,
     assert in_line[0] and in_line.sum() > 1 and not (in_line[1:] & in_line[:-1]).any()
 
 
+@pytest.mark.parametrize("variety", [0.3, 0.6, 1])
+def test_the_rankers_best_item_opens_the_list(shop, variety):
+    plain, varied = (by_user(shop.recommend(n=10, variety=dial)) for dial in (0, variety))
+    assert all(varied[user][0] == plain[user][0] for user in plain)
+
+
+def test_what_comes_in_is_from_the_departments_that_the_user_likes():
+    rng = np.random.default_rng(0)
+    users, items = np.nonzero(
+        (np.arange(300)[:, None] % 6 == np.arange(120) // 20) & (rng.random((300, 120)) < 0.4)
+    )
+    history = pa.table({"user": [*users, *[999] * 6], "item": [*items, 0, 1, 20, 21, 40, 41]})
+    ranking = [2, 3, 4, 62, 82, 102, 22, 42, *range(5, 20)]  # the unwanted departments are the better ranked
+    given = pa.table({"user": [999] * len(ranking), "item": ranking, "score": -np.arange(len(ranking))})
+    assert {item // 20 for item in items_of(broaden.rerank(given, history, n=3, variety=0.6))} == {0, 1, 2}
+
+
+def test_a_rerankers_lists_do_not_follow_the_scale_of_later_scores(shop, log):
+    given = shop.recommend(range(200), n=100)
+    reranker, dials = broaden.fit_reranker(given, log, n=10), {"variety": 0.4, "reach": 0.3}
+    later = given.select(["user", "item"]).append_column("score", [given["score"].to_numpy() / 128])
+    assert items_of(reranker.rerank(later, **dials)) == items_of(reranker.rerank(given, **dials))
+
+
 def test_the_dial_starts_smoothly_and_buys_no_obscurity(shop):
     histories, rare = shop.data.histories, metrics.barely_known(shop.data.total("likers"))
     plain, slight, much = (shop._fitted.lists(histories, n=10, variety=dial).items for dial in (0, 0.02, 0.6))

@@ -11,7 +11,7 @@ from support.lists import candidates, cosines, items_of
 import broaden
 from broaden._numeric.pool import Pool
 from broaden.similarity.clusters import Clusters
-from broaden.variety import clusdiv, max_sum, profile
+from broaden.variety import clusdiv, profile
 
 N = 6
 seeds = pytest.mark.parametrize("seed", range(6))
@@ -31,10 +31,6 @@ def greedily(gain, count, n=N):
     return taken
 
 
-def discount(step, n=N):
-    return np.log2(n / 2 + 2) / np.log2(step + 2)
-
-
 @seeds
 def test_mmr(seed):
     scores, relevance, vectors, similar = case(seed)
@@ -45,43 +41,48 @@ def test_mmr(seed):
 @seeds
 def test_max_sum(seed):
     scores, relevance, vectors, similar = case(seed)
-    expected = greedily(
-        lambda k, taken: discount(len(taken)) * relevance[k] - 1.5 * similar[k, taken].sum(), 40
-    )
+    expected = greedily(lambda k, taken: relevance[k] - 1.5 * similar[k, taken].sum(), 40)
     assert broaden.diversify(scores, vectors, N, "max-sum", weight=1.5).tolist() == expected
 
 
 @seeds
-def test_max_sum_guard(seed):
-    scores, relevance, vectors, similar = case(seed, 30, 3)
-    probed = np.delete(similar[:3].ravel(), [0, 31, 62])
-    terms = max_sum._terms(N, (0.5 / 0.6, 0.5, probed.mean(), min(probed.std(), 0.25)), True)
-    weight, _, (cubic, too_many, allowed, copy, _), (near, twin, same) = terms
+@pytest.mark.parametrize("variety", [0.1, 0.5, 0.9])
+def test_the_default_rule(seed, variety):
+    scores, _, vectors, similar = case(seed, 36)
+    scores, owned, users = scores[:30], np.arange(30, 36), np.arange(1, 7)
+    history = pa.table(
+        {"user": [f"u{k}" for count in users for k in range(count)], "item": owned.repeat(users)}
+    )
+    relevance = np.minimum((scores - scores[0]) / scores.std(), -np.log(np.arange(1, 31)))
+    standing = 1 - relevance / relevance[-1] + 1 / 30
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    taste = users**-0.5 @ units[owned]
+    likeness = units @ taste / np.linalg.norm(taste)
+    spread = min(np.delete(similar[:3, :30].ravel(), [0, 31, 62]).std(), 0.25)
+    weight = 1.8 * variety / (1.1 - variety) / spread
 
     def gain(k, taken):
-        relatives = np.clip((similar[k, taken] - near) / (twin - near), 0, 1).sum()
-        copies = np.maximum(similar[k, taken] - same, 0).sum() / (1 - same)
-        guard = cubic * relatives**3 + too_many * max(relatives - allowed, 0) + copy * copies
-        return (
-            discount(len(taken)) ** max_sum._STEEPNESS * relevance[k]
-            - weight * similar[k, taken].sum()
-            - guard
-        )
+        if not taken:
+            return relevance[k]
+        sameness = similar[k, taken].sum() / len(taken) ** 0.9
+        return relevance[k] - 0.2 / standing[k] + weight * (0.45 * likeness[k] - sameness)
 
-    assert broaden.diversify(scores, vectors, N, "max-sum", 0.5).tolist() == greedily(gain, 30)
+    lists = broaden.rerank(candidates(scores, "u0"), history, vectors=vectors, n=N, variety=variety)
+    assert items_of(lists) == greedily(gain, 30)
 
 
-@pytest.mark.parametrize("method", ["max-sum", "mmr", "dpp"])
-@pytest.mark.parametrize(("count", "width", "n"), [(50, 1536, 10), (700, 200, 40), (3000, 24, 60)])
-@pytest.mark.parametrize("kind", [np.float32, np.float64])
-def test_leaving_parts_of_a_pool_behind_changes_no_list(method, count, width, n, kind):
-    rng = np.random.default_rng(count)
-    vectors = rng.normal(0, 0.7, (count, width)) + rng.normal(size=(8, width))[rng.integers(0, 8, count)]
-    for scores in rng.normal(size=count), vectors @ vectors[0], rng.integers(0, 5, count):
-        for variety in 0.1, 0.5, 1:
-            given = scores.astype(kind), vectors.astype(kind), n, method, variety
-            # With a bound, the pool is taken whole.
-            assert broaden.diversify(*given).tolist() == broaden.diversify(*given, bound=count).tolist()
+@pytest.mark.parametrize("method", ["mmr", "dpp"])
+@pytest.mark.parametrize(("count", "width", "n"), [(50, 300, 10), (700, 40, 15)])
+def test_a_large_pool_that_is_searched_lazily_gives_the_plain_list(method, count, width, n):
+    scores, relevance, vectors, similar = case(count, count, width)
+    relevance *= scores.std() / scores[:100].std()
+
+    def gain(k, taken):
+        if method == "mmr":
+            return relevance[k] - 60 * max(similar[k, taken], default=0)
+        return relevance[k] + 60 * np.linalg.slogdet(similar[np.ix_([*taken, k], [*taken, k])])[1]
+
+    assert broaden.diversify(scores, vectors, n, method, weight=60).tolist() == greedily(gain, count, n)
 
 
 @seeds
@@ -212,8 +213,7 @@ def test_objectives_come_near_brute_force(method):
             pairs = similar[np.ix_(chosen, chosen)]
             if method == "dpp":
                 return relevance[chosen].sum() + 3 * np.linalg.slogdet(pairs)[1]
-            weights = discount(np.arange(4), 4) if method == "max-sum" else 1
-            return (weights * relevance[chosen]).sum() - 3 * np.triu(pairs, 1).sum()
+            return relevance[chosen].sum() - 3 * np.triu(pairs, 1).sum()
 
         every = sorted(objective(list(chosen)) for chosen in combinations(range(11), 4))
         found = objective(broaden.diversify(scores, vectors, 4, method, weight=3))

@@ -22,11 +22,11 @@ _PRIOR_ITEMS, _FEWEST_TAKINGS = 5, 10
 def stopped_items(
     trend: Trend, summed: Callable[[Callable[[Histories], np.ndarray]], np.ndarray]
 ) -> np.ndarray:
-    """Mark each item that has stopped. `summed` adds a function of histories up over all users."""
-    horizon, n_items = trend.clock.horizon, len(trend.last)
+    """Mark each item that has stopped, or never began. `summed` adds a function up over all users."""
+    horizon = trend.clock.horizon
     edges = trend.now - horizon * np.array([1 + _SILENCE, 1])
     early, middle, late = summed(lambda histories: _takings_by_period(histories, trend.clock.dated, edges))
-    silent, selling = (early > 0) & (middle == 0), middle > 0
+    silent, selling, unsold = (early > 0) & (middle == 0), middle > 0, early + middle + late == 0
     levels, now = _level(early + middle), _level(early + middle + late)
     size = int(now.max(initial=0)) + 1
     sales, peers = np.bincount(levels[selling], late[selling], size), np.bincount(levels[selling], None, size)
@@ -34,12 +34,12 @@ def stopped_items(
     usual = (sales + _PRIOR_ITEMS * sales.cumsum() / np.maximum(peers.cumsum(), 1)) / (peers + _PRIOR_ITEMS)
     expected = usual[levels[silent]].sum()
     if expected < _FEWEST_TAKINGS or (comeback := late[silent].sum() / expected) > _COMEBACK:
-        return np.zeros(n_items, bool)
+        return unsold
     # Where even the middling item sells all the time, as in a shop, a rare one's silence tells too.
-    middling = int(np.median(now[early + middle + late > 0]))
+    middling = int(np.median(now[~unsold]))
     missed = _MISSED if usual[middling] >= _MISSED else max(_MISSED, _MISSED_A_COMEBACK * comeback)
     telling = usual[np.maximum(now, middling)] >= missed
-    return ~(trend.last >= trend.now - _SILENCE * horizon) & (telling | (comeback < _NO_COMEBACK))
+    return unsold | (~(trend.last >= trend.now - _SILENCE * horizon) & (telling | (comeback < _NO_COMEBACK)))
 
 
 def _level(takings: np.ndarray) -> np.ndarray:

@@ -53,7 +53,11 @@ class Totals:
 
     def padded(self, n_items: int) -> "Totals":
         sums = {name: np.pad(own, (0, n_items - len(own))) for name, own in self.by_item.items()}
-        stopped = None if self.stopped is None else np.pad(self.stopped, (0, n_items - len(self.stopped)))
+        stopped = (
+            None
+            if self.stopped is None
+            else np.append(self.stopped, np.ones(n_items - len(self.stopped), bool))
+        )
         return replace(self, by_item=sums, trend=self.trend and self.trend.padded(n_items), stopped=stopped)
 
     def check(self, n_items: int) -> None:

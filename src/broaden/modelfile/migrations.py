@@ -75,6 +75,13 @@ def _with_verdict_ages(parts: np.ndarray | None) -> np.ndarray | None:
 
 def _from_2(record: Record) -> Record:
     match record:
+        case Record("calibration", fields):
+            del fields["popularity_bias"], fields["variety_shift"]
+            fields["similarity_spread"] = fields.pop("similarity_scale")[1]
+        case Record("space", fields) if fields["table"].size:
+            fields["dense"] = np.empty((len(fields["table"]), 0), np.float32)
+        case Record("totals", fields) if fields["stopped"] is not None:
+            fields["stopped"] = fields["stopped"] | (fields["by_item"]["likers"] == 0)
         case Record("dataset", fields):
             return Record("dataset", fields | {"columns": {}, "reading": {}, "overridden": {}})
         case Record("scores", fields):

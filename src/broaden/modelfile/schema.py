@@ -78,12 +78,9 @@ SCHEMA: dict[str, Layout] = {
     }),
     "calibration": Layout(Calibration, {
         "similarity": ItemSimilarity, "own_scores": bool, "learned": Learned | None, "popularity": ndarray,
-        "sample": KeptSample | None, **_like(ndarray | None, "rank_profile variety_shift"),
-        "score_spread": Real, "similarity_scale": list, "popularity_bias": Real, "exposure": Exposure,
-    }, lazy=(
-        "sample", "rank_profile", "popularity", "score_spread", "similarity_scale", "popularity_bias",
-        "exposure", "variety_shift",
-    )),
+        "sample": KeptSample | None, "rank_profile": ndarray | None,
+        **_like(Real, "score_spread similarity_spread"), "exposure": Exposure,
+    }, lazy=("sample", "rank_profile", "popularity", "score_spread", "similarity_spread", "exposure")),
     "learned": Layout(Learned, {
         "relevance": LearnedRelevance, "ranges": ndarray, **_like(Real, "score_spread interactions"),
     }),

@@ -1,34 +1,28 @@
 """Learns a calibration from a sample of users. Each part is learned when a call first needs it."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from broaden._numeric.compute import parallel
 from broaden._numeric.lazy import Lazy
-from broaden._numeric.pool import HEAD, Pool
+from broaden._numeric.pool import HEAD
 from broaden._numeric.scores import Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of
-from broaden.pipeline.candidates import Ranking
-from broaden.pipeline.joint import variety_shift
 from broaden.pipeline.kept_sample import KeptSample
 from broaden.pipeline.learned import Learned
 from broaden.pipeline.mask import Mask
 from broaden.pipeline.relevance import Relevance, by_rank, with_blanks
-from broaden.pipeline.sampling import JOINT_SAMPLE, SAMPLE, SCALE_SAMPLE, Sample
+from broaden.pipeline.sampling import SAMPLE, SCALE_SAMPLE, Sample
 from broaden.pipeline.sources import GivenScores, Source
-from broaden.pipeline.suitability import Suitability, popularity_bias
-from broaden.reach.exposure import Exposure
+from broaden.reach.exposure import Block, Exposure
 from broaden.similarity.items import ItemSimilarity
-from broaden.similarity.space import Space
-from broaden.variety.scales import add_similarity_moments, relevance_of, score_spreads, similarity_scale
+from broaden.variety.scales import relevance_of, score_spreads, similarity_spread
 
 T = TypeVar("T")
 _WIDEST_GAP = 5  # in units of relevance; a boosted or blocked score counts no further
@@ -65,32 +59,19 @@ def calibrate(
 
     def exposure() -> Exposure:
         relevance = Relevance(
-            spread.get(), profile.get(), learned, popularity, known, np.append(data.off_sale, False), n
+            None, profile.get(), learned, popularity, known, np.append(data.off_sale, False), n
         )
-        match = similarity.tastes and Suitability.for_reach(similarity.tastes, 1)
 
-        def matched(best: Top, histories: Histories) -> Pool:
+        def block(best: Top, histories: Histories) -> Block:
             pool = relevance.pool(best, histories)
-            if match:
-                pool = pool.reranked(
-                    Ranking(best, best.sizes, histories, Mask.seen(histories, None))
-                    .suited(pool, match, n)
-                    .relevance
-                )
-            return Pool(pool.items, pool.relevance, pool.sizes)
+            return Block(*pool[:3], similarity.likeness(pool.items, pool.sizes, histories))
 
-        return Exposure.of(ranked(SAMPLE, pool_depth(own_scores), matched), known + 1, n)
+        return Exposure.of(ranked(SAMPLE, pool_depth(own_scores), block), known + 1, n)
 
-    def bias() -> float:
-        tastes = similarity.tastes  # a learned relevance has already weighed popularity
-        return popularity_bias(tastes, heads.get()) if tastes and learned is None else 0.0
-
-    scale = Lazy(lambda: _similarity_scale(similarity.space, heads.get()))
+    alike = Lazy(lambda: similarity_spread(similarity.space, heads.get()))
     kept = Lazy(lambda: None if own_scores and len(data.users) else KeptSample.of(sample))
-    parts = popularity, spread, profile, scale, Lazy(bias), Lazy(exposure)
-    apart = Calibration(similarity, own_scores, learned, *parts, Lazy.of(None), kept)
-    return replace(
-        apart, variety_shift=Lazy(lambda: variety_shift(apart, partial(ranked, JOINT_SAMPLE, POOL), n))
+    return Calibration(
+        similarity, own_scores, learned, popularity, spread, profile, alike, Lazy(exposure), kept
     )
 
 
@@ -125,14 +106,16 @@ def provider_exposure(
 ) -> Exposure:
     """Return the exposure that evens out the labels of the item column `reach_by`."""
     data, own_scores, n = calibration.data, calibration.own_scores, settings.n
-    size, scales = len(data.items) + 1, (calibration.score_spread.get(), calibration.rank_profile.get())
+    size, scales = len(data.items) + 1, (None, calibration.rank_profile.get())
     providers = data.catalogue.groups(settings.reach_by)[1].lengthened(size)
     relevance = Relevance(
         *scales, calibration.learned, calibration.popularity, size - 1, np.append(data.off_sale, False), n
     )
     repeats = repeats_of(settings.repeats, own_scores)
     pools = plain_rankings(source, histories, pool_depth(own_scores), repeats, size - 1, relevance.pool)
-    return Exposure.of(pools, size, n, providers)
+    return Exposure.of(
+        [Block(*pool[:3], np.zeros_like(pool.relevance)) for pool in pools], size, n, providers
+    )
 
 
 def plain_rankings(
@@ -169,13 +152,6 @@ def _score_spread(heads: list[Top]) -> float:
     """Return the median user's standard deviation of their best scores."""
     spreads = np.concatenate([np.empty(0), *map(score_spreads, heads)])
     return float(np.median(spreads[spreads > 0])) if spreads.any() else 0.0
-
-
-def _similarity_scale(space: Space, heads: list[Top]) -> list[float]:
-    moments, reader = np.zeros(3), space.reader()
-    for best in heads:
-        add_similarity_moments(reader, best.items, best.sizes, moments)
-    return list(similarity_scale(moments))
 
 
 def _popularity(data: Dataset, plain_lists: Callable[[], list[np.ndarray]]) -> np.ndarray:

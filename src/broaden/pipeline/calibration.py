@@ -31,12 +31,10 @@ class Calibration:
     own_scores: bool  # a predictor's are cut to a pool, leave seen items out, and are topped up
     learned: Learned | None
     popularity: Lazy[np.ndarray]  # float32
-    score_spread: Lazy[float]  # the unit of relevance
+    score_spread: Lazy[float]  # the median user's: the unit of a boost
     rank_profile: Lazy[np.ndarray | None]  # float32: the usual scores by rank, where only order counts
-    similarity_scale: Lazy[list[float]]  # the mean and spread of similarity among a user's best candidates
-    popularity_bias: Lazy[float]  # from 0 to 1: how much of its correction for popularity variety makes
+    similarity_spread: Lazy[float]  # among a user's best candidates
     exposure: Lazy[Exposure]
-    variety_shift: Lazy[np.ndarray | None]  # float32: what variety adds to the exposure's bonuses
     sample: Lazy[KeptSample | None]  # None where the data's own users serve
 
     @property
@@ -50,25 +48,20 @@ class Calibration:
 
     def warm(self) -> None:
         """Compute every part now."""
-        _ = self.similarity.clusters, self.similarity.families, self.similarity.tastes
-        _ = self.similarity_scale.get(), self.popularity_bias.get()
+        _ = self.similarity.clusters, self.similarity.families, self.similarity.rarity
+        _ = self.similarity_spread.get(), self.popularity.get()
         self.exposure.get().warm()
-        _ = self.popularity.get(), self.variety_shift.get()
 
     def check(self) -> None:
         size = len(self.data.items) + 1
         self.similarity.check()
         self.exposure.get().check(size)
         require_array(self.popularity.get(), np.float32, (size,), "popularities")
-        mean, spread = self.similarity_scale.get()
-        require(np.isfinite([self.score_spread.get(), mean, spread]).all() and spread > 0, "scales")
-        require(0 <= self.popularity_bias.get() <= 1, "scales")
+        spread = self.similarity_spread.get()
+        require(np.isfinite([self.score_spread.get(), spread]).all() and spread > 0, "scales")
         if (profile := self.rank_profile.get()) is not None:
             require_array(profile, np.float32, (None,), "scales")
             require(len(profile) and np.isfinite(profile).all(), "scales")
-        if (shift := self.variety_shift.get()) is not None:
-            require_array(shift, np.float32, (size,), "exposure bonuses")
-            require(np.isfinite(shift).all(), "exposure bonuses")
         if sample := self.sample.get():
             sample.check(size - 1)
             require((sample.scores is None) == self.own_scores, "sample")
@@ -85,11 +78,6 @@ def fallback_of(data: Dataset, trend: Trend | None) -> Top:
 def pool_depth(own_scores: bool) -> int:
     """Return how many candidates the dials choose from, unless a call says."""
     return POOL if own_scores else 2**31
-
-
-def shortlist_for(n: int) -> int:
-    """Return how many candidates variety chooses from. Deeper ones cost time, and are seldom wanted."""
-    return max(100, min(5 * n, 2 * n + 300))
 
 
 def repeats_of(asked: bool | None, own_scores: bool) -> bool | None:

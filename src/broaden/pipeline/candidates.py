@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.compute import kernel
-from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.histories import Histories
 from broaden.pipeline.mask import BARRED, EVERYTHING, Mask, enter, listing_of
 from broaden.pipeline.plan import Plan
-from broaden.pipeline.suitability import Suitability
+from broaden.variety.context import Context
 
 
 @dataclass(eq=False)
@@ -23,13 +22,13 @@ class Ranking:
     scored: np.ndarray
     histories: Histories
     mask: Mask
-    _likeness: np.ndarray | None = None  # kept for both dials, and for every plan that shares the ranking
+    _likeness: np.ndarray | None = None  # kept for every plan that shares the ranking
 
-    def suited(self, pool: Pool, suitability: Suitability, n: int) -> Pool:
-        """Return a pool of these candidates, with `suitability` added to their relevance."""
+    def likeness(self, context: Context) -> np.ndarray:
+        """Return how like its user's taste each candidate is."""
         if self._likeness is None:
-            self._likeness = suitability.tastes.likeness(self.best, self.histories)
-        return pool.raised(suitability.of(pool, self._likeness, n))
+            self._likeness = context.similarity.likeness(self.best.items, self.best.sizes, self.histories)
+        return self._likeness
 
 
 def cut(plan: Plan, scores: Scores, histories: Histories, mask: Mask, deeper: int = 0) -> Ranking:

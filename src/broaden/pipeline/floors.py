@@ -9,10 +9,23 @@ from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import gathered
 from broaden.pipeline.candidates import Ranking
-from broaden.pipeline.own_vectors import on_vectors
+from broaden.pipeline.own_vectors import pick_by_vectors
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.rules import Group, choice_for
+from broaden.variety import pick
 from broaden.variety.limits import fits, use_room
+
+
+def pick_places(
+    plan: Plan, ranking: Ranking, scores: Scores, items: np.ndarray, pool: Pool, pinned: np.ndarray
+) -> np.ndarray:
+    """Return each row's list from a pool whose first `pinned` lead it, as places in `items`."""
+    codes, limits = pool.arrange(items), plan.context.limits
+    limits = limits._replace(pinned=pinned, listings=ranking.mask.listed(codes) if len(limits.caps) else None)
+    context = plan.context._replace(limits=limits, histories=ranking.histories)
+    if plan.variety and scores.vectors is not None:
+        return pool.ranks_of(pick_by_vectors(pool, codes, scores, context))
+    return pool.ranks_of(pick(plan.variety, pool, context))
 
 
 def with_floors(
@@ -45,12 +58,8 @@ def with_floors(
     chosen = np.where((met[:, :, None] == picks[:, None]).any(axis=2), met, np.int32(-1))
     for floor in floors:
         own, pinned, ends = _after(chosen, floor, items, listings, rest, pool.relevance, plan)
-        limits, varying = plan.rules.limits._replace(pinned=pinned), method
-        if scores.vectors is not None:
-            codes = gathered(items, own.ranks_of(own.first(own.items.shape[1])))
-            varying, own, limits = on_vectors(method, own, codes, limits, scores, scores.vectors)
-        found = varying.select(own, plan.context._replace(limits=limits, histories=ranking.histories))
-        chosen = np.where(np.arange(plan.n) < ends[:, None], own.ranks_of(found), np.int32(-1))
+        found = pick_places(plan, ranking, scores, items, own, pinned)
+        chosen = np.where(np.arange(plan.n) < ends[:, None], found, np.int32(-1))
     return met_from(chosen, rest)
 
 
@@ -69,8 +78,6 @@ def _after(
     ranks, own = np.full(shape, -1, np.int32), np.full(shape, UNSCORED)
     _line_up(chosen, floor.members, need, listings, rest, relevance, ranks, own, counts)
     pool = Pool(np.minimum(gathered(items, ranks), plan.relevance.known_items), own, counts[0], ranks)
-    if plan.comparable is not None:
-        pool = pool.unknown_last(plan.comparable, plan.n)
     return pool, counts[1], counts[2]
 
 

@@ -97,16 +97,11 @@ class LiveCatalogue:
         def padded(values: Lazy[Any]) -> Lazy[np.ndarray]:  # a new item is as seldom shown as the blank
             return Lazy(lambda: np.pad(values.get(), (0, size - known), mode="edge"))
 
-        exposure, sample, shift = (
-            calibration.exposure.get(),
-            calibration.sample.get(),
-            calibration.variety_shift,
-        )
+        exposure, sample = calibration.exposure.get(), calibration.sample.get()
         calibration = replace(
             calibration,
             similarity=_renumbered(build.similarity, data, rows),
             popularity=padded(calibration.popularity),
-            variety_shift=Lazy.of(None) if shift.get() is None else padded(shift),
             exposure=Lazy.of(Exposure(exposure.slots, exposure.offset, list(map(padded, exposure.knots)))),
             sample=Lazy.of(sample and replace(sample, histories=sample.histories.among(size))),
         )

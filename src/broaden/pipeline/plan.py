@@ -13,15 +13,13 @@ from broaden.data.catalogue import Catalogue
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError, choose
-from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of, shortlist_for
+from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of
 from broaden.pipeline.relevance import Relevance
 from broaden.pipeline.rules import Rules
-from broaden.pipeline.suitability import Suitability
 from broaden.reach.exposure import Exposure
-from broaden.reach.usage import Rescore, Usage, unchanged
-from broaden.similarity.items import ItemSimilarity
-from broaden.similarity.space import Space
+from broaden.reach.usage import Rescore, Usage
 from broaden.variety.context import Context, Method
+from broaden.variety.max_sum import family_distance
 
 
 class Live(NamedTuple):
@@ -50,13 +48,9 @@ class Plan:
     fallback_depth: int
     marks_fallback: bool
     relevance: Relevance
-    match: Suitability | None  # added to relevance for `reach`
     reach: Rescore | None
     variety: Method | None
-    shortlist: int | None  # how many candidates `variety` may lift; None for all
-    suitability: Suitability | None  # added to relevance for `variety`
     context: Context  # for `variety`, but for a block's histories and pins
-    comparable: np.ndarray | None  # which items `variety` can compare; None where it can compare all
 
     @property
     def n(self) -> int:
@@ -80,24 +74,24 @@ def make_plan(
         raise InputError("titles needs an item table, or a log, with a column of titles")
     rules = Rules(settings, data, items, live.unavailable, live.on_offer)
     n, dialled = min(int(settings.n), len(items)), settings.varies or settings.reaches
-    compares, chooses = settings.varies and method.needs == "space", dialled or rules.chooses
-    on_the_dial = compares and settings.weight is None
-    shortlist = max(int(settings.pool or shortlist_for(n)), settings.bound or 0, n) if on_the_dial else None
+    chooses, limits, spread = dialled or rules.chooses, rules.limits, 1.0
+    shortlist = method.shortlist(settings, n) if settings.varies else None
     depth = _depth(settings, method, shortlist, own_scores, n, len(items)) if chooses else n
-    comparable = _comparable(calibration.similarity, method, len(items)) if settings.varies else None
-    similarity_mean, similarity_spread = calibration.similarity_scale.get() if compares else (0.0, 1.0)
-    spread = calibration.score_spread.get() if chooses and calibrated_scores else 0.0
+    if settings.varies and method.needs:
+        if calibration.similarity.is_blank:
+            raise InputError("variety needs to know which items are alike: give a history, items or vectors")
+        getattr(calibration.similarity, method.needs)  # computed now, or each block's thread would
+        spread = calibration.similarity_spread.get() if method.needs == "space" else spread
+    distance = family_distance(settings.variety) if method.spaces_families and settings.weight is None else 1
+    if distance > 1 and (families := calibration.similarity.families).width:
+        limits = limits.adding(rules.by_listing(families), distance=distance)
+    unit = None  # the dials read each list's scores in their own way; rules and the papers' parameters do not
+    if not (settings.variety or settings.reach) or (settings.varies and method.is_linear(settings)):
+        unit = calibration.score_spread.get() if chooses and own_scores and calibrated_scores else 0.0
     profile = calibration.rank_profile.get() if chooses else None
-    learned = calibration.learned if dialled and spread else None
+    learned = calibration.learned if dialled and calibrated_scores else None
     exposure = calibration.exposure if live.exposure is None else Lazy.of(live.exposure)
-    matched = _matches(settings) and calibration.similarity.tastes is not None
-    usage = Usage(data, calibration.popularity, exposure, calibration.variety_shift, matched)
-    rescore, match, suitability = rescorer(usage, settings) if settings.reaches else None, None, None
-    if matched and rescore is not unchanged and (tastes := calibration.similarity.tastes):
-        match = Suitability.for_reach(tastes, settings.reach)
-    if on_the_dial and method.follows_taste and (tastes := calibration.similarity.tastes):
-        bias = calibration.popularity_bias.get() if calibrated_scores else 0.0
-        suitability = Suitability.for_variety(tastes, settings.variety, bias, match)
+    usage = Usage(data, calibration.popularity, exposure, rules.off_sale)
     falls_back = own_scores and settings.fallback and settings.min_score is None
     return Plan(
         settings=settings,
@@ -110,17 +104,17 @@ def make_plan(
         fallback_depth=min(depth, max(POOL, 5 * n, int(settings.bound or 0))),
         marks_fallback=own_scores,
         relevance=Relevance(
-            spread, profile, learned, calibration.popularity, len(data.items), rules.off_sale, n
+            unit,
+            profile,
+            learned,
+            calibration.popularity,
+            len(data.items),
+            rules.off_sale,
+            n,
         ),
-        match=match,
-        reach=rescore,
+        reach=rescorer(usage, settings) if settings.reaches else None,
         variety=method if settings.varies else None,
-        shortlist=shortlist,
-        suitability=suitability,
-        context=Context(
-            n, settings, calibration.similarity, similarity_mean, similarity_spread, rules.limits, None
-        ),
-        comparable=comparable,
+        context=Context(n, settings, calibration.similarity, spread, limits, None, shortlist),
     )
 
 
@@ -140,24 +134,5 @@ def _depth(
 def reads_histories(calibration: Calibration, settings: Settings) -> bool:
     """Tell whether re-ranking outside scores needs the users' histories."""
     method = variety.METHODS.get(settings.method) if settings.varies else None
-    asked = settings.explain or settings.repeats is not None or _matches(settings)
-    return bool(calibration.learned or asked or (method and (method.reads_histories or method.follows_taste)))
-
-
-def _matches(settings: Settings) -> bool:
-    """Tell whether reach evens out items, and so matches them to users' tastes."""
-    return settings.reach > 0 and settings.reach_method == "exposure" and settings.reach_by is None
-
-
-def _comparable(similarity: ItemSimilarity, method: Method, n_items: int) -> np.ndarray | None:
-    """Return `Plan.comparable`, having computed what the method reads before the blocks' threads would."""
-    if not method.needs:
-        return None
-    if similarity.is_blank:
-        raise InputError("variety needs to know which items are alike: give a history, items or vectors")
-    needed = getattr(similarity, method.needs)
-    if method.follows_taste:
-        _ = similarity.families
-    if isinstance(needed, Space) and (n_items > len(similarity.data.items) or not needed.known[:-1].all()):
-        return needed.known
-    return None
+    asked = settings.explain or settings.repeats is not None or settings.reach > 0
+    return bool(calibration.learned or asked or (method and method.reads_histories))

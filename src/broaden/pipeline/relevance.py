@@ -14,7 +14,7 @@ from broaden.variety.scales import relevance_of
 
 
 class Relevance(NamedTuple):
-    score_spread: float  # the unit of relevance; with 0, each row's own spread
+    unit: float | None  # as `relevance_of` takes it
     rank_profile: np.ndarray | None  # float32: the score that stands in for any at each rank
     learned: Learned | None
     popularity: Lazy[np.ndarray]
@@ -25,9 +25,11 @@ class Relevance(NamedTuple):
     def pool(self, best: Top, histories: Histories, listings: np.ndarray | None = None) -> Pool:
         best = by_rank(best, self.rank_profile)
         items = with_blanks(best.items, self.known_items, histories.n_items)
-        pool = Pool(items, relevance_of(best, self.score_spread), best.sizes)
+        pool = Pool(items, relevance_of(best, self.unit), best.sizes)
         if self.learned is not None:
-            pool = pool.reranked(self.learned.worth(Signals(items, best, histories, self.popularity.get())))
+            worth = self.learned.worth(Signals(items, best, histories, self.popularity.get()))
+            worth[:, 0] = worth.max(axis=1)  # the ranker's best stays first
+            pool = pool.reranked(worth)
         if self.off_sale is None:
             return pool
         return pool.without(self.off_sale.take(best.items if listings is None else listings), self.n)

@@ -166,6 +166,15 @@ class Rules:
             found[f"the floor {condition} is not met in {{}}"] = floor.held(listings) < floor.amount
         return found
 
+    def by_listing(self, labels: Sparse) -> Sparse:
+        """Give each listing the labels of its item. `labels` may end before the items do."""
+        labels = labels.lengthened(len(self.items) + 1)
+        return (
+            labels.take(np.r_[: len(self.items), self._products, len(self.items)])
+            if len(self._products)
+            else labels
+        )
+
     def _by_item(self, values: np.ndarray) -> np.ndarray:
         """Give each listing its item's value, and the empty slot zero."""
         return np.concatenate([values, values[self._products], np.zeros(1, values.dtype)])
@@ -265,18 +274,16 @@ class Rules:
 
     def _cap(self, caps: Mapping[str, int], eligible: np.ndarray, n: int) -> None:
         """Set `limits` and `room`."""
-        columns, most = [], []
+        too_many = False
         for column, cap in caps.items():
             labels, cap = self.table.groups(column)[1], min(cap, len(self.items))
             labels = labels.lengthened(len(eligible)) if self.variants is None else labels.take(self.variants)
             supply = np.bincount(labels.columns[np.repeat(eligible, labels.sizes)], minlength=labels.width)
             unlabelled = np.count_nonzero(eligible & (labels.sizes == 0))
             self.room = min(self.room, np.minimum(supply, cap).sum() + unlabelled)
-            columns.append(labels)
-            most.append(np.full(labels.width, cap, np.int32))
-        labels = columns[0] if len(columns) == 1 else Sparse.beside(columns)
-        self.limits = NO_LIMITS._replace(offsets=labels.offsets, groups=labels.columns, caps=np.hstack(most))
-        if (np.bincount(labels.take(self.pins[:n]).columns, minlength=labels.width) > self.limits.caps).any():
+            self.limits = self.limits.adding(labels, cap)
+            too_many |= np.bincount(labels.take(self.pins[:n]).columns).max(initial=0) > cap
+        if too_many:
             self.notes.append("the caps do not let all the pins into one list")
 
     def _off_sale(

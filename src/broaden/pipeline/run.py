@@ -43,7 +43,9 @@ def run(
         return iter([[Lists.empty(0, plan.n, np.dtype(np.float32)) for plan in plans]])
     for plan in plans if len(requests) >= _A_BATCH else ():
         if plan.variety and plan.variety.needs == "space":
-            plan.context.similarity.space.expect(len(requests) * plan.n * (plan.shortlist or plan.depth))
+            plan.context.similarity.space.expect(
+                len(requests) * plan.n * (plan.context.shortlist or plan.depth)
+            )
 
     def block_lists(start: int, scores: Scores, histories: Histories, masks: list[Mask]) -> list[Lists]:
         shared = kept.setdefault(start, {}) if kept is not None else {} if len(plans) > 1 else None

@@ -18,7 +18,6 @@ from broaden.predictors import Predictor
 SAMPLE = 16_000  # users on whom exposure is solved
 SCALE_SAMPLE = 400  # and on whom the scales are measured
 RULE_SAMPLE = 3000  # and on whom shares are solved
-JOINT_SAMPLE = 4000  # and on whom the dials are solved together
 SAMPLE_ROWS = 2**24  # candidates
 _SEED = 42  # as in Spark's xxhash64, so that a cluster picks the same sample
 

@@ -1,13 +1,16 @@
-"""`exposure`: maximise total relevance + μ · Σ ln(c + c₀), where c counts the lists that show an item.
+"""`exposure`: list each user's candidates in the order of
 
-At the optimum everyone gets the top n of relevance plus a bonus μ / (c + c₀) for each item. The bonuses
-are solved on a sample of users at a few dial values and then frozen, so a request needs no state. They
-decide which items are shown, not their order: a count does not depend on where in the list an item stands.
+    relevance + w · (0.6 · likeness to the user's taste + c₀ / (c + c₀))
+
+where c counts an item's showings, each weighted by its place as nDCG weighs it. That maximises relevance plus
+Σ ln(c + c₀). The last term, an item's bonus, is solved on a sample of users at a few dial values and then
+frozen, so a request needs no state.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,46 +20,60 @@ from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import Pool
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse, row_numbers
+from broaden._numeric.top_k import Top
 from broaden.data.settings import Settings
-from broaden.reach.usage import Rescore, Usage, unchanged
+from broaden.reach.usage import Rescore, Usage
 
 KNOTS = 8  # dial values, evenly spaced up to 1
-JOINT_VARIETY, JOINT_REACH = 0.3, 0.75  # where the dials are solved together
-_JOINT_FROM = 0.4  # the reach below which variety does not upset the balance
-_DILUTION = 0.15  # below that it only weakens the pull of bonuses that are matched to tastes, by this share
+_TASTE = 0.6  # so that each item goes to the users whom it suits
 _OFFSET = 0.7  # c₀, as a share of the mean count
-_ROUNDS = 32
+_ROUNDS = 24
 _FIRST_STEP = 0.2  # in units of relevance; larger ones start swings that the rounds do not settle
 
 
 def largest_bonus(reach: float) -> float:
-    """Return μ / c₀, the bonus of an item that no one is shown."""
+    """Return w, the bonus of an item that no one is shown."""
     return 4 * reach + 8 * reach**3
 
 
-def rescorer(usage: Usage, settings: Settings) -> Rescore:
+def place_weights(n: int) -> np.ndarray:
+    """Return how much a showing counts in each place of a list."""
+    return 1 / np.log2(np.arange(n) + 2)
+
+
+def rescorer(usage: Usage, settings: Settings) -> Rescore | None:
     bonuses = usage.exposure.get().bonuses(settings.reach)
     if bonuses.min() == bonuses.max():
-        return unchanged
-    varied = min(settings.variety / JOINT_VARIETY, 1) if settings.reach_by is None else 0
-    share = float(np.interp(settings.reach, (_JOINT_FROM, JOINT_REACH), (0, 1)))
-    if varied and usage.matched:
-        bonuses = bonuses * np.float32(1 + _DILUTION * varied * (1 - share))
-    if varied and share and (shift := usage.variety_shift.get()) is not None:
-        bonuses = bonuses + np.float32(varied * share) * shift
-    return lambda pool, best: pool.reranked(pool.relevance + bonuses.take(pool.items), shown_as_before=True)
+        return None
+    if usage.off_sale is not None:  # the plain list may hold it, but it must not rise there
+        bonuses = np.where(usage.off_sale[: len(bonuses)], np.float32(0), bonuses)
+    taste = 0.0 if settings.reach_by else _TASTE * largest_bonus(settings.reach)
+
+    def rescore(pool: Pool, best: Top, likeness: Callable[[], np.ndarray]) -> Pool:
+        return pool.reranked(pool.relevance + bonuses.take(pool.items) + (taste and taste * likeness()))
+
+    return rescore
+
+
+class Block(NamedTuple):
+    """Some users of the sample."""
+
+    items: np.ndarray
+    relevance: np.ndarray  # falling
+    sizes: np.ndarray
+    likeness: np.ndarray  # to each user's taste
 
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
     """Each item's bonus at a few dial values, each solved when it is first asked for."""
 
-    slots: int  # in the sample's lists
+    slots: int  # in the sample's lists, weighted by place
     offset: float  # c₀
     knots: list[Lazy[np.ndarray]]  # the bonuses from dial 0 to dial 1
 
     @classmethod
-    def of(cls, pools: list[Pool], size: int, n: int, providers: Sparse | None = None) -> "Exposure":
+    def of(cls, pools: list[Block], size: int, n: int, providers: Sparse | None = None) -> "Exposure":
         """Return the exposure of `size` items, the blank included. It takes `pools` over.
 
         With `providers`, which has each item's labels, it is those that are counted and given bonuses.
@@ -64,7 +81,9 @@ class Exposure:
         offered = np.zeros(size, bool)
         for pool in pools:
             offered[pool.items] = True
-        slots = sum(int(np.minimum(pool.sizes, n).sum()) for pool in pools)
+        n = min(n, max((pool.items.shape[1] for pool in pools), default=1))
+        totals = np.append(0, place_weights(n).cumsum())
+        slots = round(sum(totals[np.minimum(pool.sizes, n)].sum() for pool in pools))
         labels = None if providers is None else providers.take(np.flatnonzero(offered))
         counted = offered[:-1].sum() if labels is None else len(np.unique(labels.columns))
         offset = _OFFSET * max(slots, 1) / max(int(counted), 1)
@@ -105,7 +124,7 @@ class Exposure:
         return below + beyond * (self.knots[knot + 1].get() - below) if beyond else below
 
     def refreshed(self, shown: Mapping[float, np.ndarray]) -> "Exposure":
-        """Average live traffic into the sample's counts. `shown` has each dial value's counts."""
+        """Average live traffic into the sample's counts. `shown` has each dial value's, by place."""
         table = self.table
         for knot in range(1, KNOTS + 1):
             real = np.zeros(table.shape[1])
@@ -123,23 +142,22 @@ class Exposure:
 
 
 def solve(
-    pools: list[Pool], size: int, n: int, largest: float, offset: float, labels: Sparse | None = None
+    pools: list[Block], size: int, n: int, largest: float, offset: float, labels: Sparse | None = None
 ) -> np.ndarray | None:
     """Move each bonus towards the one that its count calls for. None where no bonuses even anything out.
 
     An item that many users rank alike jumps in and out of all their lists at once. Averaging the counts
     hides that until the bonuses are frozen, so each item has its own step, halved when it overshoots.
     """
-    picks = [pool.first(min(n, pool.items.shape[1])) for pool in pools]
     count = size if labels is None else labels.width
     bonuses = np.full(count, largest * _OFFSET / (1 + _OFFSET), np.float32)  # as at the mean count
     steps, directions, lanes = np.full(count, _FIRST_STEP), np.zeros(count), min(len(pools), 8) or 1
 
-    def counted(by_item: np.ndarray) -> np.ndarray:
+    def counted(by_item: np.ndarray, taste: float) -> np.ndarray:
         def lane_counts(lane: int) -> np.ndarray:
-            counts = np.zeros(size, np.int32)
-            for pool, picked in zip(pools[lane::lanes], picks[lane::lanes], strict=True):
-                _repick(pool.items, pool.relevance, pool.sizes, by_item, largest, picked, counts)
+            counts = np.zeros(size)
+            for pool in pools[lane::lanes]:
+                _count(*pool, by_item, np.float32(taste), largest + taste, place_weights(n), counts)
             return counts
 
         counts = np.sum(parallel(lane_counts, range(lanes)), axis=0)
@@ -149,13 +167,13 @@ def solve(
             else np.bincount(labels.columns, counts[row_numbers(labels.offsets)], count)
         )
 
-    plain = counts = counted(np.full(size, bonuses.max(initial=0)))
+    plain = counts = counted(np.zeros(size, np.float32), 0)
     for _ in range(_ROUNDS):
         gaps = largest * offset / (counts + offset) - bonuses
         turns, directions = np.sign(gaps) * directions, np.sign(gaps)
         steps *= np.where(turns < 0, 0.5, np.where(turns > 0, 1.15, 1))
         bonuses += directions * np.minimum(steps, np.abs(gaps))
-        counts = counted(bonuses if labels is None else _by_item(bonuses, labels))
+        counts = counted(bonuses if labels is None else _by_item(bonuses, labels), _TASTE * largest)
     # One user, or users who all rank alike, would only be given worse items.
     return bonuses if np.log1p(counts / offset).sum() > np.log1p(plain / offset).sum() + 1e-6 else None
 
@@ -166,41 +184,35 @@ def _by_item(bonuses: np.ndarray, labels: Sparse) -> np.ndarray:
 
 
 @kernel
-def _repick(
+def _count(
     items: np.ndarray,
     relevance: np.ndarray,
     sizes: np.ndarray,
+    likeness: np.ndarray,
     bonuses: np.ndarray,
-    largest: float,
-    picks: np.ndarray,
+    taste: float,
+    most_lift: float,
+    weights: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Bring each row's picks up to date with the bonuses, and count them. Few change in a round."""
-    merits, held = np.empty(items.shape[1], np.float32), np.empty(picks.shape[1], np.float32)
+    """Make each row's list under the bonuses, and add the weight of each place to its item's count."""
+    listed, merits, last = (
+        np.empty(len(weights), np.int32),
+        np.empty(len(weights), np.float32),
+        len(weights) - 1,
+    )
     for row in range(len(sizes)):
-        own, size, n = picks[row], sizes[row], min(sizes[row], picks.shape[1])
-        for slot in range(n):
-            held[slot] = (
-                relevance[row, np.uint32(own[slot])] + bonuses[np.uint32(items[row, np.uint32(own[slot])])]
-            )
-        weakest, floor = _least(held, n)
-        while size > 1 and relevance[row, size * 3 // 4] + largest < floor:  # no bonus could lift the rest
-            size = size * 3 // 4
-        for k in range(size):
-            merits[k] = relevance[row, k] + bonuses[np.uint32(items[row, k])]
-        for slot in range(n):
-            merits[np.uint32(own[slot])] = -np.inf
-        for k in range(size):
-            if merits[k] > floor:
-                own[weakest], held[weakest] = k, merits[k]
-                weakest, floor = _least(held, n)
-        for slot in range(n):
-            counts[np.uint32(items[row, np.uint32(own[slot])])] += 1
-
-
-@kernel
-def _least(values: np.ndarray, count: int) -> tuple[np.uint32, np.float32]:
-    place, least = 0, np.float32(np.inf)
-    for k in range(count):
-        place, least = k if values[k] < least else place, min(values[k], least)
-    return np.uint32(place), least
+        floor, filled = np.float32(-np.inf), 0
+        for k in range(sizes[row]):
+            if relevance[row, k] + most_lift < floor:
+                break
+            merit = relevance[row, k] + taste * likeness[row, k] + bonuses[np.uint32(items[row, k])]
+            if merit > floor:
+                place, filled = min(filled, last), filled + 1
+                while place and merits[place - 1] < merit:
+                    listed[place], merits[place] = listed[place - 1], merits[place - 1]
+                    place -= 1
+                listed[place], merits[place] = items[row, k], merit
+                floor = merits[last] if filled > last else floor
+        for place in range(min(filled, len(weights))):
+            counts[listed[place]] += weights[place]

@@ -32,7 +32,7 @@ def rescorer(usage: Usage, settings: Settings) -> Rescore:
     turns = _named_turns(usage, key) if isinstance(key, str) else _turns(_given_key(usage, key))
     last_turn = np.float32(len(turns))
 
-    def reorder(pool: Pool, best: Top) -> Pool:
+    def reorder(pool: Pool, best: Top, _: object) -> Pool:
         order = pool.first(pool.items.shape[1])
         if settings.rank_threshold is None:
             spared = int(settings.n * (1 - settings.reach))
@@ -47,7 +47,7 @@ def rescorer(usage: Usage, settings: Settings) -> Rescore:
         keys[:, :spared] = 1
         keys[order[:, :head] < 0] = UNSCORED
         order[:, :head] = top(Scores.dense(keys), head).items
-        return pool.arranged(order, pool.relevance, pool.sizes, shown_as_before=False)
+        return pool.arranged(order, pool.relevance, pool.sizes)
 
     return reorder
 

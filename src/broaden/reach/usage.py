@@ -10,8 +10,8 @@ from broaden._numeric.pool import Pool
 from broaden._numeric.top_k import Top
 from broaden.data.dataset import Dataset
 
-# From a pool, and the plain ranking that it came from, to the pool in its new order.
-Rescore = Callable[[Pool, Top], Pool]
+# From a pool, its plain ranking and a getter of its likeness to users' tastes, to the pool in a new order.
+Rescore = Callable[[Pool, Top, Callable[[], np.ndarray]], Pool]
 
 
 class Usage(NamedTuple):
@@ -20,10 +20,4 @@ class Usage(NamedTuple):
     data: Dataset
     popularity: Lazy[np.ndarray]
     exposure: Lazy[Any]  # an Exposure
-    variety_shift: Lazy[np.ndarray | None]  # added to the bonuses where variety is on too
-    matched: bool  # whether relevance gains each item's likeness to the user's taste first
-
-
-def unchanged(pool: Pool, best: Top) -> Pool:
-    """Return the pool, as a method does that has nothing to even out."""
-    return pool
+    off_sale: np.ndarray | None  # bool

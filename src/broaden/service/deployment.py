@@ -25,7 +25,7 @@ from broaden.pipeline.live_catalogue import Build, LiveCatalogue
 from broaden.pipeline.plan import AS_FITTED, Live, Plan
 from broaden.pipeline.sources import PredictorScores, Source
 from broaden.predictors.content_fill import ContentFill
-from broaden.reach.exposure import Exposure
+from broaden.reach.exposure import Exposure, place_weights
 from broaden.service.example import example
 from broaden.service.labels import Labels
 from broaden.service.measures import Measures
@@ -208,9 +208,10 @@ class Deployment:
         for rows in self._store.exposures(self._traffic_until, until, _MAX_TRAFFIC):
             self._traffic_lists += len(rows)
             for reach in {round(row[0], 2) for row in rows}:
-                items = [item for row in rows if round(row[0], 2) == reach for item in orjson.loads(row[1])]
-                codes = self.data.items.positions(items)
-                np.add.at(self._traffic.setdefault(reach, np.zeros(size, np.float32)), codes[codes >= 0], 1)
+                lists = [orjson.loads(row[1]) for row in rows if round(row[0], 2) == reach]
+                codes = self.data.items.positions([item for items in lists for item in items])
+                weights = np.concatenate([place_weights(len(items)) for items in lists])[codes >= 0]
+                np.add.at(self._traffic.setdefault(reach, np.zeros(size)), codes[codes >= 0], weights)
         self._traffic_until = until
         if self._traffic_lists >= _MIN_TRAFFIC and self._traffic_lists > before:
             self._exposure = self.fitted.calibration.exposure.get().refreshed(self._traffic)

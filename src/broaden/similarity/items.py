@@ -10,12 +10,13 @@ import numpy as np
 from broaden._numeric.checks import require
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
+from broaden.data.histories import Histories
 from broaden.errors import check_number, choose
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.families import NO_FAMILIES, find_families
 from broaden.similarity.sources import SOURCES, default_source, item_vectors
 from broaden.similarity.space import Space
-from broaden.similarity.tastes import Tastes
+from broaden.similarity.tastes import write_likeness
 from broaden.similarity.vectors import ItemVectors
 
 CLUSTERS, MAX_CLUSTERS = 20, 1000
@@ -41,6 +42,17 @@ class Similarity:
     def item_order(self) -> np.ndarray | None:
         """Return an order of the items that does not depend on the order of the rows that they came in."""
         return None
+
+    def likeness(self, items: np.ndarray, sizes: np.ndarray, histories: Histories | None) -> np.ndarray:
+        """Return how like its user's taste each row's items are; 0 with no history or no dense vectors."""
+        found = np.zeros(items.shape, np.float32)
+        if histories is not None and len(histories.items) and self.space.dense.size:
+            write_likeness(self.space.dense, self.rarity, histories, items, sizes, found)
+        return found
+
+    @cached_property
+    def rarity(self) -> np.ndarray:
+        raise NotImplementedError
 
     @cached_property
     def space(self) -> Space:
@@ -115,8 +127,9 @@ class ItemSimilarity(Similarity):
         return families_of(self.data, self.source, self.vectors())
 
     @cached_property
-    def tastes(self) -> Tastes | None:
-        return Tastes.of(self.space, self.data)
+    def rarity(self) -> np.ndarray:
+        """Each item's weight in a taste: a liking says more about someone the fewer share it."""
+        return np.maximum(np.append(self.data.total("seen"), 0), 1).astype(np.float32) ** np.float32(-0.5)
 
     def item_order(self) -> np.ndarray:
         return np.append(self.data.items.order(), len(self.data.items))

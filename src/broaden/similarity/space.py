@@ -1,6 +1,6 @@
 """The similarities that the variety kernels read, in a form that suits the catalogue's size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,6 @@ from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import bare, kernel, run_spans
 from broaden._numeric.products import gram, top_products
 from broaden._numeric.sparse import Sparse, entries_of
-from broaden.similarity.lookahead import products_ahead
 from broaden.similarity.vectors import ItemVectors
 
 TABLE_LIMIT = 8500  # items; the table then takes under 300 MB
@@ -34,7 +33,7 @@ class _Demand:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Either a whole `table`, or the sum of the next three parts, any of which may be empty.
+    """A `table` of all pairs or, with none, the sum of the next three parts, any of which may be empty.
 
     The last item is a blank that is like nothing, and stands in for any unknown item.
     """
@@ -57,7 +56,7 @@ class Space:
         if count <= TABLE_LIMIT and (
             vectors.user_columns or (pairs > 2 * count**2 and vectors.known().any())
         ):
-            return cls.of_table(table_of(vectors))
+            return cls(table_of(vectors), vectors.dense, _NO_ROWS, _NO_ROWS)
         neighbours = features = _NO_ROWS
         if vectors.user_columns:
             people = np.bincount(sparse.columns, minlength=sparse.width) <= _LONGEST_HISTORY
@@ -70,10 +69,6 @@ class Space:
                 offsets, columns - vectors.user_columns, values, sparse.width - vectors.user_columns
             )
         return cls(_NO_MATRIX, vectors.dense, features, neighbours)
-
-    @classmethod
-    def of_table(cls, table: np.ndarray) -> "Space":
-        return cls(table, _NO_MATRIX, _NO_ROWS, _NO_ROWS)
 
     @classmethod
     def of_units(cls, units: np.ndarray) -> "Space":
@@ -126,7 +121,7 @@ class Space:
     def take(self, rows: np.ndarray) -> "Space":
         """Return the space whose items are these of ours. The last must be the blank."""
         if self.table.size:
-            return Space.of_table(self.table[np.ix_(rows, rows)])
+            return replace(self, table=self.table[np.ix_(rows, rows)], dense=self.dense[rows])
         features, neighbours = self.features, self.neighbours
         return Space(
             self.table,
@@ -145,7 +140,7 @@ class Space:
     def check(self, size: int) -> None:
         tabled = bool(self.table.size)
         require_array(self.table, np.float32, (size, size) if tabled else (0, 0), "similarities")
-        require_array(self.dense, np.float32, (0, 0) if tabled else (size, None), "similarities")
+        require_array(self.dense, np.float32, (size, None), "similarities")
         require(len(self.features) in (0, size) and len(self.neighbours) in (0, size), "similarities")
         if self.doubt is not None:
             require_array(self.doubt, np.float32, (size,), "similarities")
@@ -179,19 +174,8 @@ def table_of(vectors: ItemVectors) -> np.ndarray:
 
 @bare
 def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) -> None:
-    """Write the similarity of `item` to each of `others`.
-
-    The reader is a `Space`'s, or else just vectors and the inverse of their lengths, which spares a copy.
-    Those may come with what `looking_ahead` adds.
-    """
-    if len(reader) == 2:  # Numba compiles only the branch that the reader's length selects
-        dot_products(reader[0][item], reader[0], others, out)
-        _normalise(reader[1], item, others, out)
-    elif len(reader) == 3:
-        if not products_ahead(reader[0], reader[2], item, others, out):
-            dot_products(reader[0][item], reader[0], others, out)
-        _normalise(reader[1], item, others, out)
-    elif len(reader[0]):
+    """Write the similarity of `item` to each of `others`."""
+    if len(reader[0]):
         _look_up(reader[0], item, others, out)
     else:
         dot_products(reader[1][item], reader[1], others, out)
@@ -199,12 +183,6 @@ def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) ->
             _add_features(reader[2], reader[3], reader[4], reader[8], item, others, out)
         if len(reader[5]) > 1:
             _add_neighbours(reader[5], reader[6], reader[7], reader[8], item, others, out)
-
-
-@bare
-def _normalise(inverses: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) -> None:
-    for k in range(len(others)):
-        out[k] *= inverses[item] * inverses[np.uint32(others[k])]
 
 
 @kernel

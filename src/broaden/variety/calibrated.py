@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import bare, inlined, kernel
+from broaden._numeric.kernels import inlined, kernel
 from broaden._numeric.pool import Pool
 from broaden.variety.context import Context
-from broaden.variety.loop import only_fall, pick_greedily, run
+from broaden.variety.loop import pick_greedily, run
 
 _SMOOTHING = 0.01
 
@@ -19,7 +19,7 @@ def select(pool: Pool, context: Context) -> np.ndarray:
     categories = context.similarity.categories
     mixes = np.empty((2, categories.width))
     weight = context.weight(4.0 * context.n)
-    return run(_select, pool, context, categories.arrays, context.tastes(pool).arrays, mixes, weight)
+    return run(_select, pool, context, categories.arrays, context.liked(pool).arrays, mixes, weight)
 
 
 @kernel
@@ -58,6 +58,6 @@ def _gains(
         gains[k] = relevance[k] + weight * closer
 
 
-@bare
+@kernel
 def _select(task: Any, state: Any) -> None:
-    pick_greedily(task, state, _gains, only_fall)
+    pick_greedily(task, state, _gains)

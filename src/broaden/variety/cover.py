@@ -10,18 +10,17 @@ from broaden._numeric.sparse import row_entries, row_numbers
 from broaden.variety.context import Context
 from broaden.variety.limits import Limits, enforced
 
-_SET_ASIDE = -1e9  # a relevance below this is that of a candidate which may not be lifted
-
 
 def select(pool: Pool, context: Context) -> np.ndarray:
     settings, limits, space = context.settings, context.limits, context.similarity.space
     bound, weight = bound_for(context.n, settings.bound), weight_for(settings.variety, settings.weight)
-    sizes = np.minimum((pool.relevance[:, :bound] > _SET_ASIDE).sum(axis=1), pool.sizes)
+    sizes = np.minimum(pool.sizes, bound)
     picks = np.full((len(sizes), context.n), -1, np.int32)
     for row in np.flatnonzero(sizes):
         items, relevance = pool.items[row, : sizes[row]], pool.relevance[row, : sizes[row]]
         pins = limits.pinned[row] if len(limits.pinned) else 0
-        closed = partial(_at_their_caps, limits, items) if len(limits.caps) else None
+        listings = limits.listings_of(pool)[row, : sizes[row]]
+        closed = partial(_at_their_caps, limits, listings) if len(limits.caps) else None
         chosen = cover(relevance, space.between(items, items), context.n, weight, pins, closed)
         picks[row, : len(chosen)] = chosen
     return enforced(pool, picks, limits)  # relevance fills what is left

@@ -1,4 +1,4 @@
-"""Caps and pins: the rules that hold while a list is being chosen."""
+"""Caps, spacing and pins: the rules that hold while a list is being chosen."""
 
 from typing import Any, NamedTuple
 
@@ -6,24 +6,48 @@ import numpy as np
 
 from broaden._numeric.compute import kernel
 from broaden._numeric.pool import Pool
+from broaden._numeric.sparse import Sparse
+from broaden._numeric.top_k import gathered
+
+_NONE = np.empty(0, np.int32)
 
 
 class Limits(NamedTuple):
-    """Item i is in `groups[offsets[i]:offsets[i + 1]]`, and a list holds at most `caps[g]` of group g."""
+    """Listing i has the labels `groups[offsets[i]:offsets[i + 1]]`. With no labels, `caps` is empty."""
 
-    offsets: np.ndarray  # int64
-    groups: np.ndarray  # int32
-    caps: np.ndarray  # int32; empty where there are none
-    pinned: np.ndarray  # int32: how many of each row's first candidates are pins; empty where none are
+    offsets: np.ndarray = np.zeros(1, np.int64)
+    groups: np.ndarray = _NONE
+    caps: np.ndarray = _NONE  # the most that a list holds of each label
+    distances: np.ndarray = _NONE  # how many places in a row hold at most one of each label
+    pinned: np.ndarray = _NONE  # how many of each row's first candidates are pins; empty where none are
+    listings: np.ndarray | None = None  # of the pool's candidates, where those are not its items
+
+    def adding(self, labels: Sparse, cap: int = 2**31 - 1, distance: int = 1) -> "Limits":
+        """Return these limits and one more, on each of the `labels` of the listings."""
+        caps = np.append(self.caps, np.full(labels.width, cap, np.int32))
+        distances = np.append(self.distances, np.full(labels.width, distance, np.int32))
+        if len(self.caps):
+            own = Sparse(self.offsets, self.groups, np.ones(len(self.groups), np.float32), len(self.caps))
+            labels = Sparse.beside([own, labels])
+        return self._replace(offsets=labels.offsets, groups=labels.columns, caps=caps, distances=distances)
+
+    def of(self, part: Pool) -> "Limits":
+        """Return the limits for a part of the pool, whose `ranks` are positions in the whole."""
+        if self.listings is None or part.ranks is None:
+            return self
+        return self._replace(listings=gathered(self.listings, part.ranks))
+
+    def listings_of(self, pool: Pool) -> np.ndarray:
+        return pool.items if self.listings is None else self.listings
 
 
-NO_LIMITS = Limits(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int32))
+NO_LIMITS = Limits()
 
 
 def enforced(pool: Pool, picks: np.ndarray, limits: Limits) -> np.ndarray:
-    """The pins, then the picks, then the rest by relevance: as many of them as the caps let in."""
+    """Return the pins, then the picks, then the rest by relevance: as many of them as the caps let in."""
     kept = np.full_like(picks, -1)
-    _enforce(pool.items, pool.sizes, tuple(limits), picks, kept)
+    _enforce(limits.listings_of(pool), pool.sizes, (*limits[:3], limits.pinned), picks, kept)
     return kept
 
 

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import inlined, kernel
+from broaden._numeric.kernels import inlined, kernel
 from broaden._numeric.pool import Pool
 from broaden.similarity.space import similarities
 from broaden.variety.context import Context
-from broaden.variety.loop import only_fall, pick_greedily, run
+from broaden.variety.loop import pick_greedily, run
 
 PARTS = 5
 SAMPLE = 48  # a longer history is thinned evenly
 
 
 def select(pool: Pool, context: Context) -> np.ndarray:
-    tastes, weight = context.tastes(pool), context.weight(12 / context.n)
+    tastes, weight = context.liked(pool), context.weight(12 / context.n)
     return run(
         _select, pool, context, context.similarity.space.reader(), tastes.offsets, tastes.columns, weight
     )
@@ -76,4 +76,4 @@ def _gains(
 
 @kernel
 def _select(task: Any, state: Any) -> None:
-    pick_greedily(task, state, _gains, only_fall)
+    pick_greedily(task, state, _gains)

@@ -23,7 +23,6 @@ _SETTLED = 0.01  # in units of relevance
 
 def relaxed(pool: Pool, context: Context) -> np.ndarray:
     """The continuous solution y, with minus infinity outside the pool."""
-    pool = context.bounded(pool)
     shares = np.full(pool.items.shape, -np.inf, np.float32)
     weight = context.similarity_weight(2.4 / max(context.n, 2))
     _solve(

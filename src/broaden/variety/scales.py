@@ -1,29 +1,30 @@
 """Measures the scales of scores and similarities, which give a dial the same meaning on any ranker."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from broaden._numeric.compute import kernel
-from broaden._numeric.pool import HEAD
+from broaden._numeric.pool import HEAD, Pool
 from broaden._numeric.top_k import Top
-from broaden.similarity.space import similarities
+from broaden.similarity.space import Space, similarities
 
-# One scale for all users spends accuracy where it is cheap. It is held within these multiples of a user's
-# own, or someone whose scores lie far closer together than the usual would lose all relevance to the dials.
+# A unit that all users share is held within these multiples of each one's own, or a small boost would
+# overturn the list of someone whose scores lie far closer together than the usual.
 _NARROWEST, _WIDEST = 1 / 6, 1.5
 _SIMILARITY_SPREADS = 0.01, 0.25
 _PROBES = 32
 _OUTLYING = 4  # how far past the deciles a score may lie, in distances between them
 
 
-@kernel
-def similarity_scale(moments: np.ndarray) -> tuple[float, float]:
-    """Return the mean and spread of the similarities whose count, sum and sum of squares are `moments`."""
-    count, total, squares = moments[0], moments[1], moments[2]
-    mean = total / max(count, 1)
-    spread = np.sqrt(max(squares / max(count, 1) - mean * mean, 0))
-    return mean, min(max(spread, _SIMILARITY_SPREADS[0]), _SIMILARITY_SPREADS[1])
+def similarity_spread(space: Space, blocks: Iterable[Top | Pool]) -> float:
+    """Return the standard deviation of the similarities among each row's best candidates."""
+    moments, reader = np.zeros(3), space.reader()
+    for block in blocks:
+        _add_moments(reader, block.items, block.sizes, moments)
+    _, mean, square = (moments / max(moments[0], 1)).tolist()
+    return min(max(max(square - mean * mean, 0) ** 0.5, _SIMILARITY_SPREADS[0]), _SIMILARITY_SPREADS[1])
 
 
 def score_spreads(best: Top) -> np.ndarray:
@@ -32,10 +33,18 @@ def score_spreads(best: Top) -> np.ndarray:
     return spreads
 
 
-def relevance_of(best: Top, usual_spread: float) -> np.ndarray:
+def relevance_of(best: Top, unit: float | None = None) -> np.ndarray:
+    """Return each row's scores in standard deviations of its best ones, as the dials read them.
+
+    Each also lies at least ln(its rank) below the first. Real scores fall about so fast; ranks and fused
+    scores hide how far the top leads, and would let a dial give it away for nothing. With a `unit`, the
+    scores are only rescaled: by that, or with 0 by each row's own.
+    """
     relevance = np.empty(best.scores.shape, np.float32)
-    write_relevance(best.scores, best.sizes, usual_spread, relevance)
-    return relevance
+    _standardise(best.scores, best.sizes, unit or 0.0, relevance)
+    if unit is not None:
+        return relevance
+    return np.minimum(relevance, relevance[:, :1] - np.log1p(np.arange(relevance.shape[1], dtype=np.float32)))
 
 
 @kernel
@@ -73,15 +82,13 @@ def _score_spreads(scores: np.ndarray, sizes: np.ndarray, spreads: np.ndarray) -
 
 
 @kernel
-def write_relevance(scores: np.ndarray, sizes: np.ndarray, usual_spread: float, out: np.ndarray) -> None:
-    """Write (score − one of the user's best) / spread. With no `usual_spread`, each user's own is taken."""
+def _standardise(scores: np.ndarray, sizes: np.ndarray, unit: float, out: np.ndarray) -> None:
+    """Write (score − one of the row's best) / spread. The very best may be too far out to measure from."""
     for row in range(len(sizes)):
         own = scores[row, : sizes[row]]
-        spread = _spread(own[:HEAD])
-        if spread == 0:  # the best all tie
-            spread = usual_spread if usual_spread else _spread(own)
-        elif usual_spread:
-            spread = min(max(usual_spread, _NARROWEST * spread), _WIDEST * spread)
+        spread = _spread(own[:HEAD]) or unit or _spread(own)  # the best may all tie
+        if unit:
+            spread = min(max(unit, _NARROWEST * spread), _WIDEST * spread)
         scaling = 1 / spread if spread else 0.0
         origin = np.float64(own[_tenth(min(len(own), HEAD))]) if len(own) else 0.0
         for k in range(len(own)):
@@ -91,7 +98,7 @@ def write_relevance(scores: np.ndarray, sizes: np.ndarray, usual_spread: float, 
 
 
 @kernel
-def add_similarity_moments(reader: Any, items: np.ndarray, sizes: np.ndarray, moments: np.ndarray) -> None:
+def _add_moments(reader: Any, items: np.ndarray, sizes: np.ndarray, moments: np.ndarray) -> None:
     """Compare three of each row's best candidates with a spread of the others."""
     others, found = np.empty(_PROBES, np.int32), np.empty(_PROBES, np.float32)
     for row in range(len(sizes)):

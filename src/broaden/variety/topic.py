@@ -9,17 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import bare, inlined
+from broaden._numeric.kernels import inlined, kernel
 from broaden._numeric.pool import Pool
 from broaden.similarity.space import similarities
 from broaden.variety.context import Context
-from broaden.variety.loop import only_fall, pick_greedily, run
+from broaden.variety.loop import pick_greedily, run
 
 
 def select(pool: Pool, context: Context) -> np.ndarray:
-    return run(
-        _select, context.bounded(pool), context, context.similarity.topics.reader(), context.weight(0.8)
-    )
+    return run(_select, pool, context, context.similarity.topics.reader(), context.weight(0.8))
 
 
 @inlined
@@ -40,6 +38,6 @@ def _gains(
         gains[k] = -(k + weight * less_similar)
 
 
-@bare
+@kernel
 def _select(task: Any, state: Any) -> None:
-    pick_greedily(task, state, _gains, only_fall)
+    pick_greedily(task, state, _gains)
