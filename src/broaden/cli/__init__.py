@@ -7,23 +7,23 @@ import sys
 import click
 
 from broaden import __version__
-from broaden.cli import (
-    audience,
-    audit,
-    demo,
-    evaluate,
-    fit,
-    recommend,
-    reproduce,
-    rerank,
-    serve,
-    similar,
-    tune,
-)
+from broaden.cli import audit, demo, evaluate, lists, reproduce, serve, tune
 from broaden.cli.output import printable, reporting
 from broaden.errors import BroadenError
 
-_COMMANDS = [demo, fit, recommend, similar, audience, rerank, audit, evaluate, tune, serve, reproduce]
+_COMMANDS = {
+    "demo": demo.command,
+    "fit": lists.fit,
+    "recommend": lists.recommend,
+    "similar": lists.similar,
+    "audience": lists.audience,
+    "rerank": lists.rerank,
+    "audit": audit.command,
+    "evaluate": evaluate.command,
+    "tune": tune.command,
+    "serve": serve.command,
+    "reproduce": reproduce.command,
+}
 
 
 class _InOrder(click.Group):
@@ -31,17 +31,17 @@ class _InOrder(click.Group):
         return list(self.commands)
 
 
-@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_InOrder,
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="broaden")
 def commands() -> None:
     """Two live dials for recommenders: variety within a list, and reach across the catalogue.
 
     Start with `broaden demo`.
     """
-
-
-for _module in _COMMANDS:
-    commands.add_command(_module.command, _module.__name__.rpartition(".")[2])
 
 
 def main(arguments: list[str] | None = None) -> int:

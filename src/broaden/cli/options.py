@@ -118,12 +118,3 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     """Return the library's keywords: only what the user gave, with the predictor's parameters among them."""
     kept = {name: value for name, value in options.items() if value is not None and value != ()}
     return kept.pop("params", {}) | kept
-
-
-def split_settings(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the given options that concern lists, and those that concern fitting."""
-    lists = given({name: value for name, value in options.items() if name in SETTINGS})
-    Settings.of(lists)  # a bad setting should not wait for the fit
-    return lists, given(
-        {name: value for name, value in options.items() if name not in lists or name in FITS_TOO}
-    )

@@ -1,4 +1,4 @@
-"""What the terminal sees: tables, notes and progress."""
+"""Prints tables, lists, notes and progress."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ _LISTS_ON_A_TERMINAL = 10
 
 
 def printable(value: Any) -> str:
-    """Users' text must not drive the terminal."""
+    """Return the value as text, without the characters that could drive a terminal."""
     return _CONTROLS.sub(" ", str(value))
 
 
@@ -31,7 +31,7 @@ class _Notes(logging.Handler):
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Notes go to standard error, and progress too where that is a terminal."""
+    """Print notes to standard error, and progress bars too if that is a terminal."""
     handler, level = _Notes(), progress.notes.level
     progress.notes.addHandler(handler)
     progress.notes.setLevel(logging.INFO)
@@ -81,7 +81,7 @@ def _cell(value: Any) -> str:
 
 
 def emit(table: "pa.Table", output: str | None) -> None:
-    """To the file, or as a readable table to a terminal, or as CSV to a pipe."""
+    """Write a table to the file; with none, print it readably to a terminal or as CSV to a pipe."""
     if output is None and sys.stdout.isatty():
         show_table(table.to_pylist())
     else:
@@ -98,7 +98,7 @@ def _write(source: Any, output: str | None) -> None:
 
 
 def emit_lists(parts: Iterable["pa.Table"], output: str | None, data: "Dataset") -> None:
-    """As `emit`; a terminal gets the first few lists, with titles."""
+    """Write lists as `emit` writes a table. A terminal gets only the first few, with titles."""
     if output is not None or not sys.stdout.isatty():
         from broaden.io.writing import marked_mixed
 
@@ -126,7 +126,7 @@ def _names(items: list[Any], data: "Dataset") -> list[str]:
 
 
 def readable(rows: list[dict[str, Any]], data: "Dataset") -> list[dict[str, Any]]:
-    """One list's rows with titles and categories, and without the columns that would say nothing."""
+    """Return one list's rows with titles and categories, and without the columns that would say nothing."""
     columns: dict[str, list[Any]] = {name: [row[name] for row in rows] for name in ("rank", "item")}
     codes, catalogue = data.items.positions(columns["item"]), data.catalogue
     if titles := catalogue.titles(codes):

@@ -1,4 +1,4 @@
-"""`recommend` and `rerank`: DataFrames of lists, made lazily on the executors."""
+"""`recommend`, `rerank` and `audience` for DataFrames. The executors make the lists."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,14 +12,15 @@ from pyspark.sql import types as T
 
 from broaden._numeric.progress import notes
 from broaden.data.dataset import Dataset
-from broaden.data.reading import split_options
+from broaden.data.reading import only_reading, split_options
 from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.io.candidates import read_candidates
 from broaden.io.interactions import read_dataset
 from broaden.io.rules import id_list, with_rules_read
 from broaden.model import Model
-from broaden.options import CandidateOptions, Path, RerankOptions, Table
+from broaden.options import CandidateOptions, IdList, Path, ReadOptions, RerankOptions, Table
+from broaden.pipeline.audience import Notices, Shortlists
 from broaden.pipeline.fitted import Fitted
 from broaden.pipeline.fitting import SIMILARITY_OPTIONS, candidate_similarity
 from broaden.pipeline.own_vectors import covering, unvaried
@@ -33,9 +34,8 @@ from broaden.similarity.families import NO_FAMILIES
 from broaden.similarity.space import Space
 from broaden.spark.frames import KEY, first_users, interactions_in, local, ordered_in, users_in
 from broaden.spark.logs import ClusterLog, Reader, cluster_log
-from broaden.spark.parts import Part, in_order, map_parts, plain_errors
-from broaden.spark.shipping import opened, ship, shipped
-from broaden.spark.similarity import on_cluster
+from broaden.spark.parts import Part, in_order, map_parts, objects, opened, plain_errors, ship, shipped
+from broaden.spark.predictors import on_cluster
 from broaden.variety import METHODS
 
 _MOST_RULE_ROWS = 50_000_000
@@ -75,7 +75,7 @@ def recommend(
     if fitted.predictor is None:
         raise InputError("model must be a Model, or the path of its file, not a Reranker")
     reading, rest = split_options({"n": n, "variety": variety, "reach": reach, **options})
-    frame, settings = users_in(users, reading), fitted.settings(with_ids(rest))
+    frame, settings = users_in(users, reading), fitted.settings(_rules_read(rest))
     _check(fitted, settings)
     context, reader = users.sparkSession.sparkContext, None
     if "item" in frame.columns:
@@ -138,7 +138,7 @@ def rerank(
     reading, rest = split_options({"n": n, "variety": variety, "reach": reach, **options})
     alike = {name: rest.pop(name) for name in SIMILARITY_OPTIONS if name in rest}
     stored = None if reranker is None else opened(reranker, "reranker")
-    settings = stored.rerank_settings(with_ids(rest)) if stored else Settings.of(with_ids(rest))
+    settings = stored.rerank_settings(_rules_read(rest)) if stored else Settings.of(_rules_read(rest))
     is_told = vectors is not None or alike.get("similarity")
     frame = ordered_in(candidates, "candidates", reading, with_vectors=settings.varies and not is_told)
     frames, reader, planned = {"candidates": frame}, None, settings
@@ -181,13 +181,61 @@ def rerank(
     return map_parts(frames, work, _schema(kinds["user"], kinds["item"], score, settings, fallback=False))
 
 
+@plain_errors()
+def audience(
+    model: Model[Any] | Path,
+    interactions: DataFrame,
+    items: IdList,
+    n: int = 100,
+    *,
+    per_user: int | None = 3,
+    exclude: IdList | None = None,
+    **options: Unpack[ReadOptions],
+) -> DataFrame:
+    """Find whom to tell about each item, among the users of a DataFrame.
+
+    Parameters
+    ----------
+    model : Model or path
+        From `broaden.fit` or `broaden.spark.fit`.
+    interactions : DataFrame
+        The users' whole histories.
+    items, n, per_user, exclude
+        As for `Model.audience`.
+    **options
+        How to read `interactions`.
+
+    Returns
+    -------
+    DataFrame
+        The rows of `Model.audience`, which are found now.
+
+    Examples
+    --------
+    >>> notices = broaden.spark.audience(model, ratings, [12, 40], n=50)  # doctest: +SKIP
+    """
+    fitted, reading = opened(model, "model"), only_reading("audience", options)
+    frame = interactions_in(interactions, "interactions", reading)
+    context = interactions.sparkSession.sparkContext
+    notices = Notices.of(fitted, items, n, per_user, _rules_read({"exclude": exclude})["exclude"])
+    shared, name = context.broadcast((notices, Reader.of(frame, fitted.data, reading))), ship(fitted, context)
+
+    def shortlists(part: Part) -> Shortlists:
+        notices, reader = shared.value
+        ids, histories = reader.known(part["users"])
+        return notices.shortlists(shipped(name), Requests(histories, ids.values))
+
+    found = objects({"users": frame}, shortlists).treeReduce(lambda *two: shared.value[0].merged(*two))
+    return interactions.sparkSession.createDataFrame(notices.table(fitted, found))
+
+
 def _check(fitted: Fitted, settings: Settings) -> None:
     """Refuse a bad setting, and note a rule that cannot be met, here and not in every task."""
     for note in fitted.plan(settings).rules.notes:
         notes.warning("%s", note)
 
 
-def with_ids(settings: dict[str, Any]) -> dict[str, Any]:
+def _rules_read(settings: dict[str, Any]) -> dict[str, Any]:
     """Read the rules on the driver, collecting any that came as a DataFrame."""
     for rule in ("allow", "exclude", "pin"):
         if isinstance(ids := settings.get(rule), DataFrame):

@@ -1,30 +1,38 @@
-"""Running the library on a cluster: parts of whole users go in, and tables or objects come out."""
+"""Runs the library on executors: sends them the model, and hands them the rows in parts of whole users."""
 
 import os
 import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, lru_cache, reduce
 from itertools import groupby
 from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from py4j.protocol import Py4JJavaError
-from pyspark import RDD, StorageLevel, TaskContext
+from pyspark import RDD, SparkContext, SparkFiles, StorageLevel, TaskContext
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, StructField, StructType
 
+from broaden import modelfile
 from broaden.errors import InputError
+from broaden.pipeline.fitted import Fitted
+from broaden.reranking import Ranker
 from broaden.spark.frames import KEY
 
 PART_ROWS = 2**19
+_SHIPPED: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()  # file names by application
 
 Part = dict[str, pa.Table]  # the same users' rows of each table that has any
 
@@ -32,7 +40,7 @@ Part = dict[str, pa.Table]  # the same users' rows of each table that has any
 def map_parts(
     frames: Mapping[str, DataFrame], work: Callable[[Part], Iterable[pa.Table]], schema: StructType
 ) -> DataFrame:
-    """One shuffle brings each user's rows of all the `frames` together."""
+    """Return the tables that `work` makes of each part. One shuffle brings each user's rows together."""
     columns = {name: frame.columns[1:] for name, frame in frames.items()}
     sides = [
         frame.select(KEY, *(F.col(column).alias(f"{name}_{column}") for column in columns[name]))
@@ -55,14 +63,14 @@ def map_parts(
 
 
 def objects(frames: Mapping[str, DataFrame], make: Callable[[Part], Any]) -> RDD:
-    """`make` of each part."""
+    """Return the Python object that `make` makes of each part."""
     schema = StructType([StructField("pickled", BinaryType())])
     pickled = map_parts(frames, lambda part: [pa.table({"pickled": [pickle.dumps(make(part), 5)]})], schema)
     return pickled.rdd.map(lambda row: _unpickled(row[0]))
 
 
 def regrouped(pairs: RDD, then: Callable[[int, Iterator[Any]], Iterable[Any]], partitions: int) -> RDD:
-    """`then` of each key's values, from rows of (key, turn, value). A key's values stream by in turn.
+    """Group rows of (key, turn, value) by key, and apply `then` to each key's values, in order of turn.
 
     This is a DataFrame shuffle because that of an RDD buffers by count, and these values are large.
     """
@@ -80,7 +88,7 @@ def regrouped(pairs: RDD, then: Callable[[int, Iterator[Any]], Iterable[Any]], p
 
 @contextmanager
 def kept(parts: RDD) -> Iterator[RDD]:
-    """On the executors' disks, for several passes."""
+    """Keep an RDD on the executors' disks, for several passes."""
     try:
         yield parts.persist(StorageLevel.DISK_ONLY)
     finally:
@@ -89,7 +97,7 @@ def kept(parts: RDD) -> Iterator[RDD]:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Bad input that an executor found is the one-line error that it would be on one machine."""
+    """Raise an executor's `InputError` as the one line that it would be on one machine."""
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
@@ -98,15 +106,47 @@ def plain_errors() -> Iterator[None]:
         raise
 
 
+@cache
+def _outbox() -> TemporaryDirectory:
+    """Return the folder from which the driver serves model files, also to executors that start later."""
+    return TemporaryDirectory(prefix="broaden-")
+
+
+def opened(given: Any, what: str) -> Fitted:
+    """Return the state of a model or a re-ranker, or of the file at that path."""
+    if isinstance(given, str | os.PathLike):
+        return modelfile.read(given)
+    if not isinstance(given, Ranker):
+        raise InputError(f"{what} must be a Model, a Reranker or the path of one, not {type(given).__name__}")
+    return given._fitted
+
+
+def ship(model: Fitted, context: SparkContext) -> str:
+    """Send the model to the executors, once, and return the name under which they find it."""
+    names = _SHIPPED.setdefault(model, {})
+    if context.applicationId not in names:
+        path = Path(_outbox().name, f"{uuid4().hex}.broaden")
+        modelfile.write(model, path)
+        context.addFile(str(path))
+        names[context.applicationId] = path.name
+    return names[context.applicationId]
+
+
+@lru_cache(maxsize=2)
+def shipped(name: str) -> Fitted:
+    """Return a model on an executor, whose Python processes share one memory map of its file."""
+    return modelfile.read(SparkFiles.get(name), mapped=True)
+
+
 def in_order(table: pa.Table) -> pa.Table:
-    """Rows by user and then by their values, since the order in which Spark hands them over is chance."""
+    """Sort rows by user and then by value, since the order in which Spark hands them over is chance."""
     return table.sort_by(
         [(name, "ascending") for name in table.column_names if name != "vector"]
     ).drop_columns(KEY)
 
 
 def _without_row(message: str) -> InputError:
-    """A row's number within a part would mislead."""
+    """Return the error without its row number, which counts within a part and would mislead."""
     return InputError(re.sub(r", row [\d,]+:", ":", message, count=1))
 
 
@@ -121,7 +161,7 @@ def _unpickled(content: bytes) -> Any:
 
 
 def _whole_users(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
-    """Tables of about `size` rows, from batches that are sorted by key."""
+    """Yield tables of about `size` rows that split no user, from batches that are sorted by key."""
     waiting: list[pa.RecordBatch] = []
     rows = 0
     for batch in batches:

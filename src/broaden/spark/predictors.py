@@ -1,27 +1,81 @@
-"""Fit a predictor to a log on the cluster: one of ours from its sums, or from Spark's own ALS."""
+"""`fit` for interactions that no one machine holds: the cluster sums, and the driver solves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from inspect import signature
 from operator import add
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 from pyspark import RDD
 from pyspark.ml.recommendation import ALSModel
+from pyspark.sql import DataFrame
 
 from broaden._numeric.cooccurrence import Cooccurrence
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
+from broaden.data.reading import split_options
 from broaden.errors import InputError, choose
+from broaden.model import Model
+from broaden.options import FitOptions, Table
+from broaden.pipeline.fitted import Fitted
+from broaden.pipeline.sampling import SAMPLE, predictor_sample
 from broaden.predictors import PREDICTORS, Predictor, fit_predictor
 from broaden.predictors.factors.als import Als
 from broaden.predictors.parameters import checked
-from broaden.spark.logs import ClusterLog
+from broaden.similarity.items import CLUSTERS, ItemSimilarity
+from broaden.spark.frames import first_users, interactions_in
+from broaden.spark.logs import ClusterLog, cluster_log
+from broaden.spark.parts import in_order, plain_errors
 from broaden.spark.products import Products
 
 T = TypeVar("T")
+
+
+@plain_errors()
+def fit(
+    interactions: DataFrame,
+    predictor: str | ALSModel | None = None,
+    *,
+    items: Table | None = None,
+    vectors: Table | None = None,
+    seed: int = 0,
+    **options: Unpack[FitOptions],
+) -> Model:
+    """Fit a model to a DataFrame of any size.
+
+    Parameters
+    ----------
+    interactions : DataFrame
+        The log, with the columns that `broaden.fit` reads.
+    predictor : str or ALSModel, optional
+        One of ours, or an ALS that Spark fitted to these interactions with `implicitPrefs=True`.
+    items, vectors, seed, **options
+        As for `broaden.fit`.
+
+    Returns
+    -------
+    Model
+        It holds no users, so lists are made from histories.
+
+    Examples
+    --------
+    >>> broaden.spark.fit(ratings).save("films.broaden")  # doctest: +SKIP
+    """
+    reading, params = split_options(options)
+    source, clusters = params.pop("similarity", None), params.pop("clusters", CLUSTERS)
+    defaults = {"repeats": True} if params.pop("repeats", None) else {}
+    frame = interactions_in(interactions, "interactions", reading)
+    build = _predictor_builder(predictor, seed, params)
+    with cluster_log(interactions, frame, items, vectors, reading) as log:
+        similarity = ItemSimilarity.of(log.data, source, clusters, seed)
+        fitted, similarity = build(log), on_cluster(similarity, log)
+    sample = predictor_sample(fitted, *log.reader.known(in_order(first_users(frame, SAMPLE))))
+    recipe = {} if isinstance(predictor, ALSModel) else {"name": predictor, "params": params}
+    model = Fitted.of_predictor(fitted, similarity, defaults, sample=sample, recipe=recipe)
+    model.calibration.warm()
+    return Model(model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +100,10 @@ class ClusterDataset(Dataset):
         return Products(self.parts.map(rows), rows(self.histories).width)
 
 
-def predictor_builder(
+def _predictor_builder(
     predictor: str | ALSModel | None, seed: int, params: dict[str, Any]
 ) -> Callable[[ClusterLog], Predictor]:
-    """A function that fits the predictor. What Spark cannot fit is refused now, before the log is read."""
+    """Return a function that fits the predictor. What Spark cannot fit is refused now, before any reading."""
     if isinstance(predictor, ALSModel):
         _refuse_others("als", params, ["regularisation", "confidence"])
         return _of_als(predictor, **checked(params))
@@ -72,7 +126,8 @@ def _refuse_others(predictor: str, params: dict[str, Any], names: list[str]) -> 
 def _of_als(
     model: ALSModel, regularisation: float | None = None, confidence: float | None = None
 ) -> Callable[[ClusterLog], Als]:
-    """A function that makes our ALS from Spark's item factors. Spark does not save `regParam` and `alpha`."""
+    """Return a function that makes our ALS from Spark's item factors."""
+    # Spark does not save `regParam` and `alpha`, so a loaded model has no estimator to ask.
     if estimator := model._java_obj.parent():  # type: ignore[union-attr]
         if not estimator.getImplicitPrefs():
             raise InputError(
@@ -96,3 +151,15 @@ def _of_als(
         return Als.from_item_factors(factors[:-1], regularisation, confidence, per_liking=True)
 
     return build
+
+
+def on_cluster(similarity: ItemSimilarity, log: ClusterLog) -> ItemSimilarity:
+    """Return `similarity` with its space, clusters and families computed from the log on the cluster."""
+    if similarity.source == "cosine":
+        raise InputError("similarity 'cosine' needs the whole log on one machine; on Spark, use 'behaviour'")
+    if similarity.source not in ("behaviour", "both"):
+        return similarity
+    summed = replace(similarity, data=ClusterDataset.of(replace(log, data=similarity.data)))
+    return replace(
+        similarity, given_space=summed.space, given_clusters=summed.clusters, given_families=summed.families
+    )

@@ -53,7 +53,7 @@ class Products:
         return Products(self.rows.map(lambda part: select_columns(part, positions.value, width)), width)
 
     def table(self) -> np.ndarray:
-        """All of XᵀX, as float32. A large one is summed and fetched in stripes."""
+        """Return all of XᵀX, as float32. A large one is summed and fetched in stripes."""
 
         def summed(parts: Iterable[Sparse]) -> Iterator[np.ndarray]:
             tables = map(gram, parts)
@@ -76,7 +76,7 @@ class Products:
         return table
 
     def at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """XᵀX at some pairs of different columns, as float32."""
+        """Return XᵀX at some pairs of different columns, as float32."""
         shared = self.rows.context.broadcast(np.column_stack([first, second]).astype(np.int32))
 
         def products(part: Sparse) -> np.ndarray:
@@ -103,7 +103,7 @@ class Products:
         return max(self.rows.context.defaultParallelism, self.block_count // 4)
 
     def partial_blocks(self) -> RDD:
-        """Each part's share of each block, as SciPy rows, for `regrouped` at turn 0."""
+        """Return each part's share of each block, as SciPy rows, for `regrouped` at turn 0."""
         count = self.block_count
 
         def shares(part: Sparse) -> Iterator[tuple[int, int, Any]]:
@@ -146,7 +146,7 @@ def _compact(rows: Sparse) -> Any:
 def _best_of(
     block: int, count: int, sums: Any, keep: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> Sparse:
-    """The largest products in each row of one block of XᵀX.
+    """Return the largest products in each row of one block of XᵀX.
 
     A block's rows stand in for the users: each item holds its own row, with weight 1.
     """
