@@ -190,6 +190,18 @@ def test_tallies_of_parts_add_up_to_the_whole(planted, planted_items):
     assert {"z_diversity", "history_distance", "half_life_utility", "auc"} <= whole.keys()
 
 
+def test_the_leading_figures_by_hand():
+    lists = frame([("d", "x", 1), ("d", "z", 2), ("d", "y", 3), ("e", "x", 1), ("e", "y", 2), ("e", "z", 3)])
+    found, (second, third) = broaden.audit(lists, HISTORY, HELD_OUT, ITEMS), 1 / np.log2([3, 4])
+    assert found["sameness"] == approx(1 / 3)  # x and z share a genre
+    assert found["seen_sameness"] == approx((second + third / 2) / (second + third) / 2)
+    seen = np.array([2, second + third, second + third, 0, 0])
+    assert found["seen_evenness"] == approx(broaden.metrics.evenness(seen)) and found["evenness"] == approx(
+        0.6
+    )
+    assert found["items_taken"] == 2 and "items_taken" not in broaden.audit(lists, HISTORY)
+
+
 def test_providers_by_hand():
     items = ITEMS.assign(seller=["Ann|Bo", "Ann", None, "Cy", "Di"], in_stock=[1, 1, 1, 0, 0])
     found = broaden.audit(LISTS, HISTORY, items=items, reach_by="seller")

@@ -34,7 +34,22 @@ def test_graded_qrels_are_held_out_data_and_need_no_history(run, tmp_path, heade
     assert found["precision"] == approx(0.5) and found["recall"] == approx(5 / 6)
     assert found["coverage"] is None and "novelty" not in found and found["items_shown"] == 5
     strict = broaden.audit(run, held_out=tmp_path / "qrels.txt", like_from=2)
-    assert strict["users_judged"] == 1 and strict["recall"] == 0.5
+    assert strict["users_judged"] == 2 and strict["recall"] == 0.25  # q2 has nothing relevant, and scores 0
+
+
+def test_tied_scores_fall_as_in_trec_eval(tmp_path):
+    run = written(
+        tmp_path / "run",
+        [("q", "Q0", item, rank, 1.5, "x") for rank, item in enumerate(["d10", "d9", "d2"], 1)],
+    )
+    qrels = written(tmp_path / "qrels", [("q", 0, "d10", 1), ("q", 0, "d9", 0)])
+    assert broaden.audit(run, held_out=qrels)["ndcg"] == 0.5  # third, since the ids fall as text
+
+
+def test_a_topic_with_no_relevant_subtopic_scores_nothing(run):
+    subtopics = {"query": ["q1", "q2"], "subtopic": [1, 1], "doc": ["a", "d"], "grade": [1, 0]}
+    found = broaden.audit(run, subtopics=subtopics)
+    assert found["alpha_ndcg"] == found["subtopic_recall"] == 0.5
 
 
 def test_held_out_ratings_settle_what_a_liking_is_where_there_is_no_history(run):

@@ -5,13 +5,15 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from support import timed
+from support.sweeps import points
 
 import broaden
 from broaden import InputError, metrics
 from broaden._numeric.sparse import row_numbers
 from broaden.cli import main
 from broaden.data.settings import Settings
-from broaden.evaluation import measuring, protocols, sweep
+from broaden.evaluation import experiment, study
 from broaden.evaluation.splits import Split, random_split
 from broaden.io.interactions import read_dataset
 
@@ -32,16 +34,16 @@ def pairs_table(data, histories):
 
 
 def test_the_table_gives_each_method_at_each_loss(result):
-    table, points = result.table, result.sweep
+    table, sweep = result.table, result.sweep
     assert isinstance(table, pd.DataFrame) and set(table.dial) == {"variety", "reach", "both"}
     for method, rows in table.groupby("method"):
         assert rows.loss.tolist() == [0, 0.01, 0.02, 0.05, 0.1] and rows["at"].is_monotonic_increasing
-        curve = points[points.method.isin(["plain", method])]
+        curve = sweep[sweep.method.isin(["plain", method])]
         for name in ("ild", "category_ild", "evenness"):
             assert rows[name].tolist() == approx(np.interp(rows["at"], curve["at"], curve[name]))
         lost = np.interp(rows["at"], curve["at"], curve.loss)
         assert ((abs(lost - rows.loss) < 1e-9) | (rows["at"] == 1)).all()
-    assert (points.accuracy_low < points.accuracy).all() and (points.accuracy < points.accuracy_high).all()
+    assert (sweep.accuracy_low < sweep.accuracy).all() and (sweep.accuracy < sweep.accuracy_high).all()
 
 
 def test_evaluate_agrees_with_fitting_recommending_and_auditing_by_hand(planted):
@@ -50,8 +52,11 @@ def test_evaluate_agrees_with_fitting_recommending_and_auditing_by_hand(planted)
     model = broaden.fit(split.train)
     lists = model.recommend(data.users.texts(split.users()), n=8, variety=0.5)
     audited = broaden.audit(lists, split.train, pairs_table(data, split.held_out))
-    point = broaden.evaluate(planted, split="random", **QUICK)._found.points[1]
+    point = points(broaden.evaluate(planted, split="random", **QUICK))[1]
     for name in (
+        "seen_sameness",
+        "seen_evenness",
+        "items_taken",
         "interests_covered",
         "sameness",
         "barely_known",
@@ -70,12 +75,12 @@ def test_timed_logs_are_split_by_time_beside_both_baselines(result, planted):
     assert result.about["split"] == "time" and result.about["judged_by"] == "content"
     assert {"plain_accuracy", "popular_accuracy", "trending_accuracy"} <= set(result.table.columns)
     alone = broaden.evaluate(planted, "trending", **QUICK)
-    assert alone.baselines[1]["accuracy"] == approx(alone._found.points[0]["accuracy"])
+    assert alone.baselines[1]["accuracy"] == approx(points(alone)[0]["accuracy"])
     timeless = broaden.evaluate(planted.drop_columns("time"), **QUICK)
     assert timeless.about["split"] == "random" and [row["predictor"] for row in timeless.baselines] == [
         "popular"
     ]
-    assert result._found.points[0]["near_duplicates"] >= 0.045
+    assert points(result)[0]["near_duplicates"] >= 0.045
 
 
 def test_nothing_held_out_reaches_the_lists_or_their_diversity(planted, monkeypatch):
@@ -84,11 +89,12 @@ def test_nothing_held_out_reaches_the_lists_or_their_diversity(planted, monkeypa
     fewer = data.feedback.relevant(data.histories) | ~held  # drops the held-out dislikes
     found = []
     for split in (Split.of(data, held), Split.of(data.where(fewer), held[fewer])):
-        monkeypatch.setattr(sweep, "make_splits", lambda *_, split=split: [split])
+        monkeypatch.setattr(study, "make_splits", lambda *_, seed=0, repeats=0, split=split: [split])
         found.append(broaden.evaluate(data, n=8, steps=2, methods=["clusdiv", "mmr"], reach_methods="all"))
-    assert not fewer.all() and np.array_equal(found[0]._found.folds[0].lists, found[1]._found.folds[0].lists)
-    for name in ("ild", "novelty", "long_tail"):
-        assert np.array_equal(found[0]._found.values[name], found[1]._found.values[name])
+    assert not fewer.all()
+    for method in ("clusdiv", "mmr", "exposure", "popularity"):
+        first, second = (one.per_user(method, 0.5).to_pydict() for one in found)
+        assert all(first[name] == second[name] for name in ("ndcg", "seen_sameness", "ild", "novelty"))
 
 
 def test_per_user_values_carry_paired_comparisons(result):
@@ -102,7 +108,7 @@ def test_per_user_values_carry_paired_comparisons(result):
 
 @pytest.mark.parametrize("split", ["k-fold", "leave-last-out", "time"])
 def test_every_split_shows_the_dial_at_work(planted, split):
-    plain, _, widest = broaden.evaluate(planted, split=split, folds=2, **QUICK)._found.points
+    plain, _, widest = points(broaden.evaluate(planted, split=split, folds=2, **QUICK))
     assert widest["ild"] > plain["ild"] and plain["accuracy"] > 0.1
 
 
@@ -112,16 +118,44 @@ def test_users_are_sampled_and_it_is_said(planted, caplog):
     assert found.about["users"] == 40 and found.about["sampled"] and "a random 40 of" in caplog.text
 
 
-def test_batches_of_users_change_nothing(planted, monkeypatch):
-    whole = broaden.evaluate(planted, **QUICK)._found.points
-    monkeypatch.setattr(measuring, "_SLOTS_AT_ONCE", 2000)
-    for batched, point in zip(broaden.evaluate(planted, **QUICK)._found.points, whole, strict=True):
-        assert batched == approx(point, abs=1e-6, nan_ok=True)
+def test_batches_of_settings_change_nothing(planted, monkeypatch):
+    whole = points(broaden.evaluate(planted, **QUICK))
+    monkeypatch.setattr(experiment, "_SLOTS_AT_ONCE", 2000)
+    for batched, point in zip(points(broaden.evaluate(planted, **QUICK)), whole, strict=True):
+        assert batched == approx(point, abs=1e-6)
 
 
 def test_value_takes_the_place_of_hits(planted):
-    plain = broaden.evaluate(planted, value={f"i{item}": 2 for item in range(200)}, **QUICK)._found.points[0]
+    plain = points(broaden.evaluate(planted, value={f"i{item}": 2 for item in range(200)}, **QUICK))[0]
     assert plain["accuracy"] == approx(2 * 8 * plain["precision"])
+
+
+def test_money_is_called_by_its_column(planted, planted_items, tmp_path):
+    items = planted_items.rename_columns({"price": "UnitPrice"})
+    result = broaden.evaluate(planted, items=items, value="UnitPrice", max_loss=0.5, n=8, steps=[0.2])
+    advice = result.recommendation
+    assert advice.cost.startswith("The held-out UnitPrice") and advice.rows[0]["measure"] == "UnitPrice"
+    result.report(tmp_path / "report.html")
+    assert "ccuracy" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_with_repeats_a_users_own_most_bought_items_are_a_baseline():
+    log = timed.shop().to_pandas()
+    result = broaden.evaluate(log, "popular", repeats=True, held_out=0.05, n=2, steps=1, methods="mmr")
+    moment = pd.Timestamp(result.about["held_out_as"].split()[3]).timestamp()
+    past, later = log[log.time < moment], log[log.time >= moment]
+    own = past.groupby(["user", "item"]).size().sort_values(ascending=False).groupby("user").head(2)
+    lists = own.reset_index()[["user", "item"]]
+    by_hand = broaden.audit(lists, past, later)["ndcg"]
+    found = {row["predictor"]: row["accuracy"] for row in result.baselines}
+    assert found["repeats"] == approx(by_hand) and found["repeats"] > 2 * found["trending"]
+
+
+def test_a_users_folds_are_averaged(planted):
+    result = broaden.evaluate(planted, split="k-fold", folds=3, **QUICK)
+    each = result.per_user().to_pandas()
+    assert each.user.is_unique and len(each) == result.about["users"] > result.recommendation.users
+    assert each.ndcg.mean() == approx(points(result)[0]["ndcg"], rel=0.05)
 
 
 def test_rating_predictors_report_their_errors(planted):
@@ -133,34 +167,44 @@ def test_rating_predictors_report_their_errors(planted):
 def trial(planted):
     split = random_split(read_dataset(planted), 0.3)
     model = broaden.fit(split.train, "svd", min_support=0)
-    return protocols.Holdout(model._fitted, split.train.histories, split.held_out, split.relevant)
+    return experiment.Experiment(model._fitted, split)
 
 
 def test_sampled_recall_ranks_each_case_among_unrated_items(trial, monkeypatch):
-    scores = trial.model.predictor.score(trial.seen).matrix(200)
-    unrated = (trial.seen.rated().dense() + trial.held_out.rated().dense()) == 0
+    scores = trial.model.predictor.score(trial.split.seen).matrix(200)
+    unrated = (trial.split.seen.rated().dense() + trial.split.held_out.rated().dense()) == 0
     expected = np.zeros(len(scores))
-    for user, item in zip(row_numbers(trial.relevant.offsets), trial.relevant.columns, strict=True):
+    for user, item in zip(
+        row_numbers(trial.split.relevant.offsets), trial.split.relevant.columns, strict=True
+    ):
         expected[user] += (scores[user, unrated[user]] > scores[user, item]).sum() < 10
     settings = [Settings(n=10)]
-    assert expected.sum() > 0 and protocols.sampled_hits(trial, settings)[0] == approx(expected)
-    monkeypatch.setattr(protocols, "DECOYS", 9)
-    assert protocols.sampled_hits(trial, settings)[0].sum() > 0.98 * len(trial.relevant.columns)
+    assert expected.sum() > 0 and trial.sampled_hits(settings)[0] == approx(expected)
+    monkeypatch.setattr(experiment, "DECOYS", 9)
+    assert trial.sampled_hits(settings)[0].sum() > 0.98 * len(trial.split.relevant.columns)
 
 
 def test_the_held_out_protocol_lists_only_held_out_items(trial):
-    outcome = protocols.rank_held_out(trial, [Settings(n=3)])
-    lists = outcome.lists[0]
-    assert np.array_equal(metrics.Hits.of(lists, trial.held_out.rated()).found, lists >= 0)
-    pooled = metrics.precision_in_top_n(lists, trial.held_out.rated(), 4)
-    assert outcome.earned.sum() / outcome.chances.sum() == approx(pooled)
+    (lists,) = trial.held_out_lists([Settings(n=3)])
+    rated = trial.split.held_out.rated()
+    assert np.array_equal(metrics.Hits.of(lists, rated).found, lists >= 0)
+
+
+def test_the_held_out_protocol_counts_precision_in_top_n(planted):
+    found = broaden.evaluate(planted, "svd", min_support=0, protocol="held-out", n=3, steps=1, methods="mmr")
+    split = random_split(read_dataset(planted), 0.4)
+    split, model = split.take(split.users()), broaden.fit(split.train, "svd", min_support=0)
+    (lists,) = experiment.Experiment(model._fitted, split).held_out_lists([Settings(n=3)])
+    assert points(found)[0]["accuracy"] == approx(
+        metrics.precision_in_top_n(lists, split.held_out.rated(), 4)
+    )
 
 
 @pytest.mark.parametrize("protocol", ["sampled", "held-out"])
 def test_the_papers_protocols_run_through_evaluate(planted, protocol, tmp_path):
     found = broaden.evaluate(planted, protocol=protocol, **QUICK)
     found.report(tmp_path / "report.html")
-    assert 0.1 < found._found.points[0]["accuracy"] <= 1
+    assert 0.1 < points(found)[0]["accuracy"] <= 1
     assert found.about["accuracy"] in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -204,4 +248,4 @@ def test_the_commands_write_csv_json_and_tables(planted, tmp_path, capsys, monke
 
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     assert main(audit) == 0 and f"{figures['ndcg']:.4f}" in capsys.readouterr().out
-    assert main(quick) == 0 and "Evenness gained" in capsys.readouterr().out
+    assert main(quick) == 0 and "Change in seen evenness" in capsys.readouterr().out

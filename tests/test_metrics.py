@@ -92,6 +92,13 @@ def test_distances_match_a_plain_reference(density, dimensions, users):
     found = distances.within(np.stack([lists, lists[::-1]]))
     assert found.ild[0] == approx([np.mean(row) for row in pairs], abs=1e-5)
     assert found.min_distance[1][::-1] == approx([min(row) for row in pairs], abs=1e-5)
+    lists[1::4, 2] = -1
+    for row, seen_sameness in zip(lists, distances.within(lists).seen_sameness, strict=True):
+        row = row[row >= 0]
+        above = [1 - table[item, row[:place]].mean() for place, item in enumerate(row) if place]
+        assert seen_sameness == approx(
+            np.average(above, weights=1 / np.log2(np.arange(3, len(row) + 2))), abs=1e-5
+        )
     assert distances.to_catalogue() == approx(table.sum(axis=1) / 59, abs=1e-5)
     everything = table[np.triu_indices(60, 1)]
     assert distances.over_all_pairs() == approx((everything.mean(), everything.std()), abs=1e-5)

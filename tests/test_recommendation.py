@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.browser import browser_page
+from support.sweeps import point, points
 
 import broaden
 from broaden import InputError
@@ -19,7 +20,6 @@ from broaden.io.demo import demo_tables
 
 approx = pytest.approx
 QUICK = {"n": 8, "steps": [0.02, 0.1, 0.3], "methods": "max-sum", "reach_methods": "exposure"}
-MEASURES = {"accuracy": 1, "interests_covered": 1, "sameness": -1, "evenness": 1}
 
 
 @pytest.fixture(scope="module")
@@ -44,33 +44,6 @@ def ruled(demo):
     return broaden.evaluate(history, held_out=held_out, items=items, n=8, max_loss="5%", **rules)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_nothing_beats_the_recommended_setting_on_every_measure(planted, seed):
-    result = broaden.evaluate(planted.drop_columns("time"), n=8, steps=4, seed=seed, max_loss=0.01 * seed)
-    sweep, advice = result.sweep.to_pandas(), result.recommendation
-    (ours,) = sweep[sweep.recommended == 1].index
-    assert (sweep.method[ours], sweep["at"][ours]) == (advice.method, advice.at)
-    assert (sweep.variety[ours], sweep.reach[ours]) == (advice.settings["variety"], advice.settings["reach"])
-    steps = sweep[list(MEASURES)] * list(MEASURES.values())
-    assert not ((steps >= steps.loc[ours]).all(axis=1) & (steps > steps.loc[ours]).any(axis=1)).any()
-
-
-def test_the_cost_is_that_of_users_who_had_no_part_in_the_choice(demo, scored):
-    history, held_out, _ = demo
-    held_out, options = held_out[held_out.rating >= 4], QUICK | {"history": history, "max_loss": 0.05}
-    first = broaden.evaluate(scored, held_out=held_out, **options)
-    advice = first.recommendation
-    before, after = (
-        one.iloc[first._found.choice.untouched]
-        for one in (first.per_user(), first.per_user(advice.method, advice.at))
-    )
-    assert advice.change["accuracy"].value == approx(after.ndcg.mean() / before.ndcg.mean() - 1)
-    assert advice.users == len(before) == first.about["users"] // 2 and advice.method != "plain"
-    fewer = held_out[~(held_out.user.isin(before.user) & held_out.duplicated("user"))]
-    second = broaden.evaluate(scored, held_out=fewer, **options).recommendation
-    assert second.settings == advice.settings and second.plain["accuracy"] != advice.plain["accuracy"]
-
-
 def test_the_dials_are_swept_under_the_rules_and_each_rule_is_priced(demo, ruled):
     history, held_out, items = demo
     model, settings = broaden.fit(history, items=items), ruled.recommendation.settings
@@ -79,10 +52,10 @@ def test_the_dials_are_swept_under_the_rules_and_each_rule_is_priced(demo, ruled
         lists = model.recommend(ruled.per_user().user, **settings | changes)
         return broaden.audit(lists, model, held_out, reach_by="seller")
 
-    point, shipped = ruled._found.points[ruled._found.choice.setting], audited()
+    row, shipped = point(ruled), audited()
     assert settings["reach"] > 0 and settings["reach_by"] == "seller"
     for name in ("ndcg", "sameness", "provider_evenness", "provider_coverage"):
-        assert point[name] == approx(shipped[name], abs=1e-6)
+        assert row[name] == approx(shipped[name], abs=1e-6)
     assert {row["provider"] for row in ruled.never_shown} == {row["provider"] for row in shipped.never_shown}
     assert ruled.providers[0]["slots"] - ruled.providers[0]["plain"] == approx(ruled.providers[0]["gain"])
     costs = {row["rule"]: row for row in ruled.rule_costs}
@@ -112,11 +85,11 @@ def test_outside_candidates_are_measured_as_rerank_lists_them(demo, scored, form
     result = broaden.evaluate(candidates, held_out=held_out, history=history, **QUICK)
     lists = broaden.rerank(candidates, history=history, n=8, variety=0.3, reach=0.3)
     audited = broaden.audit(lists[lists.user.isin(result.per_user().user)], history, held_out)
-    point = result._found.points[result._found.setting("max-sum+exposure", 0.3)]
-    assert [point[name] for name in ("ndcg", "ild", "evenness")] == approx(
+    row = point(result, "max-sum+exposure", 0.3)
+    assert [row[name] for name in ("ndcg", "ild", "evenness")] == approx(
         [audited[name] for name in ("ndcg", "ild", "evenness")], abs=1e-6
     )
-    assert len(result.table) == 15 and result.baselines[0]["accuracy"] < result._found.points[0]["accuracy"]
+    assert len(result.table) == 15 and result.baselines[0]["accuracy"] < points(result)[0]["accuracy"]
 
 
 @pytest.mark.parametrize("has_items", [True, False])
@@ -128,8 +101,9 @@ def test_queries_need_no_history(demo, scored, has_items, tmp_path):
         table.to_csv(tmp_path / name, sep=" ", header=False, index=False)
     given = {"held_out": tmp_path / "qrels", "items": items if has_items else None, "n": 8}
     result = broaden.evaluate(tmp_path / "run", steps=2, **given)
-    assert result._found.points[0]["accuracy"] == approx(broaden.audit(tmp_path / "run", **given)["ndcg"])
-    assert ("variety" in {curve.dial for curve in result._found.curves}) == has_items and not result.baselines
+    assert points(result)[0]["accuracy"] == approx(broaden.audit(tmp_path / "run", **given)["ndcg"])
+    assert {row["dial"] for row in points(result)} == {"none", "variety" if has_items else "reach"}
+    assert not result.baselines and not result.recommendation.settings["reach"]
     result.report(tmp_path / "report.html")
     assert not re.search(r"\bnan\b|None", (tmp_path / "report.html").read_text(encoding="utf-8"))
 
@@ -142,20 +116,18 @@ def test_candidates_may_bring_their_own_vectors():
     result = broaden.evaluate(table, held_out=qrels, n=4, steps=[0.9])
     for method in ("cover", "mmr"):
         lists = broaden.rerank(table, n=4, variety=0.9, method=method)
-        point = result._found.points[result._found.setting(method, 0.9)]
+        row = point(result, method, 0.9)
         assert (
-            point["ndcg"]
-            == approx(broaden.audit(lists, held_out=qrels)["ndcg"])
-            != result._found.points[0]["ndcg"]
+            row["ndcg"] == approx(broaden.audit(lists, held_out=qrels)["ndcg"]) != points(result)[0]["ndcg"]
         )
-    assert point["sameness"] < result._found.points[0]["sameness"]
+    assert row["sameness"] < points(result)[0]["sameness"]
 
 
 def test_a_model_is_measured_as_it_is(demo, scored):
     history, held_out, _ = demo
     model = broaden.fit(history)
     result = broaden.evaluate(model, held_out=held_out, **QUICK)
-    assert result._found.points[0]["ndcg"] == approx(broaden.audit(scored, history, held_out, n=8)["ndcg"])
+    assert points(result)[0]["ndcg"] == approx(broaden.audit(scored, history, held_out, n=8)["ndcg"])
     assert result.recommendation.command is None and result.recommendation.code.startswith("model.recommend(")
     for source, options, message in [
         (model, {}, "needs held-out"),
@@ -199,9 +171,9 @@ def test_the_command_applies_the_setting_whatever_the_files_are_called(
     assert words.splitlines() == shlex.split(command) and not Path("owned").exists()
     assert main(words.splitlines()[1:]) == 0
     lists = pd.read_csv(io.StringIO(capsys.readouterr().out))
-    (point,) = (row for row in json.loads(Path("sweep.json").read_text()) if row["recommended"])
-    assert point["variety"] > 0 and broaden.audit(lists, history, held_out, items)["ndcg"] == approx(
-        point["ndcg"]
+    (best,) = (row for row in json.loads(Path("sweep.json").read_text()) if row["recommended"])
+    assert best["variety"] > 0 and broaden.audit(lists, history, held_out, items)["ndcg"] == approx(
+        best["ndcg"]
     )
 
 
@@ -244,7 +216,7 @@ def test_the_report_opens_with_the_setting_and_hides_nothing(ruled, tmp_path):
         for example in page.locator(".example").all():
             assert example.locator("del").count() == example.locator("ins").count() > 0
         assert "floor genres=Comedy: 3" in page.inner_text("#rules")
-        assert ruled.providers[0]["provider"] in page.inner_text("#providers")
+        assert "<i>s" in page.inner_text("#providers")
         assert page.locator(".curves .mark").count() == page.locator(".curves .chart").count() == 6
         assert not re.search(r"−0\.0%|\bnan\b", page.inner_text("main"))
         page.keyboard.press("Tab")

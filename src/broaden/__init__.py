@@ -10,13 +10,13 @@ __version__ = "0.2.0"
 # Names load on first use, so that `broaden --help` does not wait for NumPy and Numba.
 _HOMES = {
     "Audit": "evaluation.audit",
-    "Evaluation": "evaluation.sweep",
+    "Evaluation": "evaluation.evaluate",
     "Model": "model",
     "Reranker": "reranking",
     "Tuning": "evaluation.tuning",
     "audit": "evaluation.audit",
     "diversify": "arrays",
-    "evaluate": "evaluation.sweep",
+    "evaluate": "evaluation.evaluate",
     "fit": "model",
     "fit_reranker": "reranking",
     "load": "model",
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from broaden.arrays import diversify
     from broaden.datasets import load_dataset
     from broaden.evaluation.audit import Audit, audit
-    from broaden.evaluation.sweep import Evaluation, evaluate
+    from broaden.evaluation.evaluate import Evaluation, evaluate
     from broaden.evaluation.tuning import Tuning, tune
     from broaden.model import Model, fit, load
     from broaden.reranking import Reranker, fit_reranker, rerank

@@ -4,7 +4,8 @@ import pytest
 from support.lists import by_user, items_of
 
 import broaden
-from broaden.evaluation.budget import share_of
+from broaden import modelfile
+from broaden.evaluation.choice import share_of
 from broaden.io.demo import demo_tables
 
 
@@ -65,22 +66,36 @@ def test_relevance_is_learned_where_the_ranker_has_a_bias(demo, scored):
     )
 
 
-def test_the_untouched_users_play_no_part_in_the_choice(demo, scored):
-    history, held_out, _ = demo
-    ids = np.array(list(by_user(scored)))
-    held_out = held_out.filter(held_out["rating"].to_numpy() >= 4)
-    users, items = held_out["user"].to_numpy(), held_out["item"].to_numpy()
-    order = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(ids, users)))
-    untouched = np.isin(users, ids[order[len(order) * 3 // 4 :]])
-    spoilt = held_out.set_column(1, "item", pa.array(np.where(untouched, items % 600 + 1, items)))
-    first, second = (broaden.tune(scored, held_out=each, history=history) for each in (held_out, spoilt))
-    assert first.settings == second.settings and first.plain["ndcg"] != second.plain["ndcg"]
-
-
 def test_the_budget_can_count_value(demo):
     history, held_out, items = demo
     tuning = broaden.tune(broaden.fit(history, items=items), held_out=held_out, value="price", favour="reach")
     assert tuning.measure == "value" and tuning.plain["value"] > 1 and "value" in tuning.change
+
+
+def test_the_file_keeps_the_budget_and_options(demo, tmp_path):
+    history, held_out, items = demo
+    for value, stored in (("price", "price"), ({1: 2.5, 2: 1}, [["1", 2.5], ["2", 1.0]])):
+        prices = value if isinstance(value, str) else value | dict.fromkeys(range(3, 700), 1)
+        broaden.tune(history, "3%", held_out=held_out, items=items, favour="reach", value=prices).save(
+            tmp_path / "m"
+        )
+        kept = modelfile.read(tmp_path / "m").recipe["tuning"]
+        assert (kept["max_loss"], kept["favour"], kept["split"]) == (0.03, "reach", None)
+        assert kept["value"][: len(stored)] == stored
+
+
+def test_a_better_parameter_is_kept_at_the_same_dials(demo):
+    log = demo[0].drop_columns("time")
+    options = {"predictor": "ease", "regularisation": 1000, "max_loss": "5%", "favour": "reach", "n": 10}
+    tuning, advice = (
+        broaden.tune(log, **options),
+        broaden.evaluate(log, reach_methods="exposure", **options).recommendation,
+    )
+    assert tuning.params == {"regularisation": 400} and tuning.model.predictor.regularisation == 400
+    assert (
+        tuning.settings["reach"] == advice.settings["reach"] and tuning.plain["ndcg"] == advice.plain["ndcg"]
+    )
+    assert tuning.tuned["seen_evenness"] > advice.recommended["seen_evenness"]
 
 
 def test_bad_requests_are_named(demo, scored):

@@ -2,65 +2,14 @@
 
 import json
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from broaden.cli.arms import report_arms
-from broaden.cli.figures import show_providers
 from broaden.cli.files import check_table_outputs
 from broaden.cli.options import given, item_options, reading_options, score_option
-from broaden.cli.output import emit, show_table
-
-if TYPE_CHECKING:
-    from broaden.evaluation.audit import Audit
-
-# Under each heading: the figure, its format, and what it says.
-_SECTIONS = {
-    "Variety within a list": [
-        ("interests_covered", ".1%", "of the {interests_by} that users went on to like"),
-        ("sameness", ".3f", "mean similarity by {judged_by}"),
-        ("near_duplicates", ".1%", "of pairs have a similarity of {near_duplicate_from:.2f} or more"),
-        ("barely_known", ".1%", "of slots go to items that together have 1% of the likes"),
-        ("ild", ".3f", "mean distance by raw behaviour, which rare items raise"),
-        ("min_distance", ".3f", "between the two most alike"),
-        ("category_ild", ".3f", "mean distance by category"),
-        ("vector_ild", ".3f", "mean distance by your own vectors"),
-        ("z_diversity", "+.2f", "SDs above two random items"),
-    ],
-    "Reach across the catalogue": [
-        ("coverage", ".1%", "of the items are shown at all"),
-        ("evenness", ".3f", "1 if all are shown equally often"),
-        ("evenness_on_offer", ".3f", "the same, over the items still on offer"),
-        ("provider_coverage", ".1%", "of the {providers:,} providers are shown at all"),
-        ("provider_evenness", ".3f", "1 if all providers are shown equally often"),
-        ("overlap", ".1%", "of a list is in another user's too"),
-        ("long_tail", ".1%", "of slots go beyond the top 20% of items"),
-        ("entropy", ".2f", "of the shown item, in bits"),
-    ],
-    "Novelty": [
-        ("novelty", ".2f", "bits; higher is less well known"),
-        ("unseen_novelty", ".1%", "of users have not met the item"),
-        ("catalogue_distance", ".3f", "from all other items"),
-        ("history_distance", ".3f", "from the user's own liked items"),
-        ("seen", ".1%", "of slots repeat the history"),
-    ],
-    "Subtopics": [
-        ("alpha_ndcg", ".4f", "nDCG in which a repeated subtopic counts for less"),
-        ("subtopic_recall", ".1%", "of a query's subtopics are in its list"),
-    ],
-    "Accuracy": [
-        ("ndcg", ".4f", "hits, weighted by rank, 0 to 1"),
-        ("precision", ".2%", "of slots are hits"),
-        ("recall", ".2%", "of the liked held-out items are listed"),
-        ("f1", ".2%", "precision and recall together"),
-        ("hit_rate", ".1%", "of users get a hit"),
-        ("serendipity", ".2%", "of unexpected items are hits"),
-        ("value", ",.2f", "of a user's hits, summed"),
-        ("auc", ".3f", "unlisted items tie for last"),
-        ("half_life_utility", ".3f", "of the best possible"),
-    ],
-}
+from broaden.cli.output import emit
 
 
 @click.command()
@@ -70,8 +19,10 @@ _SECTIONS = {
 @click.option("-n", "n", type=int, metavar="N", help="Cut the lists to N.  [default: the longest list]")
 @click.option("--value", metavar="COLUMN", help="A column such as price; adds held-out value.")
 @click.option("--reach-by", metavar="COLUMN", help="An item column such as seller; adds these providers.")
-@click.option("--subtopics", metavar="FILE", help="Query, subtopic and item; adds α-nDCG and their recall.")
-@click.option("--alpha", type=float, metavar="0..1", help="For α-nDCG.  [default: 0.5]")
+@click.option(
+    "--subtopics", metavar="FILE", help="Query, subtopic and item; adds alpha-nDCG and their recall."
+)
+@click.option("--alpha", type=float, metavar="0..1", help="For alpha-nDCG.  [default: 0.5]")
 @click.option("--full", is_flag=True, help="Add the slower and rarer metrics.")
 @click.option("--new-items", is_flag=True, help="Accept listed items that are in no other table.")
 @click.option("--json", "as_json", is_flag=True, help="Print one flat JSON object.")
@@ -93,6 +44,7 @@ def command(
     how accurate they are. LISTS has the columns user, item and rank (or score), or is a TREC run, or the
     event store of `broaden serve`, whose arms are then compared. --history may also be the model.
     """
+    from broaden.cli.figures import show_audit
     from broaden.evaluation.audit import audit
     from broaden.evaluation.tables import table_of_rows
 
@@ -116,38 +68,3 @@ def command(
         show_audit(result)
     else:
         emit(table_of_rows([result], "arrow"), None)
-
-
-def show_audit(result: "Audit") -> None:
-    among = f" of {result['items']:,}" if result["items"] else ""
-    print("{users:,} lists of {n:,} show {items_shown:,}{among} items.\n".format(**result, among=among))
-    for heading, figures in _SECTIONS.items():
-        rows = [
-            {
-                "metric": name,
-                "value": format(result[name], spec),
-                "95% interval": _interval(result, name, spec),
-                "": meaning.format(**result),
-            }
-            for name, spec, meaning in figures
-            if result.get(name) is not None
-            and (name != "evenness_on_offer" or result[name] != result["evenness"])
-        ]
-        if rows:
-            show_table(rows, heading)
-    items = [
-        {"item": top["title"] or top["item"], "lists": f"{top['lists']:.1%}"} for top in result.top_items
-    ]
-    show_table(items, "Most shown items")
-    if result.top_categories:
-        shares = [
-            {name: cell if name == "category" else f"{cell:.1%}" for name, cell in top.items()}
-            for top in result.top_categories
-        ]
-        show_table(shares, "Each category's share")
-    show_providers(result.providers, "history")
-
-
-def _interval(result: "Audit", name: str, spec: str) -> str:
-    low, high = result.get(f"{name}_low"), result.get(f"{name}_high")
-    return "" if low is None else f"{low:{spec}} to {high:{spec}}"

@@ -47,13 +47,14 @@ def command(user: str, folder: str | None, serve: bool, port: int) -> None:
 def _show_effect(model: Any) -> None:
     from broaden import metrics
     from broaden.evaluation.judge import Judge
+    from broaden.evaluation.measures import measured
 
     histories, count = model.data.histories, len(model.data.items)
-    judge, rows = Judge.of(model.data), []
+    judge, rows = Judge(model.data), []
     for name, dials in (("plain", {}), ("with the dials", _DIALS)):
         lists = model._fitted.lists(histories, n=_N, **dials).items
         shown = metrics.coverage(metrics.exposure_counts(lists, count))
-        sameness = judge.measure(lists)["sameness"].mean()
+        sameness = measured(judge, lists, ["sameness"])["sameness"].mean()
         rows.append({"lists": name, "sameness": f"{sameness:.2f}", "catalogue shown": f"{shown:.0%}"})
     show_table(rows, f"All {len(histories):,} viewers")
 

@@ -1,31 +1,14 @@
 """`broaden evaluate`."""
 
 import sys
-from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from broaden._numeric.progress import notes
-from broaden.cli.figures import show_providers, show_rule_costs
 from broaden.cli.files import check_output, check_table_outputs
 from broaden.cli.options import fit_options, given, length_option, output_option, rule_options, score_option
-from broaden.cli.output import emit, printable, show_table
-
-if TYPE_CHECKING:
-    from broaden.evaluation.sweep import Evaluation
-
-# For each table: the column, its format, and the title.
-_TABLES = [
-    ("interests_covered_change", "+%", "Change in interests covered, as {interests_by}"),
-    ("sameness_change", "+%", "Change in sameness, judged by {judged_by}"),
-    ("near_duplicates_change", "+%", "Change in near-duplicates"),
-    ("barely_known", "%", "Slots with barely known items"),
-    ("evenness_gain", "+%", "Evenness gained"),
-    ("provider_evenness_gain", "+%", "Evenness gained by {reach_by}"),
-    ("coverage", "%", "Share of the catalogue shown"),
-    ("at", ".2f", "Where the dial stands"),
-]
+from broaden.cli.output import emit
 
 
 def _share_or_table(context: click.Context, option: click.Parameter, text: str | None) -> float | str | None:
@@ -58,6 +41,7 @@ def _share_or_table(context: click.Context, option: click.Parameter, text: str |
     help="The share to hold out, or what users went on to do, or qrels. Candidates need a file.",
 )
 @click.option("--history", metavar="INTERACTIONS", help="For candidates: what users did before.")
+@click.option("--subtopics", metavar="FILE", help="For queries: query, subtopic and item, to cover them.")
 @click.option("--folds", type=int, metavar="COUNT", help="For k-fold.  [default: 5]")
 @click.option("--protocol", metavar="NAME", help="Candidates: full (default), sampled or held-out.")
 @click.option("--users", metavar="COUNT|all", help="Measure at most so many.  [default: 10000]")
@@ -80,7 +64,8 @@ def command(
     each reaches at 0, 1, 2, 5 and 10% loss of accuracy. Given --held-out FILE, it does the same for another
     ranker's candidates.
     """
-    from broaden.evaluation.sweep import evaluate
+    from broaden.cli.figures import show_recommendation, show_trade_offs
+    from broaden.evaluation.evaluate import evaluate
 
     check_output(report)
     check_table_outputs(output, sweep)
@@ -98,40 +83,11 @@ def command(
     if output or not sys.stdout.isatty():
         emit(result.table, output)
     if sys.stdout.isatty():
-        _show(result)
+        show_trade_offs(result.table.to_pylist(), result.recommendation)
+        if errors := result.rating_accuracy:
+            print(f"Predicted ratings: MAE {errors['mae']:.3f}, RMSE {errors['rmse']:.3f}")
+        baselines = {row["predictor"]: row["accuracy"] for row in result.baselines}
+        show_recommendation(result.recommendation, baselines, result.providers, result.rule_costs)
     else:
         for line in str(result.recommendation).splitlines():
             notes.info("%s", line)
-
-
-def _show(result: "Evaluation") -> None:
-    """Print the evidence and then the advice, which so stays on the screen."""
-    from broaden.evaluation.wording import UNKNOWN, percent, shown
-
-    about, advice, table = result.about, result.recommendation, result.table.to_pylist()
-    print(
-        f"Plain lists of {about['n']} from {about['predictor'] or 'the candidates'}, for {about['users']:,} "
-        f"users: {about['accuracy']} {table[0]['plain_accuracy']:.4f}"
-    )
-    for row in result.baselines:
-        print(f"Baseline {row['predictor']}: {about['accuracy']} {row['accuracy']:.4f}")
-    print(f"Held out: {about['held_out_as']}.")
-    if errors := result.rating_accuracy:
-        print(f"Predicted ratings: MAE {errors['mae']:.3f}, RMSE {errors['rmse']:.3f}")
-    print()
-    for column, spec, title in _TABLES:
-        if shown(table[0].get(column), spec) != UNKNOWN:
-            rows = [
-                {"method": method, "dial": dial}
-                | {percent(row["loss"], trim=True): shown(row[column], spec) for row in own}
-                for (method, dial), own in groupby(table, lambda row: (row["method"], row["dial"]))
-            ]
-            show_table(rows, f"{title.format(**about)}, by accuracy lost")
-    show_providers(result.providers, "plain")
-    show_rule_costs(result.rule_costs)
-    if advice.method != "plain":
-        rows = [{k: cell for k, cell in row.items() if k != "meaning"} for row in advice.rows]
-        show_table(
-            rows, f"Recommended; accuracy is that of {advice.users:,} users who had no part in the choice"
-        )
-    print("\n".join(map(printable, str(advice).splitlines())))

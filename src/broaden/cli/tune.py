@@ -1,3 +1,5 @@
+"""`broaden tune`."""
+
 import json
 from dataclasses import asdict
 from typing import Any
@@ -5,10 +7,8 @@ from typing import Any
 import click
 
 from broaden._numeric.progress import notes
-from broaden.cli.figures import show_providers, show_rule_costs
 from broaden.cli.files import check_output
 from broaden.cli.options import fit_options, given, length_option, rule_options, score_option
-from broaden.cli.output import show_table
 
 
 @click.command()
@@ -17,6 +17,7 @@ from broaden.cli.output import show_table
 @click.option("--favour", metavar="DIAL", help="variety, reach or both.  [default: both]")
 @click.option("--held-out", metavar="INTERACTIONS", help="What users went on to do. Candidates need it.")
 @click.option("--history", metavar="INTERACTIONS", help="For candidates: what users did before.")
+@click.option("--subtopics", metavar="FILE", help="For queries: query, subtopic and item, to cover them.")
 @click.option("--value", metavar="COLUMN", help="Count this column, such as price, in place of nDCG.")
 @length_option
 @click.option("--method", metavar="NAME", help="For variety.  [default: max-sum]")
@@ -50,35 +51,15 @@ def _summary(result: Any) -> dict[str, Any]:
     change = {name: asdict(estimate) for name, estimate in result.change.items()}
     figures = {"validation": asdict(result.validation), "change": change}
     figures |= {"rule_costs": result.rule_costs, "providers": result.providers}
-    return result.settings | {name: getattr(result, name) for name in names} | figures | result.about
+    figures |= {"too_few_users": result.recommendation.too_few_users, "why": result.recommendation.why}
+    return result.about | result.settings | {name: getattr(result, name) for name in names} | figures
 
 
 def _show(result: Any) -> None:
-    from broaden.evaluation.wording import between, percent
+    from broaden.cli.figures import show_recommendation
 
-    settings = result.settings
-    print("variety {variety:g} ({method}), reach {reach:g} ({reach_method})".format(**settings))
-    if not settings["variety"] and not settings["reach"]:
-        print("No setting was clearly within the budget, so the lists stay plain.")
+    show_recommendation(result.recommendation, result.baselines, result.providers, result.rule_costs)
     for name, value in result.params.items():
         print(f"The predictor's {name} is now {value:{'g' if isinstance(value, float) else ''}}.")
     if result.learned:
         print("Relevance is learned, since that gained on validation data.")
-    print(f"On validation data, {result.measure} changed by {percent(result.validation.value, True)}.\n")
-    rows = []
-    for name, before in result.plain.items():
-        is_repeat = name.endswith("_on_offer") and before == result.plain[name.removesuffix("_on_offer")]
-        if before > 0 and name not in ("ild", "providers") and not is_repeat:
-            after, change = result.tuned[name], result.change.get(name)
-            gain = change.value if change else after / before - 1
-            figures = {"plain": before, "tuned": after, "change": percent(gain, True)}
-            rows.append(
-                {"": name, **figures, "95% interval": between(change.low, change.high) if change else ""}
-            )
-    show_table(rows, f"On untouched data: {result.users:,} users")
-    show_providers(result.providers, "plain")
-    show_rule_costs(result.rule_costs)
-    for name, accuracy in result.baselines.items():
-        print(f"The {name} baseline's {result.measure} is {accuracy:.4g}.")
-    print("Held out: {held_out_as}.".format(**result.about))
-    print("Sameness is judged by {judged_by}, and interests by {interests_by}.".format(**result.about))

@@ -9,19 +9,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import xxhash
 
-from broaden import metrics
 from broaden._numeric.sparse import offsets_of, row_numbers
 from broaden.data.dataset import Dataset
 from broaden.data.feedback import PURCHASES
 from broaden.data.ids import key_of
 from broaden.data.names import normalised
-from broaden.evaluation.judge import FIGURES, Judge
+from broaden.evaluation.judge import Judge
+from broaden.evaluation.measures import measured
 from broaden.metrics.intervals import GROUPS
 
 if TYPE_CHECKING:
     from broaden.store.impressions import Impression, ImpressionLog
 
-RATES = ("click_rate", "conversion_rate", *FIGURES[1:], "ild")
+RATES = (
+    "click_rate",
+    "conversion_rate",
+    "seen_sameness",
+    "sameness",
+    "near_duplicates",
+    "barely_known",
+    "ild",
+)
 _JACKKNIFE_GROUPS = 20
 _NO_USER = 0  # in place of a hash
 
@@ -57,8 +65,7 @@ class ImpressionMeasurer:
     def __init__(self, data: Dataset, conversion: str | Iterable[str] | None) -> None:
         names = conversion.split(",") if isinstance(conversion, str) else conversion
         self._converting = PURCHASES if names is None else {normalised(str(name)) for name in names}
-        self._data, self.judge = data, Judge.of(data)
-        self._distances = metrics.Distances.of_behaviour(data.histories)
+        self._data, self.judge = data, Judge(data)
         self._unknown: dict[str, int] = {}  # codes for listed items that the history lacks
         self._outcome = cache(self._outcome_of)
         self.credited = 0  # events on an item of their request's list
@@ -115,8 +122,7 @@ class ImpressionMeasurer:
         for size in np.unique(sizes[sizes > 0]):
             rows = np.flatnonzero(sizes == size)
             lists = known[offsets[rows, None] + np.arange(size)]
-            measured = self.judge.measure(lists) | {"ild": self._distances.within(lists).ild}
-            for name, values in measured.items():
+            for name, values in measured(self.judge, lists, RATES).items():
                 found[name][rows] = values
         return found
 

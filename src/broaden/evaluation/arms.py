@@ -75,7 +75,7 @@ def audit_store(
         rows.append({"arm": NO_ARM} | _figures(arms[None]))
     return without_nan(
         _figures(overall)
-        | measurer.judge.about
+        | measurer.judge.likeness.about
         | {"items": measurer.n_items, "control": control, "arms": rows}
     )
 

@@ -1,87 +1,192 @@
-"""Chooses the setting to recommend on half of the users, so that the other half can price it fairly."""
+"""Chooses the dials for a budget. `evaluate` recommends this choice, and `tune` stores it.
 
-from dataclasses import dataclass, replace
+Each dial goes as far as gains most within the budget on validation data, and then the two are turned down
+together until they share it. One setting's loss is noisy, so it is read off a smooth curve through them all.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from broaden.evaluation.budget import most_diverse
-from broaden.evaluation.curves import Curve
-from broaden.evaluation.results import Results
-from broaden.metrics.slots import ratio
+from broaden.errors import InputError
+from broaden.evaluation.experiment import Experiment
+from broaden.evaluation.measures import METRICS
+from broaden.evaluation.study import Study
+from broaden.evaluation.tally import Figures, change_of, figures
+from broaden.metrics import Estimate
 
-_JOINT_STEPS = 3
+STEPS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)  # closest where losses are small
+FAVOURS = {"both": ("variety", "reach"), "variety": ("variety",), "reach": ("reach",)}
+_FINE = np.arange(101) / 100
+_TURNS = (0.25, 0.4, 0.55, 0.7, 0.85, 1.0)  # of the way to a setting
+_LEAST_GAIN = 0.01
+_ENOUGH_HITS = 3000  # more would hardly steady the choice, and each further split costs a fit
 
 
-@dataclass(frozen=True, eq=False)
+def share_of(max_loss: float | str) -> float:
+    """Read a share such as 0.02, or text such as "2%"."""
+    text = str(max_loss).strip()
+    try:
+        share = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = np.nan
+    if not 0 <= share < 1:
+        raise InputError(
+            f"max_loss must be a share such as 0.02 or a percentage such as 2%, not {max_loss!r}"
+        )
+    return share
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a dial is turned for, and what it must not lower, since its own figure could be gamed."""
+
+    seeks: str
+    keeps: str | None = None
+
+
+@dataclass(frozen=True)
+class Limit:
+    """How far a dial may go alone, and what stops it."""
+
+    dial: float
+    why: str
+    is_unsure: bool  # whether more users might have let it go further
+
+
+@dataclass(eq=False)
 class Choice:
-    setting: int
-    by_curve: list[int]  # each curve's furthest step within the budget, or else its first
-    untouched: np.ndarray  # the places among the measured users of those who played no part in it
+    """What the validation data allow."""
+
+    budget: float
+    methods: dict[str, str]  # of each dial
+    goals: dict[str, Goal]  # of the dials that may turn
+    reach_by: str | None
+    experiments: list[Experiment] = field(default_factory=list)
+    limits: dict[str, Limit] = field(default_factory=dict)
+    # The chosen dials and then ever milder ones, each with its change in accuracy.
+    ladder: list[tuple[dict[str, float], Estimate]] = field(default_factory=list)
+
+    def keywords(self, dials: Mapping[str, float]) -> dict[str, Any]:
+        return keywords_of(dials, self.methods, self.reach_by)
 
 
-class Chooser:
-    """Only accuracy and interests covered rest on held-out data, so the other measures are everyone's."""
-
-    def __init__(self, results: Results, seed: int) -> None:
-        self._results = results
-        self._budget, self._favour = results.about["max_loss"], results.about["favour"]
-        shuffled = np.random.default_rng(seed).permutation(len(results.users))
-        choosing, self._untouched = np.array_split(shuffled, 2)
-        accuracy, covered = results.among(choosing).values()
-        self._losses, self._errors = _with_errors(1 - ratio(accuracy, accuracy[0]))
-        varies = np.array([point["dial"] in ("variety", "both") for point in results.points])
-        self._barred = varies & (np.add(*_with_errors(covered - covered[0])) < 0)
-        if {curve.method for curve in results.curves} - {"random", None}:  # then it is only their baseline
-            self._barred |= [point["method"] == "random" for point in results.points]
-        self._measures = np.nan_to_num(results.measures())
-        self._gains = ratio(self._measures[:, 2:] - self._measures[0, 2:], np.abs(self._measures[0, 2:]))
-
-    def choice(self) -> Choice:
-        """Choose the most diverse setting that is a standard error within the budget, or else just within."""
-        results, measures = self._results, self._measures
-        for caution in (1, 0):
-            reached = [self._reached(curve, self._budget, caution) for curve in results.curves]
-            if best := self._best([step for steps in reached for step in steps], self._favour):
-                break
-        while (
-            better := (measures >= measures[best]).all(axis=1) & (measures > measures[best]).any(axis=1)
-        ).any():
-            best = int(np.flatnonzero(better)[most_diverse(self._gains[better], self._favour)])
-        by_curve = [
-            best if best in results.steps(curve)[1:] else max(steps, default=results.steps(curve)[1])
-            for curve, steps in zip(results.curves, reached, strict=True)
-        ]
-        return Choice(best, by_curve, np.sort(self._untouched))
-
-    def joint_curve(self) -> Curve | None:
-        """Return a few more settings to try: the best `variety`, beside the best `reach` for half the budget.
-
-        The two dials seldom cost the same at the same value, so the curve that turns both is often lopsided.
-        """
-        results, found = self._results, []
-        for dial, budget in (("variety", self._budget), ("reach", self._budget / 2)):
-            own = [curve for curve in results.curves if curve.dial == dial]
-            best = self._best([step for curve in own for step in self._reached(curve, budget, 0)], dial)
-            found += [
-                (curve, results.points[best]["at"]) for curve in own if best in results.steps(curve)[1:]
-            ]
-        if len(found) < 2 or self._favour != "both":
-            return None
-        (varied, furthest), (spread, held) = found
-        dials = tuple(at for at in varied.dials if at <= furthest)[-_JOINT_STEPS:]
-        return replace(spread, method=varied.method, dials=dials, held_reach=held)
-
-    def _reached(self, curve: Curve, budget: float, caution: int) -> list[int]:
-        """Return the steps before the first one over the budget; a later one within it is only lucky."""
-        steps = np.array(self._results.steps(curve)[1:])
-        within = self._losses[steps] + caution * self._errors[steps] <= budget
-        return steps[np.minimum.accumulate(within)].tolist()
-
-    def _best(self, steps: list[int], favour: str) -> int:
-        """Return the most diverse of the plain lists and those steps that cover no fewer interests."""
-        allowed = [0, *(step for step in steps if not self._barred[step])]
-        return allowed[most_diverse(self._gains[allowed], favour)]
+def keywords_of(
+    dials: Mapping[str, float], methods: Mapping[str, str], reach_by: str | None
+) -> dict[str, Any]:
+    """Return the keywords that turn the dials so far, each with its method."""
+    found: dict[str, Any] = {"variety": 0, "reach": 0}
+    if dials.get("variety"):
+        found |= {"variety": dials["variety"], "method": methods["variety"]}
+    if dials.get("reach"):
+        found |= {"reach": dials["reach"], "reach_method": methods["reach"]}
+    return found | ({"reach_by": reach_by} if reach_by and found.get("reach_method") == "exposure" else {})
 
 
-def _with_errors(resampled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return resampled[:, 0], np.nan_to_num(resampled[:, 1:]).std(axis=1)
+def named(keywords: Mapping[str, Any]) -> tuple[str, float]:
+    """Return a setting's method and dial value in a sweep, as in ("mmr+exposure(0.3)", 0.2)."""
+    variety, reach = keywords["variety"], keywords["reach"]
+    methods = "+".join(filter(None, (keywords.get("method"), keywords.get("reach_method")))) or "plain"
+    return methods + (f"({reach:.3g})" if 0 != variety != reach != 0 else ""), float(variety or reach)
+
+
+def _goals(study: Study, favour: str, methods: dict[str, str]) -> dict[str, Goal]:
+    """Return the goal of each dial that the favour names and the data can judge."""
+    goals = {
+        "variety": Goal("seen_sameness", "interests_covered"),
+        "reach": Goal("provider_evenness") if study.reach_by else Goal("seen_evenness", "items_taken"),
+    }
+    if study.is_search:
+        goals["variety"] = Goal("recall" if study.test.split.subtopics is None else "subtopic_recall")
+        favour = "variety" if favour == "both" and ("variety" in methods or not study.can_vary) else favour
+    turning = [dial for dial in FAVOURS[favour] if dial in methods and (study.can_vary or dial == "reach")]
+    return {dial: goals[dial] for dial in turning}
+
+
+def chosen(
+    study: Study, budget: float, favour: str, methods: dict[str, str], steps: Sequence[float] | None = None
+) -> Choice:
+    """Choose on the study's validation data alone, among any hundredths of the dials or else the `steps`."""
+    choice = Choice(budget, methods, _goals(study, favour, methods), study.reach_by)
+    names = [name for goal in choice.goals.values() for name in (goal.seeks, goal.keeps) if name]
+    alone, folds, hits = [{dial: step} for dial in choice.goals for step in STEPS], [], 0.0
+
+    def measure(experiment: Experiment, tried: list[dict[str, float]], names: list[str]) -> list:
+        settings = [study.settings(choice.keywords(dials), experiment.model) for dials in ({}, *tried)]
+        return experiment.measure(settings, study.judge, names)
+
+    for experiment in study.validation() if choice.goals else ():
+        choice.experiments.append(experiment)
+        folds.append(measure(experiment, alone, ["precision", *names]))
+        if (hits := hits + folds[-1][0].sums["precision"][0].sum() * study.settings({}).n) >= _ENOUGH_HITS:
+            break
+    if not hits:
+        return choice
+    found, curves = figures(study.judge, *folds, names=names), {}
+    for place, (dial, goal) in enumerate(choice.goals.items()):
+        rows = np.append(0, 1 + place * len(STEPS) + np.arange(len(STEPS)))
+        own = {name: change_of(resampled[rows]) for name, resampled in found.items()}
+        curves[dial] = _loss_curve(STEPS, -own["accuracy"][1:], budget)
+        choice.limits[dial] = _limit(own, curves[dial], goal, budget)
+    far = {dial: limit.dial for dial, limit in choice.limits.items() if limit.dial}
+    if len(far) == 2:
+        together = [{dial: turn * end for dial, end in far.items()} for turn in _TURNS]
+        found = figures(study.judge, *(measure(one, together, []) for one in choice.experiments), names=())
+        curve = _loss_curve(_TURNS, -change_of(found["accuracy"])[1:], budget)
+        furthest = _FINE[is_within(curve, budget)][-1]
+    elif far:
+        ((dial, furthest),) = far.items()
+        curve, far = curves[dial], {dial: 1.0}
+    allowed = _FINE if steps is None else np.append(0, steps)
+    for turn in furthest * np.array(_TURNS[::-1]) if far else ():
+        dials = {dial: float(allowed[allowed <= turn * end + 1e-9][-1]) for dial, end in far.items()}
+        if any(dials.values()) and dials not in (earlier for earlier, _ in choice.ladder):
+            choice.ladder.append((dials, Estimate.of(-curve[int(100 * turn + 1e-6)])))
+    return choice
+
+
+def _loss_curve(steps: Sequence[float], losses: np.ndarray, budget: float) -> np.ndarray:
+    """Return the loss at each hundredth of the way, and in each resample, from that at the steps.
+
+    It is the best parabola through 0, and ends at the first step that is clearly over the budget.
+    """
+    losses = np.nan_to_num(losses)
+    errors = _errors(losses)
+    over = np.flatnonzero(losses[:, 0] - 2 * errors > budget)
+    count = over[0] + 1 if len(over) else len(steps)
+    weights = 1 / np.maximum(errors[:count, None], errors[:count].max() / 100 + 1e-12)
+    powers = np.array([1, 2])
+    terms = np.linalg.pinv(weights * np.array(steps)[:count, None] ** powers) @ (weights * losses[:count])
+    return np.where(_FINE[:, None] <= steps[count - 1], _FINE[:, None] ** powers @ terms, 1.0)
+
+
+def _errors(resampled: np.ndarray) -> np.ndarray:
+    """Return each row's standard error; 0 for a metric that is not resampled."""
+    return np.nan_to_num(resampled - resampled[:, :1]).std(axis=1)
+
+
+def is_within(curve: np.ndarray, budget: float, caution: float = 1) -> np.ndarray:
+    """Mark the rows up to the last whose loss is a standard error within the budget."""
+    return np.logical_or.accumulate((curve[:, 0] + caution * _errors(curve) <= budget)[::-1])[::-1]
+
+
+def _limit(changes: Figures, curve: np.ndarray, goal: Goal, budget: float) -> Limit:
+    """Return where one dial clearly gains most, within the budget and at no clear cost to what it keeps."""
+
+    def along(name: str, caution: int) -> np.ndarray:
+        gains = np.nan_to_num(METRICS[name].sign * changes[name])
+        return np.interp(_FINE, [0, *STEPS], gains[:, 0] + caution * _errors(gains))
+
+    gains, within = along(goal.seeks, -1), is_within(curve, budget)
+    keeps = along(goal.keeps, 1) >= 0 if goal.keeps else np.ones(len(_FINE), bool)
+    worth = np.where(keeps & (gains >= _LEAST_GAIN), gains, 0)
+    best = int(np.argmax(worth * within))
+    if worth.max() > worth[best]:
+        why = "it is not clearly within the budget"
+    elif gains.max() > max(gains[best], _LEAST_GAIN):
+        why = f"it lowers {str(goal.keeps).replace('_', ' ')}"
+    else:
+        why = f"it gains no more in {goal.seeks.replace('_', ' ')}"
+    return Limit(float(_FINE[best]), why, (worth * is_within(curve, budget, 0)).max() > worth[best])

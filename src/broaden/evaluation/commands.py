@@ -8,11 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from broaden.data.keywords import command_words
+from broaden.evaluation.study import Study
 from broaden.io.tables import is_path
 from broaden.store import is_store
 
 _IDS = ("allow", "exclude", "pin")
 _MOST_VALUES = 30  # that are spelled out
+_OF_LOGS = (
+    "event_weights",
+    "like_from",
+    "half_life",
+    "unrated",
+    "rating_column",
+    "time_column",
+    "event_column",
+    "quantity_column",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +33,27 @@ class Origin:
     kind: str  # "interactions", "model" or "candidates"
     source: Any
     options: dict[str, Any]  # for reading and fitting
+
+    @classmethod
+    def of(cls, source: Any, study: Study) -> "Origin":
+        """Return the inputs and options that give the study's ranker on all of the data."""
+        options, data, test = study.options, study.data, study.test
+        if study.model is not None:
+            return cls("model", source, {})
+        if study.candidates is not None:
+            unread = () if "history" in options else _OF_LOGS  # they were for the held-out data
+            return cls(
+                "candidates", source, {name: one for name, one in options.items() if name not in unread}
+            )
+        options = options | ({"seed": study.seed} if study.seed else {})
+        if (data.trend or data.is_ordered) and test.split.seen.times is None and "predictor" not in options:
+            # The split trained without times, and with them the default would be another predictor.
+            if "half_life" in options:
+                options["predictor"] = test.model.own_predictor.name
+            else:
+                options = {name: one for name, one in options.items() if name != "ordered"}
+                options["time_column"] = "none"
+        return cls("interactions", source, options)
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.errors import InputError, choose
-from broaden.io.judgements import HeldOut
+from broaden.io.judgements import HeldOut, Subtopics
 
 SHARE = 0.2
 _ENOUGH_USERS = 300  # for a period to be judged on its returning users alone
@@ -26,13 +26,14 @@ class Split:
     train: Dataset
     held_out: Histories
     seen: Histories  # what each user's list is made from: their training rows, or a newcomer's first events
-    description: str  # of what was held out
-    share: float | None
+    description: str = ""  # of what was held out
+    share: float | None = None
     repeats: bool = False  # whether taking an item again is a hit
     moment: float | None = None  # from which interactions were held out
-    # Where the user gave the held-out data, each row may be a query, which needs no history.
-    given: HeldOut | None = None
-    candidates: Candidates | None = None
+    keys: Ids | None = None  # whose the rows are, unless all the users'; these need no history
+    graded: bool = False  # whether the held-out weights are grades of relevance
+    subtopics: Subtopics | None = None
+    candidates: Candidates | None = None  # another ranker's, in place of the model's scores
 
     @classmethod
     def of(
@@ -51,11 +52,7 @@ class Split:
     @property
     def ids(self) -> Ids:
         """Whose each row is."""
-        return self.train.users if self.candidates is None else self.candidates.users
-
-    @property
-    def graded(self) -> bool:
-        return self.given is not None and self.given.graded
+        return self.train.users if self.keys is None else self.keys
 
     @cached_property
     def relevant(self) -> Sparse:
@@ -66,12 +63,17 @@ class Split:
         return self.held_out.preferences().where(hits)
 
     @cached_property
-    def _judged(self) -> np.ndarray:
-        return np.flatnonzero(((self.seen.sizes > 0) | (self.given is not None)) & (self.relevant.sizes > 0))
+    def is_judged(self) -> np.ndarray:
+        """Which rows accuracy is the mean of. As in `trec_eval`, a query with nothing relevant scores 0."""
+        return (self.held_out if self.graded else self.relevant).sizes > 0
+
+    @cached_property
+    def _measured(self) -> np.ndarray:
+        return np.flatnonzero(((self.seen.sizes > 0) | (self.keys is not None)) & self.is_judged)
 
     def __len__(self) -> int:
         """Count the users who have both a history and a hit to find."""
-        return len(self._judged)
+        return len(self._measured)
 
     def users(self, limit: int | None = None, seed: int = 0) -> np.ndarray:
         """Return those users; a random `limit` of them if there are more."""
@@ -80,20 +82,27 @@ class Split:
                 "too little data to evaluate: no user has both a history and a liked held-out item"
             )
         if limit is None or len(self) <= limit:
-            return self._judged
-        return np.sort(np.random.default_rng(seed).choice(self._judged, limit, replace=False))
+            return self._measured
+        return np.sort(np.random.default_rng(seed).choice(self._measured, limit, replace=False))
+
+    def take(self, rows: np.ndarray) -> "Split":
+        """Return the split of some of its users. The training side stays whole."""
+        return replace(
+            self,
+            held_out=self.held_out.take(rows),
+            seen=self.seen.take(rows),
+            keys=self.ids.used(rows)[0],
+            candidates=None if self.candidates is None else self.candidates.take(rows),
+        )
 
 
-def given_split(data: Dataset, held_out: HeldOut, candidates: Candidates | None = None) -> Split:
-    """Set held-out data beside the users of `data`, or beside the users or queries of `candidates`."""
-    ids = data.users if candidates is None else candidates.users
-    rows = held_out.users.encode(ids.values)
-    if not (rows >= 0).any():
-        other = "interactions" if candidates is None else "candidates"
-        raise InputError(f"the {other} and the held-out data have no user in common; do ids match?")
-    seen, later = data.histories.take(data.users.encode(ids.values)), held_out.histories.take(rows)
-    description = "the graded judgements" if held_out.graded else "the held-out interactions that were given"
-    return Split(data, later, seen, description, None, given=held_out, candidates=candidates)
+def given_split(data: Dataset, held_out: HeldOut | None, ids: Ids, subtopics: Subtopics | None) -> Split:
+    """Set what the user held out beside the histories of the users or queries `ids`."""
+    seen = data.histories.take(data.users.encode(ids.values))
+    users, histories, graded = held_out or HeldOut(Ids.empty(), Histories.empty(0, len(data.items)))
+    description = "the graded judgements" if graded else "the held-out interactions that were given"
+    later = histories.take(users.encode(ids.values))
+    return Split(data, later, seen, description, keys=ids, graded=graded, subtopics=subtopics)
 
 
 def random_split(data: Dataset, share: float | None = None, seed: int = 0) -> Split:

@@ -13,6 +13,9 @@ Row = dict[str, Any]
 
 
 def with_interval(name: str, resampled: np.ndarray) -> Row:
+    """Return a figure and the ends of its interval; one that was not resampled has none."""
+    if len(resampled) == 1:
+        return {name: resampled.item()}
     estimate = Estimate.of(resampled)
     return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 

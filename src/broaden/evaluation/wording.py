@@ -4,27 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-# For each figure: its name, its format, and what it says.
-LABELS = {
-    "accuracy": ("Accuracy", "#.3g", "How well the lists find what users went on to like"),
-    "interests_covered": (
-        "Interests covered",
-        "%",
-        "The share of a user's later interests that their list touches",
-    ),
-    "sameness": ("Sameness", ".3f", "How alike the items of one list are; lower is better"),
-    "near_duplicates": ("Near-duplicates", "%", "Pairs in a list that are all but the same; lower is better"),
-    "barely_known": ("Barely known items", "%", "Slots with items that hardly anyone has liked"),
-    "items_shown": ("Items shown", ",.0f", "Different items in all the lists together"),
-    "evenness": (
-        "Evenness",
-        "#.3g",
-        "1 if all items are shown equally often, near 0 if a few take every slot",
-    ),
-    "evenness_on_offer": ("Evenness on offer", "#.3g", "The same, over the items that are still on offer"),
-    "providers_shown": ("Providers shown", ",.0f", "Providers with an item in some list"),
-    "provider_evenness": ("Provider evenness", "#.3g", "1 if all providers are shown equally often"),
-}
 UNKNOWN = "–"
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from broaden._numeric.sparse import Sparse, offsets_of
+from broaden._numeric.sparse import offsets_of
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
@@ -29,9 +29,6 @@ class HeldOut(NamedTuple):
     users: Ids
     histories: Histories
     graded: bool = False  # whether the weights are grades of relevance, which nDCG then counts
-
-    def relevant(self, data: Dataset) -> Sparse:
-        return self.histories.preferences().where(data.feedback.relevant(self.histories))
 
 
 def read_without_history(items: Any, vectors: Any, reading: Reading) -> Dataset:

@@ -6,7 +6,15 @@ Per-user metrics give one float a user, NaN for a user they cannot judge. The ex
 
 from broaden.metrics.accuracy import Hits, half_life_utility, precision_in_top_n
 from broaden.metrics.distance import Distances, Diversity, z_diversity
-from broaden.metrics.exposure import coverage, entropy, evenness, exposure_counts, exposure_curve, overlap
+from broaden.metrics.exposure import (
+    coverage,
+    entropy,
+    evenness,
+    exposure_counts,
+    exposure_curve,
+    overlap,
+    seen_exposure,
+)
 from broaden.metrics.intervals import (
     Comparison,
     Estimate,
@@ -59,6 +67,7 @@ __all__ = [
     "rating_errors",
     "resampled_means",
     "roc_curve",
+    "seen_exposure",
     "self_information",
     "subtopic_recall",
     "unseen_share",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from broaden._numeric.sparse import Sparse, row_numbers
-from broaden.metrics.slots import look_up, ratio
+from broaden.metrics.slots import discounts, look_up, ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +66,16 @@ class Hits:
 
     def ndcg(self) -> np.ndarray:
         """Normalised discounted cumulative gain. The ideal list has min(N, relevant) hits."""
-        discounts = 1 / np.log2(np.arange(self.found.shape[1]) + 2)
+        weights = discounts(self.found.shape[1])
         if self.grades is not None:
-            return ratio(*_discounted_gains(self.lists, self.grades, discounts))
-        ideals = np.concatenate([[0], np.cumsum(discounts)])
-        gains = np.einsum("ur,r->u", self.found, discounts)
-        return ratio(gains, ideals[np.minimum(self.wanted, len(discounts))])
+            return ratio(*_discounted_gains(self.lists, self.grades, weights))
+        ideals = np.concatenate([[0], np.cumsum(weights)])
+        gains = np.einsum("ur,r->u", self.found, weights)
+        return ratio(gains, ideals[np.minimum(self.wanted, len(weights))])
+
+    def taken(self) -> np.ndarray:
+        """The different items that were listed to someone who went on to take them."""
+        return np.unique(self.lists[self.found])
 
     def auc(self, candidates: np.ndarray | int) -> np.ndarray:
         """The chance that a relevant item outranks another of the user's `candidates`.

@@ -14,7 +14,7 @@ from broaden._numeric.compute import kernel, parallel, run_spans
 from broaden._numeric.products import gram
 from broaden._numeric.sparse import Sparse, offsets_of
 from broaden.data.histories import Histories
-from broaden.metrics.slots import as_codes, ratio
+from broaden.metrics.slots import as_codes, discounts, ratio
 
 EXACT_SPREAD_ITEMS = 6000
 _TABLED_ITEMS = 4096
@@ -29,6 +29,7 @@ class Diversity:
     ild: np.ndarray  # the mean distance over its pairs
     min_distance: np.ndarray  # that of its two closest items
     near_duplicates: np.ndarray  # the share of its pairs that are at least as alike as was asked
+    seen_sameness: np.ndarray  # each item's mean similarity to those above it, under nDCG's discount
 
 
 class Distances:
@@ -91,30 +92,34 @@ class Distances:
         if lists.ndim > 2:  # a user's lists share most items, so they are best kept together in memory
             by_user = np.moveaxis(lists, -2, 0)
             found = self.within(by_user.reshape(-1, lists.shape[-1]), alike)
-            parts = found.ild, found.min_distance, found.near_duplicates
+            parts = vars(found).values()
             return Diversity(*(np.moveaxis(part.reshape(by_user.shape[:-1]), 0, -1) for part in parts))
         rows, counts = as_codes(lists, len(self)), np.zeros(len(self) + 1, np.int64)
         _count(rows.reshape(-1), counts)
         counts = counts[1:] * self.known
-        shown = np.count_nonzero(counts)
+        shown, weights = np.count_nonzero(counts), pair_weights(rows.shape[1])
         if 0 < shown <= _TABLED_ITEMS and rows.size * rows.shape[1] > 4 * shown**2:
             items = np.argsort(-counts, kind="stable")[:shown]  # the busy corner then stays in the cache
-            places, read = np.full(len(self) + 1, -1, np.int32), np.empty((4, len(rows)))
+            places, read = np.full(len(self) + 1, -1, np.int32), np.empty((5, len(rows)))
             places[items] = np.arange(shown)
-            run_spans(_look_up_pairs, len(rows), 8192, rows, places, self._cosines(items), float(alike), read)
-            total, greatest, near, sizes = read
+            table = self._cosines(items)
+            run_spans(_look_up_pairs, len(rows), 8192, rows, places, table, weights, float(alike), read)
+            total, greatest, near, seen, sizes = read
         else:
             rows, offsets = self._known_only(rows), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
-            sums, nearest, close = self._similarities(rows, offsets, rows.reshape(-1), True, alike)
-            total, near, sizes = (
-                sums.sum(axis=1, dtype=np.float64),
-                close.sum(axis=1),
-                (rows >= 0).sum(axis=1),
-            )
-            greatest = nearest.max(axis=1, initial=-1).astype(np.float64)
-        pairs = sizes * (sizes - 1) / 2
-        smallest = np.where(sizes > 1, 1 - greatest, np.nan)
-        return Diversity(np.maximum(1 - ratio(total, pairs), 0), np.maximum(smallest, 0), ratio(near, pairs))
+            if (gaps := ((rows[:, :-1] < 0) & (rows[:, 1:] >= 0)).any(axis=1)).any():
+                rows = rows.copy()
+                rows[gaps] = np.take_along_axis(rows[gaps], np.argsort(rows[gaps] < 0, stable=True), 1)
+            by_slot = self._similarities(rows, offsets, rows.reshape(-1), True, alike)
+            total, _, near, seen = by_slot.sum(axis=2, dtype=np.float64)
+            greatest, sizes = by_slot[1].max(axis=1, initial=-1).astype(np.float64), (rows >= 0).sum(axis=1)
+        pairs, weighed = sizes * (sizes - 1) / 2, np.append(0, np.cumsum(weights * np.arange(len(weights))))
+        return Diversity(
+            ild=np.maximum(1 - ratio(total, pairs), 0),
+            min_distance=np.maximum(np.where(sizes > 1, 1 - greatest, np.nan), 0),
+            near_duplicates=ratio(near, pairs),
+            seen_sameness=ratio(seen, weighed[sizes.astype(int)]),
+        )
 
     def to_history(self, lists: np.ndarray, history: Sparse) -> np.ndarray:
         """Each slot's mean distance to the items in the same row of `history`; NaN where there is none."""
@@ -157,10 +162,11 @@ class Distances:
 
     def _similarities(
         self, lists: np.ndarray, offsets: np.ndarray, partners: np.ndarray, once: bool, alike: float
-    ) -> tuple[np.ndarray, ...]:
-        """Return each slot's summed and greatest similarity to its row's partners, and how many are `alike`.
+    ) -> np.ndarray:
+        """Return 4 × lists × N: each slot's similarities to its row's partners, summed up in four ways.
 
-        `once` counts a pair once.
+        They are the sum, the greatest, how many are `alike`, and the sum by `pair_weights`. `once` counts a
+        pair once.
         """
         codes = lists.reshape(-1)
         _count(codes, counts := np.zeros(len(self) + 1, np.int64))
@@ -169,8 +175,8 @@ class Distances:
         _group_by_item(codes, starts[:-1].copy(), slots)
         shown = np.flatnonzero(np.diff(starts))
         shown = shown[np.argsort(self._length_ranks[shown])]  # neighbours then read much the same rows
-        sums, nearest = np.zeros(len(codes), np.float32), np.full(len(codes), -1, np.float32)
-        close = np.zeros(len(codes), np.int32)
+        found, weights = np.zeros((4, len(codes)), np.float32), pair_weights(np.diff(offsets).max(initial=0))
+        found[1], weights = -1, np.pad(weights, (0, lists.shape[1]))
 
         def work(items: np.ndarray) -> None:
             scratch = np.zeros(len(self._by_feature), np.float32), np.zeros(len(self))
@@ -179,12 +185,17 @@ class Distances:
             _compare(
                 items, starts, slots, lists.shape[1], offsets, partners, self._length_ranks, once,
                 self._by_item.arrays, self._by_feature.arrays, self._dense, self._scales,
-                *scratch, *marks, float(alike), sums, nearest, close,
+                *scratch, *marks, float(alike), weights, found,
             )  # fmt: skip
 
         stripes = _STRIPES if len(slots) > 2000 else 1
         parallel(work, [shown[first::stripes].copy() for first in range(stripes)])
-        return sums.reshape(lists.shape), nearest.reshape(lists.shape), close.reshape(lists.shape)
+        return found.reshape(4, *lists.shape)
+
+
+def pair_weights(n: int) -> np.ndarray:
+    """Return what a pair counts in seen sameness, by the place of its lower item."""
+    return np.append(0, discounts(n)[1:] / np.arange(1, n))
 
 
 def z_diversity(ild: np.ndarray, mean: float, spread: float) -> np.ndarray:
@@ -216,19 +227,21 @@ def _look_up_pairs(
     lists: np.ndarray,
     places: np.ndarray,
     table: np.ndarray,
+    weights: np.ndarray,
     alike: float,
     found: np.ndarray,
 ) -> None:
-    """Write each list's summed and greatest similarity, how many of its pairs are `alike`, and its size."""
+    """Write the four figures of `Distances._similarities` for each list, and its size."""
     own = np.empty(lists.shape[1], np.uint32)
     pairs = np.empty(lists.shape[1] * lists.shape[1] // 2, np.float32)
     for row in range(start, stop):
-        size, count = 0, np.uint64(0)
+        size, count, seen = 0, np.uint64(0), 0.0
         for slot in range(lists.shape[1]):
             item = places[lists[row, slot]]
             if item >= 0:
                 for other in range(size):
                     pairs[count] = table[np.uint32(item), own[other]]
+                    seen += weights[size] * pairs[count]
                     count += np.uint64(1)
                 own[size] = item
                 size += 1
@@ -238,7 +251,8 @@ def _look_up_pairs(
             near += pairs[pair] >= alike
         for pair in range(count):
             greatest = pairs[pair] if pairs[pair] > greatest else greatest
-        found[0, row], found[1, row], found[2, row], found[3, row] = total, greatest, near, size
+        found[0, row], found[1, row], found[2, row] = total, greatest, near
+        found[3, row], found[4, row] = seen, size
 
 
 @kernel
@@ -286,9 +300,8 @@ def _compare(
     met_by: np.ndarray,
     met: np.ndarray,
     alike: float,
-    sums: np.ndarray,
-    nearest: np.ndarray,
-    close: np.ndarray,
+    weights: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     for item in items:
         limit = length_ranks[item] if once else len(length_ranks)
@@ -313,14 +326,16 @@ def _compare(
             last = min(first + _AHEAD, starts[item + 1])
             met[-1] = _touch(first, last, slots, width, offsets, partners)
             for place in range(first, last):
-                row, total, greatest, near = slots[place] // width, 0.0, -1.0, 0.0
+                slot, total, greatest, near, seen = slots[place], 0.0, -1.0, 0.0, 0.0
+                row, rank = slot // width, slot % width
                 for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
                     other = np.uint32(partners[entry] if partners[entry] >= 0 else item)
                     counted = np.float64(length_ranks[other] < limit)
                     total += counted * products[other]
                     greatest = max(greatest, counted * (products[other] + 1) - 1)
                     near += counted * (products[other] >= alike)
-                sums[slots[place]], nearest[slots[place]], close[slots[place]] = total, greatest, near
+                    seen += counted * products[other] * weights[max(rank, np.int64(entry) - offsets[row])]
+                found[0, slot], found[1, slot], found[2, slot], found[3, slot] = total, greatest, near, seen
 
 
 @kernel

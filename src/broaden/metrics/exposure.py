@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from broaden.metrics.slots import as_codes, ratio
+from broaden.metrics.slots import as_codes, discounts, ratio
 
 
 def exposure_counts(lists: np.ndarray, n_items: int) -> np.ndarray:
@@ -27,6 +27,27 @@ def exposure_counts(lists: np.ndarray, n_items: int) -> np.ndarray:
     return np.bincount(as_codes(lists, n_items).reshape(-1) + 1, minlength=n_items + 1)[1:]
 
 
+def seen_exposure(lists: np.ndarray, n_items: int) -> np.ndarray:
+    """Count each item's showings, each weighted by nDCG's discount. Their `evenness` is the seen evenness.
+
+    Parameters
+    ----------
+    lists, n_items
+        As in `exposure_counts`.
+
+    Returns
+    -------
+    float array, one an item
+
+    Examples
+    --------
+    >>> metrics.seen_exposure(np.array([[0, 1, 2], [0, -1, -1]]), n_items=3).round(2)
+    array([2.  , 0.63, 0.5 ])
+    """
+    weights = np.tile(discounts(lists.shape[-1]), len(lists))
+    return np.bincount(as_codes(lists, n_items).reshape(-1) + 1, weights, n_items + 1)[1:]
+
+
 def coverage(counts: np.ndarray) -> float:
     """The share of the catalogue that some list shows.
 
@@ -45,7 +66,7 @@ def coverage(counts: np.ndarray) -> float:
     >>> metrics.coverage(np.array([2, 1, 0, 0]))
     0.5
     """
-    return float(np.count_nonzero(counts) / len(counts))
+    return float(ratio(np.count_nonzero(counts), len(counts)))
 
 
 def evenness(counts: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
-from broaden.metrics.slots import look_up, ratio
+from broaden.metrics.slots import discounts, look_up, ratio
 
 
 def _relevant(lists: np.ndarray, judgements: np.ndarray) -> tuple[Sparse, Any, np.ndarray]:
@@ -72,7 +72,7 @@ def alpha_ndcg(lists: np.ndarray, judgements: np.ndarray, alpha: float = 0.5) ->
     array([0.81])
     """
     relevant, serves, owners = _relevant(lists, judgements)
-    rows, discounts = row_numbers(relevant.offsets), 1 / np.log2(np.arange(lists.shape[1]) + 2)
+    rows, weights = row_numbers(relevant.offsets), discounts(lists.shape[1])
 
     def take(entries: np.ndarray, worth: np.ndarray) -> np.ndarray:
         """Return each query's gain from one entry each, and discount the subtopics that it serves."""
@@ -82,10 +82,10 @@ def alpha_ndcg(lists: np.ndarray, judgements: np.ndarray, alpha: float = 0.5) ->
         return gains
 
     earned, worth = np.zeros(len(lists)), np.ones(len(owners))
-    for discount, entries in zip(discounts, look_up(lists, relevant).T, strict=True):
+    for discount, entries in zip(weights, look_up(lists, relevant).T, strict=True):
         earned += discount * take(entries[entries >= 0], worth)
     ideal, worth, left = np.zeros(len(lists)), np.ones(len(owners)), np.arange(len(rows))
-    for discount in discounts[: relevant.sizes.max(initial=0)]:
+    for discount in weights[: relevant.sizes.max(initial=0)]:
         gains, starts = (serves @ worth)[left], np.flatnonzero(np.diff(rows[left], prepend=-1))
         is_best = gains == np.repeat(np.maximum.reduceat(gains, starts), np.diff(starts, append=len(left)))
         best = np.maximum.reduceat(np.where(is_best, np.arange(len(left)), -1), starts)

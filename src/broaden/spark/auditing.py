@@ -14,9 +14,8 @@ from pyspark.sql import DataFrame
 
 from broaden.data.ids import Ids
 from broaden.errors import InputError, check_number
-from broaden.evaluation.audit import reading_of
-from broaden.evaluation.auditor import Audit, Auditor
-from broaden.evaluation.judge import Judge
+from broaden.evaluation.audit import Audit, Auditor, reading_of
+from broaden.evaluation.judge import Likeness
 from broaden.evaluation.tally import Tally
 from broaden.io.interactions import read_dataset
 from broaden.io.lists import UserLists, read_lists
@@ -95,8 +94,8 @@ def audit(
         outline = _outline(parts, data.items, n, new_items)
         known, listed = data.items.joined(in_id_order(outline.listed))
         data = data.with_items(known)
-        judge = Judge.of(ClusterDataset.of(replace(log, data=data))) if log else None
-        auditor = Auditor(data, value, full, judge=judge, reach_by=reach_by)
+        likeness = Likeness(ClusterDataset.of(replace(log, data=data))) if log else None
+        auditor = Auditor(data, value, full, likeness, reach_by)
         later = Reader.of(frames["held_out"], auditor.data, reading) if held_out is not None else None
         job = _Job(
             auditor, log.reader if log else None, later, outline.n, len(known.joined(outline.held_out)[0])
@@ -107,7 +106,7 @@ def audit(
         else:
             size, pairs = len(known), outline.lists * math.comb(outline.n, 2)
             products = Products(log.behaviour().map(lambda rows: replace(rows, width=size)), size)
-            measured, auditor.measures.distances = with_distances(
+            measured, auditor.judge.distances = with_distances(
                 parts, lambda part: shared.value.lists(part).codes, products, np.sort(listed), pairs
             )
             tallies = measured.map(lambda pair: shared.value.tally(*pair))
@@ -153,6 +152,6 @@ class _Job(NamedTuple):
             users, histories = self.history.known(part.get("history"))
             auditor = copy(auditor)
             auditor.data = replace(data, users=users, histories=replace(histories, n_items=len(data.items)))
-            auditor.measures = copy(auditor.measures)
-            auditor.measures.distances = distances
+            auditor.judge = copy(auditor.judge)
+            auditor.judge.distances = distances
         return auditor.tally(self.lists(part), truth)

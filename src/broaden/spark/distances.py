@@ -31,13 +31,15 @@ class SummedDistances(Distances):
 
     def _similarities(
         self, lists: np.ndarray, offsets: np.ndarray, partners: np.ndarray, once: bool, alike: float
-    ) -> tuple[np.ndarray, ...]:
-        sums, nearest = np.zeros(lists.shape), np.full(lists.shape, -1.0)
+    ) -> np.ndarray:
+        by_slot = np.zeros((4, *lists.shape))  # near-duplicates and seen sameness are not judged by these
+        sums, nearest = by_slot[:2]
+        nearest[:] = -1
         for slot, filled, first, second in _pairs(np.append(self._places, -1)[lists]):
             found = np.zeros(filled.shape)
             found[filled] = self._lookup(first, second) / (self._norms[first] * self._norms[second])
             sums[:, slot], nearest[:, slot] = found.sum(axis=1), np.where(filled, found, -1).max(axis=1)
-        return sums, nearest, np.zeros(lists.shape)  # near-duplicates are not judged by these distances
+        return by_slot
 
 
 def _pairs(lists: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:

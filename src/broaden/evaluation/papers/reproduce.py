@@ -10,7 +10,6 @@ from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse
 from broaden.datasets import load_dataset
 from broaden.errors import InputError
-from broaden.evaluation.pages import render, write_text
 from broaden.evaluation.papers.claims import CLAIMS, judge
 from broaden.evaluation.papers.datasets import STUDIES, Study
 from broaden.evaluation.papers.departures import DEPARTURES
@@ -18,6 +17,7 @@ from broaden.evaluation.papers.figures import thesis_figures, threshold_figure
 from broaden.evaluation.papers.summary import summary
 from broaden.evaluation.papers.thesis import PREDICTORS, Run, describe, run_study
 from broaden.evaluation.papers.threshold import run_thresholds
+from broaden.evaluation.report import render, write_text
 from broaden.evaluation.tables import without_nan
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from broaden import metrics
 from broaden.data.dataset import Dataset
 from broaden.data.settings import Settings
+from broaden.evaluation.experiment import PROTOCOLS, Experiment
 from broaden.evaluation.papers.datasets import Study
-from broaden.evaluation.protocols import PROTOCOLS, Holdout, full_lists, sampled_hits
 from broaden.evaluation.splits import random_split
 from broaden.metrics.slots import ratio
 from broaden.model import fit
@@ -53,15 +53,16 @@ def run_study(study: Study, data: Dataset, predictor: str) -> Run:
     bounds = [study.n, *(bound for bound in study.bounds if bound < len(data.items)), len(data.items)]
     hits, cases = np.zeros((len(caps) + len(bounds), len(data.users))), np.zeros(len(data.users))
     for seed in range(study.repeats):
-        holdout = _holdout(study, data, predictor, seed)
+        experiment = _experiment(study, data, predictor, seed)
         settings: list[Settings] = [
             *(Settings(n=study.n, method="clusdiv", cluster_cap=cap) for cap in caps),
             *(Settings(n=study.n, method="random", bound=bound, seed=seed) for bound in bounds),
         ]
-        hits += sampled_hits(holdout, settings)
-        cases += holdout.relevant.sizes
+        hits += experiment.sampled_hits(settings)
+        cases += experiment.split.relevant.sizes
         if not seed:
-            stack, distances = full_lists(holdout, settings), metrics.Distances.of_behaviour(holdout.seen)
+            stack = experiment.lists(settings)
+            distances = metrics.Distances.of_behaviour(experiment.split.seen)
 
     user_ild, catalogue_distances = distances.within(stack).ild, distances.to_catalogue()
     user_novelty = np.stack(
@@ -74,9 +75,9 @@ def run_study(study: Study, data: Dataset, predictor: str) -> Run:
     return Run(study, predictor, int(cases.sum()), clusdiv, random)
 
 
-def _holdout(study: Study, data: Dataset, predictor: str, seed: int) -> Holdout:
+def _experiment(study: Study, data: Dataset, predictor: str, seed: int) -> Experiment:
     split = random_split(data, PROTOCOLS["sampled"].held_out, seed)
     # The thesis ranks every item, however few ratings it has.
     options: dict[str, Any] = PREDICTORS[predictor] | {"min_support": 0}
     model = fit(split.train, predictor=predictor, similarity="cosine", seed=seed, clusters=study.n, **options)
-    return Holdout(model._fitted, split.train.histories, split.held_out, split.relevant, seed)
+    return Experiment(model._fitted, split, seed)

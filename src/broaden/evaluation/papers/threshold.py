@@ -8,9 +8,9 @@ import numpy as np
 from broaden import metrics
 from broaden._numeric.sparse import Sparse
 from broaden.data.settings import Settings
+from broaden.evaluation.experiment import PROTOCOLS, Experiment
 from broaden.evaluation.papers.claims import FAILED, HELD
 from broaden.evaluation.papers.datasets import active_users, dataset_of, often_rated_items
-from broaden.evaluation.protocols import PROTOCOLS, Holdout, rank_held_out
 from broaden.evaluation.splits import random_split
 from broaden.model import fit
 
@@ -36,17 +36,17 @@ def run_thresholds(ratings: Sparse) -> dict[str, Any]:
     data = dataset_of(ratings.where(active_users(ratings, 100)), HIGH)
     split = random_split(data, PROTOCOLS["held-out"].held_out)
     model = fit(split.train, predictor="item-knn", k=50, measure="cosine", min_support=0)
-    holdout = Holdout(model._fitted, split.train.histories, split.held_out, split.relevant)
+    experiment = Experiment(model._fitted, split)
 
     def measure(n: int, *choices: dict[str, Any]) -> list[Point]:
         fixed = {"n": n, "min_score": HIGH, "reach_method": "popularity"}
-        outcome = rank_held_out(holdout, [Settings.of({**fixed, **choice}) for choice in choices])
+        stack = experiment.held_out_lists([Settings.of({**fixed, **choice}) for choice in choices])
         return [
             Point(
                 metrics.precision_in_top_n(lists, split.held_out.rated(), HIGH),
                 int(np.count_nonzero(metrics.exposure_counts(lists, len(data.items)))),
             )
-            for lists in outcome.lists
+            for lists in stack
         ]
 
     head, tail = measure(1, {"rank_threshold": HIGH, "key": "-popularity"}, {"rank_threshold": HIGH})
