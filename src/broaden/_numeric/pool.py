@@ -27,7 +27,11 @@ class Pool(NamedTuple):
 
     def arrange(self, by_rank: np.ndarray, padding: Any = -1) -> np.ndarray:
         """Put values that follow the plain ranking into the pool's order."""
-        return by_rank if self.ranks is None else gathered(by_rank, self.ranks, padding)
+        return (
+            by_rank[:, : self.items.shape[1]]
+            if self.ranks is None
+            else gathered(by_rank, self.ranks, padding)
+        )
 
     def reranked(self, relevance: np.ndarray) -> "Pool":
         """Sort by a new relevance, in which minus infinity drops a candidate."""

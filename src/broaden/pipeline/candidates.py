@@ -15,14 +15,18 @@ from broaden.variety.context import Context
 
 
 @dataclass(eq=False)
-class Ranking:
-    """Candidates by falling score. In each row the first `scored` are the ranker's own."""
+class Candidates:
+    """What each row of a block chooses from. A candidate's *place* is its column in the matrices."""
 
-    best: Top
-    scored: np.ndarray
+    best: Top  # by falling score
+    scored: np.ndarray  # how many of each row's best are the ranker's own, and not the fallback's
+    items: np.ndarray  # the best, and then the pins
+    scores: np.ndarray
+    listings: np.ndarray  # see `Rules`
+    pins: np.ndarray | None  # rows × pins: the place of each, or -1 where the row may not have it
     histories: Histories
-    mask: Mask
-    _likeness: np.ndarray | None = None  # kept for every plan that shares the ranking
+    with_vectors: Scores | None  # an outside ranker's scores, where they came with vectors
+    _likeness: np.ndarray | None = None  # kept for every plan that shares the candidates
 
     def likeness(self, context: Context) -> np.ndarray:
         """Return how like its user's taste each candidate is."""
@@ -31,7 +35,14 @@ class Ranking:
         return self._likeness
 
 
-def cut(plan: Plan, scores: Scores, histories: Histories, mask: Mask, deeper: int = 0) -> Ranking:
+def cut(
+    plan: Plan,
+    scores: Scores,
+    histories: Histories,
+    mask: Mask,
+    pin_scores: np.ndarray | None = None,
+    deeper: int = 0,
+) -> Candidates:
     """Mask the scores in place, and return each row's best: `deeper` of them, or else as the plan says."""
     if plan.settings.min_score is not None:
         with np.errstate(over="ignore"):
@@ -55,7 +66,15 @@ def cut(plan: Plan, scores: Scores, histories: Histories, mask: Mask, deeper: in
             allowed[own] = plan.rules.allowed[own] if len(plan.rules.allowed) else True
             lacking = quotas.required[quota] - np.count_nonzero(members.take(mask.listed(best.items)), axis=1)
             best = _topped_up(best, best.sizes + lacking, plan.fallback, mask, allowed, members)
-    return Ranking(best, scored, histories, mask)
+    items, values, pins = best.items, best.scores, None
+    if pin_scores is not None:  # a pin with no score gets the row's lowest
+        lowest = np.where(best.sizes > 0, values[np.arange(len(values)), best.sizes - 1], 0)
+        values = np.hstack([values, np.where(pin_scores > UNSCORED, pin_scores, lowest[:, None])])
+        pins = np.tile(plan.rules.pins, (len(items), 1))
+        items, places = np.hstack([items, pins]), np.arange(items.shape[1], values.shape[1], dtype=np.int32)
+        pins = np.where(mask.look_up(pins) == BARRED, BARRED, places)
+    with_vectors = None if scores.vectors is None else scores
+    return Candidates(best, scored, items, values, mask.listed(items), pins, histories, with_vectors)
 
 
 def _widened(best: Top, width: int) -> Top:

@@ -21,7 +21,6 @@ from broaden.io.rules import id_list, read_rule
 from broaden.pipeline.calibrate import calibrate
 from broaden.pipeline.calibration import Calibration
 from broaden.pipeline.learned import Learned
-from broaden.pipeline.lists import Lists
 from broaden.pipeline.own_vectors import unvaried, varied
 from broaden.pipeline.plan import AS_FITTED, Live, Plan, make_plan, reads_histories
 from broaden.pipeline.requests import Requests
@@ -31,6 +30,7 @@ from broaden.pipeline.sampling import (
     candidate_sample,
     predictor_sample,
 )
+from broaden.pipeline.select import Lists
 from broaden.pipeline.shares import Solutions
 from broaden.pipeline.sources import GivenScores, PredictorScores, SimilarityScores, Source
 from broaden.predictors import Predictor

@@ -17,21 +17,10 @@ from broaden._numeric.top_k import top
 from broaden.data import arrow
 from broaden.data.arrow import from_numpy, from_texts
 from broaden.data.histories import Histories
-from broaden.pipeline.lists import (
-    BOOST,
-    DIAL,
-    FALLBACK,
-    FLOOR,
-    FOR_A_FLOOR,
-    PIN,
-    RANKING,
-    SHARE,
-    SOURCES,
-    Lists,
-)
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.run import run
+from broaden.pipeline.select import PIN, SOURCES, Lists
 from broaden.pipeline.shares import missed
 from broaden.pipeline.sources import Source
 from broaden.predictors.influence import each_history
@@ -119,31 +108,19 @@ def _rows(lists: Lists, start: int, source: Source, requests: Requests, plan: Pl
     filled, settings = lists.items >= 0, plan.settings
     rows, slots = filled.nonzero()
     keep = slice(None) if len(rows) == filled.size else filled.ravel()
-    items, listings, scores, sources = (part.ravel()[keep] for part in lists)
-    because, from_fallback = None, sources % FOR_A_FLOOR == FALLBACK
+    items, listings, scores, fallback, sources = (part.ravel()[keep] for part in lists)
+    because = None
     if settings.explain:
         because = _reasons(lists, source, requests.histories.span(start, start + len(filled)), plan)[keep]
-        sources = _named_sources(listings, sources, plan)
     shortfalls = plan.rules.shortfalls(lists.listings, settings.n)
     short = {note: start + np.flatnonzero(each) for note, each in shortfalls.items()}
     ranks = slots + ((settings.page - 1) * plan.n + 1)
-    return Rows(rows + start, items, listings, ranks, scores, from_fallback, sources, because, short)
-
-
-def _named_sources(listings: np.ndarray, sources: np.ndarray, plan: Plan) -> np.ndarray:
-    """Credit an item that the plain top n lacks to the rule that favours it, or else to the dials."""
-    named, lifted = sources.copy(), (sources == DIAL) | (sources == FALLBACK)
-    named[sources == DIAL] = DIAL if plan.variety or plan.reach else RANKING
-    for source, bonus in (BOOST, plan.rules.bonus), (SHARE, plan.rules.share_bonus(plan.settings.page)):
-        if bonus is not None:
-            named[lifted & (bonus[listings] > 0)] = source
-    named[sources >= FOR_A_FLOOR] = FLOOR
-    return named
+    return Rows(rows + start, items, listings, ranks, scores, fallback, sources, because, short)
 
 
 def _reasons(lists: Lists, source: Source, histories: Histories, plan: Plan) -> np.ndarray:
     """Return, for each slot of each list in turn, the liked items that did most for it, padded with -1."""
-    explained = (lists.sources % FOR_A_FLOOR < PIN) & (lists.items < plan.relevance.known_items)
+    explained = (lists.sources != PIN) & ~lists.fallback & (lists.items < plan.relevance.known_items)
     items = np.where(explained, lists.items, np.int32(-1))
     found, n = np.full((*items.shape, _REASONS), -1, np.int32), items.shape[1]
 

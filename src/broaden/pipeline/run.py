@@ -12,19 +12,18 @@ from broaden._numeric.compute import spans, stream, stream_to_user
 from broaden._numeric.progress import track
 from broaden._numeric.scores import Scores
 from broaden.data.histories import Histories
-from broaden.pipeline.candidates import Ranking, cut
-from broaden.pipeline.lists import Lists
-from broaden.pipeline.mask import BARRED, Mask
+from broaden.pipeline.candidates import Candidates, cut
+from broaden.pipeline.mask import Mask
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.requests import Requests
-from broaden.pipeline.select import select
+from broaden.pipeline.select import Lists, select
 from broaden.pipeline.sources import GivenScores, Source
 
 _CELLS_A_RETRY = 2**19
 _A_BATCH = 256  # fewer requests come from a service, which must not pause to prepare
 
 T = TypeVar("T")
-Rankings = dict[int, dict[tuple, Ranking]]  # under each block's first row, and what a ranking depends on
+Rankings = dict[int, dict[tuple, Candidates]]  # under each block's first row, and what a ranking depends on
 
 
 def run(
@@ -40,7 +39,7 @@ def run(
     rankings from one run of the same source and requests to the next.
     """
     if not len(requests):
-        return iter([[Lists.empty(0, plan.n, np.dtype(np.float32)) for plan in plans]])
+        return iter([[Lists.empty(plan.n) for plan in plans]])
     for plan in plans if len(requests) >= _A_BATCH else ():
         if plan.variety and plan.variety.needs == "space":
             plan.context.similarity.space.expect(
@@ -71,7 +70,7 @@ def kept_candidates(source: Source, requests: Requests, plan: Plan) -> GivenScor
         best = found.best._replace(sizes=found.scored)
         if scores.variants is None:
             return best.as_scores()
-        listings = best._replace(items=found.mask.listed(best.items)).as_scores().items
+        listings = best._replace(items=found.listings).as_scores().items
         return replace(best.as_scores(), variants=np.maximum(listings - len(plan.items), -1))
 
     return GivenScores(Scores.stacked(list(_by_block(source, requests, [plan], scored))))
@@ -102,11 +101,11 @@ def _by_block(
 
 
 def _lists(
-    scores: Scores, histories: Histories, shared: dict[tuple, Ranking] | None, plan: Plan, mask: Mask
+    scores: Scores, histories: Histories, shared: dict[tuple, Candidates] | None, plan: Plan, mask: Mask
 ) -> Lists:
     """Return the page asked for. Each page is chosen from what the pages before it left.
 
-    Several plans on one block keep their rankings in `shared`. A lone one may overwrite the scores.
+    Several plans on one block keep their candidates in `shared`. A lone one may overwrite the scores.
     """
     rules, settings = plan.rules, plan.settings
     if histories.n_items > plan.relevance.known_items:  # nothing past the scores knows the newest items
@@ -119,7 +118,7 @@ def _lists(
             fallback = plan.fallback is None, plan.fallback_depth, plan.n
             if (key := (filters, *fallback, plan.depth, settings.min_score, plan.repeats)) not in shared:
                 shared[key] = cut(plan, scores.copy(), histories, mask)
-            return select(plan, scores, shared[key], None, 1)
+            return select(plan, shared[key], 1)
         scores = scores.copy()
     pin_scores = scores.columns(rules.pins) if len(rules.pins) else None
     lists = _page(plan, scores, histories, mask, pin_scores, 1)
@@ -136,9 +135,7 @@ def _page(
 ) -> Lists:
     """Return one page. `pins` has each row's score for each pin."""
     rules, depth = plan.rules, plan.depth
-    if pins is not None:
-        pins = np.where(mask.look_up(np.tile(rules.pins, (len(pins), 1))) == BARRED, np.nan, pins)
-    lists = select(plan, scores, cut(plan, scores, histories, mask), pins, page)
+    lists = select(plan, cut(plan, scores, histories, mask, pins), page)
     # Caps can use the candidates up. Only those rows look deeper, so that a row never depends on its block.
     while rules.has_caps and depth < len(plan.items):
         wanting = lists.sizes < min(plan.n, rules.room)
@@ -148,9 +145,14 @@ def _page(
             break
         depth = min(8 * depth, len(plan.items))
         for start, stop in spans(len(short), max(1, _CELLS_A_RETRY // depth)):
-            own = scores.take(rows := short[start:stop])
-            deeper = cut(plan, own, histories.take(rows), mask.take(rows), depth)
-            again = select(plan, own, deeper, None if pins is None else pins[rows], page)
+            rows = short[start:stop]
+            own = (
+                scores.take(rows),
+                histories.take(rows),
+                mask.take(rows),
+                None if pins is None else pins[rows],
+            )
+            again = select(plan, cut(plan, *own, depth), page)
             for whole, part in zip(lists, again, strict=True):
                 whole[rows] = part
     return lists

@@ -1,112 +1,196 @@
 """Selects each row's list from its candidates: relevance, reach and variety, within the rules."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from broaden._numeric.compute import kernel
 from broaden._numeric.pool import Pool
-from broaden._numeric.scores import UNSCORED, Scores
-from broaden._numeric.top_k import Top
-from broaden.pipeline.candidates import Ranking
-from broaden.pipeline.floors import pick_places, with_floors
-from broaden.pipeline.lists import DIAL, FALLBACK, FOR_A_FLOOR, PIN, RANKING, Lists
+from broaden._numeric.scores import UNSCORED
+from broaden._numeric.top_k import gathered
+from broaden.pipeline.candidates import Candidates
+from broaden.pipeline.own_vectors import pick_by_vectors
 from broaden.pipeline.plan import Plan
-from broaden.variety.limits import NO_LIMITS
+from broaden.pipeline.rules import choice_for
+from broaden.variety import pick
+from broaden.variety.limits import fits, use_room
+
+SOURCES = ("ranking", "dial", "pin", "fallback", "boost", "share", "floor")
+RANKING, DIAL, PIN, FALLBACK, BOOST, SHARE, FLOOR = range(len(SOURCES))
 
 
-def select(plan: Plan, scores: Scores, ranking: Ranking, pins: np.ndarray | None, page: int) -> Lists:
-    """Return one page of lists. `pins` has each row's score for each pin, or NaN where it is excluded."""
-    best, rules, ranked = ranking.best, plan.rules, ranking.best.items.shape[1]
-    if plan.variety or plan.reach or rules.chooses or pins is not None:
-        pool = _rescored(plan, ranking)
-        if pins is not None:
-            best = _with_pins(best, rules.pins, pins)
-        places, pool = _chosen(plan, ranking, scores, best.items, pool, pins, rules.share_bonus(page))
-    else:
-        pool = Pool(best.items, best.scores, best.sizes)
-        places = pool.first(plan.n)
-    ranks = places
-    if rules.floors:
-        ranks = with_floors(plan, best.items, places, pool, ranked, ranking, scores)
-    lists = Lists.empty(len(ranks), plan.n, best.scores.dtype)
-    _write(ranks, best.items, best.scores, ranking.scored, plan.n, ranked, lists.items, *lists[2:])
-    if rules.floors and plan.settings.explain:
-        lists.sources[(ranks[:, :, None] != places[:, None]).all(axis=2)] += FOR_A_FLOOR
-    return lists._replace(listings=ranking.mask.listed(lists.items))
+class Lists(NamedTuple):
+    """Finished lists in item codes, users × n. A short list is padded with item -1."""
+
+    items: np.ndarray  # int32
+    listings: np.ndarray  # int32: the variant as which each is listed; see `Rules`
+    scores: np.ndarray  # the ranker's own
+    fallback: np.ndarray  # bool: the ranker did not score it
+    sources: np.ndarray  # int8, with `explain`: what placed it, as a position in SOURCES
+
+    @classmethod
+    def empty(cls, n: int) -> "Lists":
+        return cls(*(np.empty((0, n), kind) for kind in (np.int32, np.int32, np.float32, bool, np.int8)))
+
+    @classmethod
+    def stacked(cls, blocks: list["Lists"]) -> "Lists":
+        return blocks[0] if len(blocks) == 1 else cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.count_nonzero(self.items >= 0, axis=1)
 
 
-def _rescored(plan: Plan, ranking: Ranking) -> Pool:
+def select(plan: Plan, candidates: Candidates, page: int) -> Lists:
+    """Return one page of lists. Until they are written out, they are places among the candidates."""
+    rules, pins = plan.rules, candidates.pins
+    if not (plan.variety or plan.reach or rules.chooses or pins is not None):
+        places = Pool(*candidates.best).first(plan.n)
+        return _lists(plan, candidates, places, places, page)
+    pool = lifted = _rescored(plan, candidates)
+    if (bonus := rules.share_bonus(page)) is not None:  # a share decides who gets in, and not the order
+        lifted = pool.reranked(pool.relevance + bonus.take(pool.arrange(candidates.listings)))
+        pool = pool.without(~_marked(_picked(plan, candidates, lifted, pins), candidates), 0)
+    picks = _picked(plan, candidates, pool, pins)
+    places = _with_floors(plan, candidates, lifted, picks) if rules.floors else picks
+    return _lists(plan, candidates, places, picks, page)
+
+
+def _rescored(plan: Plan, candidates: Candidates) -> Pool:
     """Return the candidates by their relevance, with boosts and reach added."""
-    listings = ranking.mask.listed(ranking.best.items)
-    pool = plan.relevance.pool(ranking.best, ranking.histories, listings)
+    pool = plan.relevance.pool(candidates.best, candidates.histories, candidates.listings)
     if plan.rules.bonus is not None:
-        pool = pool.reranked(pool.relevance + plan.rules.bonus.take(pool.arrange(listings)))
+        pool = pool.reranked(pool.relevance + plan.rules.bonus.take(pool.arrange(candidates.listings)))
     if plan.reach:
-        return plan.reach(pool, ranking.best, lambda: pool.arrange(ranking.likeness(plan.context), 0))
+        return plan.reach(pool, candidates.best, lambda: pool.arrange(candidates.likeness(plan.context), 0))
     return pool
 
 
-def _chosen(
-    plan: Plan,
-    ranking: Ranking,
-    scores: Scores,
-    items: np.ndarray,
-    pool: Pool,
-    pins: np.ndarray | None,
-    share_bonus: np.ndarray | None,
-) -> tuple[np.ndarray, Pool]:
-    """Return each list as places in `items`, and the pool that it was chosen from."""
-
-    def listed(pool: Pool) -> np.ndarray:
-        pinned = NO_LIMITS.pinned
-        if pins is not None:
-            pool, pinned = _pins_first(pool, plan, ~np.isnan(pins), ranking.best.items.shape[1])
-        return pick_places(plan, ranking, scores, items, pool, pinned)
-
-    if share_bonus is None:
-        return listed(pool), pool
-    lifted = pool.reranked(pool.relevance + share_bonus.take(pool.arrange(ranking.mask.listed(items))))
-    left_out = np.ones((len(items), items.shape[1] + 1), bool)
-    np.put_along_axis(left_out, listed(lifted), False, axis=1)
-    return listed(pool.without(left_out, 0)), lifted  # a share decides who gets in, and not the order
+def _picked(plan: Plan, candidates: Candidates, pool: Pool, first: np.ndarray | None) -> np.ndarray:
+    """Return each row's list: the places in `first` that are not -1, and then its picks from the pool."""
+    limits = plan.context.limits
+    if first is not None:
+        highest = np.where(pool.sizes > 0, pool.relevance.max(axis=1), np.float32(0))[:, None]
+        relevance = np.hstack([np.where(first >= 0, highest, UNSCORED), pool.relevance])
+        places = np.hstack([first, pool.ranks_of(pool.first(pool.items.shape[1]))])
+        known = np.minimum(gathered(candidates.items, places), plan.relevance.known_items)
+        pool = Pool(known, relevance, pool.sizes, places).reranked(relevance)
+        limits = limits._replace(pinned=(first >= 0).sum(axis=1, dtype=np.int32))
+    limits = limits._replace(listings=pool.arrange(candidates.listings) if len(limits.caps) else None)
+    context = plan.context._replace(limits=limits, histories=candidates.histories)
+    if plan.variety and candidates.with_vectors is not None:
+        codes = pool.arrange(candidates.items)
+        return pool.ranks_of(pick_by_vectors(pool, codes, candidates.with_vectors, context))
+    return pool.ranks_of(pick(plan.variety, pool, context))
 
 
-def _with_pins(best: Top, items: np.ndarray, scores: np.ndarray) -> Top:
-    """Add the pins after the ranking's last column. One with no score gets the row's lowest."""
-    lowest = np.where(best.sizes > 0, best.scores[np.arange(len(scores)), best.sizes - 1], 0)
-    scores = np.where(np.isfinite(scores), scores, lowest[:, None])
-    items = np.broadcast_to(items, scores.shape)
-    return Top(np.hstack([best.items, items]), np.hstack([best.scores, scores]), best.sizes)
+def _marked(places: np.ndarray, candidates: Candidates) -> np.ndarray:
+    """Mark each row's candidates that are at `places`."""
+    marks = np.zeros((len(places), candidates.items.shape[1] + 1), bool)
+    np.put_along_axis(marks, places, True, axis=1)
+    return marks[:, :-1].copy()
 
 
-def _pins_first(pool: Pool, plan: Plan, free: np.ndarray, ranked: int) -> tuple[Pool, np.ndarray]:
-    """Put each row's `free` pins before its candidates, and count them."""
-    front = np.broadcast_to(np.arange(free.shape[1], dtype=np.int32), free.shape)
-    highest = np.where(pool.sizes > 0, pool.relevance[:, 0], np.float32(0))[:, None]
-    joined = Pool(
-        np.hstack([np.minimum(plan.rules.pins, plan.relevance.known_items)[front], pool.items]),
-        np.hstack([np.where(free, highest, UNSCORED), pool.relevance]),
-        pool.sizes,
-        np.hstack([front + ranked, pool.ranks_of(pool.first(pool.items.shape[1]))]),
-    )
-    return joined.reranked(joined.relevance), free.sum(axis=1, dtype=np.int32)
+def _lists(plan: Plan, candidates: Candidates, places: np.ndarray, picks: np.ndarray, page: int) -> Lists:
+    """Return the lists at `places`, which were `picks` before their floors were met."""
+    items, sources = gathered(candidates.items, places), np.zeros(places.shape, np.int8)
+    listings, is_pin = gathered(candidates.listings, places), places >= candidates.best.items.shape[1]
+    fallback = (places >= candidates.scored[:, None]) & ~is_pin
+    if (
+        plan.settings.explain
+    ):  # what the plain top n lacks is credited to a rule that favours it, or the dials
+        lifted = (places >= plan.n) | fallback
+        sources[lifted] = DIAL if plan.variety or plan.reach else RANKING
+        sources[fallback] = FALLBACK
+        for source, bonus in (BOOST, plan.rules.bonus), (SHARE, plan.rules.share_bonus(page)):
+            if bonus is not None:
+                sources[lifted & (bonus[listings] > 0)] = source
+        sources[is_pin] = PIN
+        if places is not picks:
+            sources[~gathered(_marked(picks, candidates), places, True)] = FLOOR
+    return Lists(items, listings, gathered(candidates.scores, places, UNSCORED), fallback, sources)
+
+
+def _with_floors(plan: Plan, candidates: Candidates, pool: Pool, picks: np.ndarray) -> np.ndarray:
+    """Return the picks with each row's floors met, as far as its pins, the caps and its candidates allow."""
+    floors, listings, first_pin = plan.rules.floors, candidates.listings, candidates.best.items.shape[1]
+    members = np.array([floor.members for floor in floors])
+    needs = np.array([floor.amount for floor in floors], np.int64)
+    rest = pool.ranks_of(pool.first(pool.items.shape[1]))
+
+    def met_from(*queues: np.ndarray) -> np.ndarray:
+        met = picks.copy()
+        _meet(listings, np.hstack([picks, *queues]), first_pin, members, needs, plan.rules.limits[:3], met)
+        return met
+
+    met = met_from(rest)
+    if plan.variety is None or not plan.variety.ordered or (met == picks).all():
+        return met
+    # Now that it is known which picks stay, the method goes on from them to choose the rest.
+    chosen = np.where(gathered(_marked(picks, candidates), met, False), met, np.int32(-1))
+    for floor in floors:
+        need = int(min(floor.amount, plan.n))
+        ends = (chosen >= 0).sum(axis=1) + np.maximum(need - floor.held(gathered(listings, chosen)), 0)
+        own = pool.without(_marked(chosen, candidates) | ~floor.members.take(listings), 0)
+        found = _picked(plan, candidates, own.head(choice_for(need)), chosen)
+        chosen = np.where(np.arange(plan.n) < ends[:, None], found, np.int32(-1))
+    return met_from(chosen, rest)
 
 
 @kernel
-def _write(
-    ranks: np.ndarray,
-    best_items: np.ndarray,
-    best_scores: np.ndarray,
-    scored: np.ndarray,
-    plain: int,
-    ranked: int,
-    items: np.ndarray,
-    scores: np.ndarray,
-    sources: np.ndarray,
+def _meet(
+    listings: np.ndarray,
+    queues: np.ndarray,
+    first_pin: int,
+    members: np.ndarray,
+    needs: np.ndarray,
+    limits: Any,
+    picks: np.ndarray,
 ) -> None:
-    for row in range(len(ranks)):
-        for slot in range(ranks.shape[1]):
-            rank = ranks[row, slot]
-            if rank >= 0:
-                items[row, slot], scores[row, slot] = best_items[row, rank], best_scores[row, rank]
-                source = RANKING if rank < plain else DIAL
-                sources[row, slot] = PIN if rank >= ranked else FALLBACK if rank >= scored[row] else source
+    """Walk each queue several times: for pins, for any floor, for each floor in turn, and to fill up."""
+    offsets, groups, caps = limits
+    room, lacking, n = caps.copy(), needs.copy(), picks.shape[1]
+    state = np.zeros(listings.shape[1], np.int64)  # row + 1 while a position is taken
+    for row in range(len(picks)):
+        queue, short, free = queues[row], 0, n
+        for floor in range(len(needs)):
+            lacking[floor] = needs[floor]
+            found = 0
+            for position in picks[row]:
+                found += position >= 0 and members[floor, listings[row, position]]
+            short += found < needs[floor]
+        if not short:
+            continue
+        for walk in range(len(needs) + 3):
+            for position in queue[: n if walk == 0 else len(queue)]:
+                if position < 0 or state[position] == row + 1:
+                    continue
+                listing, helps, total = listings[row, position], 0, 0
+                for floor in range(len(needs)):
+                    helps += lacking[floor] > 0 and members[floor, listing]
+                    total += max(lacking[floor], 0)
+                if not free or (not total and 0 < walk < len(needs) + 2):
+                    break
+                if walk == 0:
+                    wanted = position >= first_pin
+                elif walk == 1:  # with too few slots left, an item must count towards several floors
+                    wanted = helps * free >= total
+                elif walk < len(needs) + 2:
+                    wanted = lacking[walk - 2] > 0 and members[walk - 2, listing]
+                else:
+                    wanted = True
+                if wanted and (not len(caps) or fits(offsets, groups, room, listing)):
+                    state[position], free = row + 1, free - 1
+                    for floor in range(len(needs)):
+                        lacking[floor] -= members[floor, listing]
+                    if len(caps):
+                        use_room(offsets, groups, room, listing, 1)
+        count = 0
+        for position in queue:
+            if position >= 0 and state[position] == row + 1:
+                picks[row, count], state[position] = position, 0
+                count += 1
+                if len(caps):
+                    use_room(offsets, groups, room, listings[row, position], -1)
+        for slot in range(count, n):
+            picks[row, slot] = -1

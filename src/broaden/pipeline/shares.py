@@ -21,12 +21,12 @@ from broaden.errors import InputError
 from broaden.io.rules import id_list, read_rule
 from broaden.pipeline.calibrate import provider_exposure
 from broaden.pipeline.calibration import Calibration
-from broaden.pipeline.lists import Lists
 from broaden.pipeline.plan import Live, Plan, make_plan
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.rules import Rules
 from broaden.pipeline.run import kept_candidates, run_all
 from broaden.pipeline.sampling import RULE_SAMPLE, SAMPLE, sample_order
+from broaden.pipeline.select import Lists
 from broaden.pipeline.sources import GivenScores, PredictorScores, Source
 from broaden.predictors import Predictor
 from broaden.reach.exposure import Exposure

@@ -7,9 +7,9 @@ import numpy as np
 
 from broaden.data.settings import Settings
 from broaden.pipeline.fitted import Call
-from broaden.pipeline.lists import SOURCES
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.results import Rows, result_rows, titles
+from broaden.pipeline.select import SOURCES
 from broaden.service.deployment import Deployment
 from broaden.service.labels import Labels
 from broaden.service.options import DIALS
