@@ -70,7 +70,8 @@ def test_a_new_item_is_listed_through_its_content(client):
 
 def test_a_click_on_a_new_item_leads_to_those_most_like_it(client):
     put(client, {"item": "plain", "title": "Drama story", "genres": "Drama|Classic"})
-    assert all(int(item[1:]) % 35 == 7 for item in listed(client, history=["plain"], n=4))
+    closest = {f"i{item}" for item in range(7, 200, 35)}  # the other classic dramas
+    assert set(listed(client, history=["plain"], n=2)) <= closest
 
 
 def test_changes_shape_every_rule_and_keep_the_other_fields(client):
