@@ -191,7 +191,7 @@ class Model(Ranker, Generic[Frame]):
         >>> len(model.similar(12, n=5, variety=0.5))
         5
         """
-        asked = id_list(items)
+        asked = id_list(items, known=self.data.items)
         codes = self.data.items.positions(asked)
         if (codes < 0).any():
             raise InputError(f"there is no item {asked[codes.argmin()]!r}")

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -451,6 +453,27 @@ def test_a_mappings_keys_are_users(user):
         == 1
     )
     assert lists["item"].to_pylist().count(245) == 1
+
+
+@pytest.mark.parametrize("first", ["wash-basin", "book", "sku"])
+def test_a_known_id_is_never_a_header(first, tmp_path):
+    log = {"user": [1, 1, 1], "item": [first, "b", "c"]}
+    path = saved(tmp_path, f"{first}\nb\n", "ids.txt")
+    assert broaden.fit(log, "popular").recommend("new", exclude=path)["item"].to_pylist() == ["c"]
+    table = saved(tmp_path, pd.DataFrame(log).to_csv(index=False))
+    arguments = ["recommend", str(table), "--predictor", "popular", "--user", "new", "--allow", f"@{path}"]
+    assert first in subprocess.check_output([sys.executable, "-m", "broaden", *arguments], text=True)
+
+
+def test_a_table_of_exclusions_in_another_language():
+    model = broaden.fit({"user": ["al", "bo", "cy", "cy"], "item": [1, 1, 1, 2]}, "popular")
+    lists = model.recommend(["al", "bo"], exclude=pd.DataFrame({"Artikel": [2], "Kunde": ["al"]}))
+    assert lists["user"].to_pylist() == ["bo"]
+
+
+def test_a_line_number_within_each_order_is_not_the_item():
+    frame, rng = log(item="SKU")
+    assert ids_in(frame.assign(**{"Item #": rng.geometric(0.7, ROWS)}))[1] == "SKU"
 
 
 def test_a_dataset_honours_or_refuses_reading_options():

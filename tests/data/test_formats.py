@@ -19,9 +19,10 @@ import scipy.sparse
 import xlsxwriter
 from support.data_views import entries, read, saved
 
+import broaden
 from broaden import InputError
 from broaden.io import files
-from broaden.io.tables import read_ids, read_table
+from broaden.io.tables import read_table
 
 HEADER = ["user", "item", "rating", "time"]
 ROWS = [[1, "007", 4.5, 1000], [1, "7", 3.0, 2000], [2, "Café", 1.5, 3000], [2, "7", 5.0, 4000]]
@@ -264,10 +265,14 @@ def test_a_far_cell_in_a_workbook_is_refused(tmp_path):
         ("item\n", []),
         ("1,2,3\n", ["1", "2", "3"]),
         ("sku,stock\nA,1\nB,2\n", ["A", "B"]),
+        ("Allowed in May\n\nuser,item\nnew,A\nold,B\n", ["A"]),
     ],
 )
 def test_files_of_ids(tmp_path, content, ids):
-    assert read_ids(saved(tmp_path, content), "item") == ids
+    model = broaden.fit(
+        {"user": [1] * 8, "item": ["007", "Toy Story", "5", "1", "2", "3", "A", "B"]}, "popular"
+    )
+    assert sorted(model.recommend("new", allow=saved(tmp_path, content))["item"].to_pylist()) == sorted(ids)
 
 
 def test_files_are_read_and_written_without_loading_pandas(tmp_path):

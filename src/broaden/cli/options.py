@@ -57,11 +57,11 @@ def read_ids_given(
     ids.words = words
     for word in words:
         if word.startswith("@") and ((path := Path(word[1:])).exists() or path.suffix):
-            from broaden.io.rules import id_list, read_rule
+            from broaden.io.rules import read_ids
 
             context.meta.setdefault("id files", []).append(word[1:])
             role = "user" if option.name == "users" else "item"
-            ids += read_rule(path, str(option.name)) if by_user else id_list(path, role)
+            ids += read_ids(path, role, by_user)
         else:
             ids.append(word)
     return ids if words else None

@@ -44,7 +44,7 @@ _NAMES = {
     "quantity": (
         "quantity|qty|count|(play|listen|view|click|purchase)(s|counts?)|units",
         "weight|frequency|hours|playtime|.+(quantity|qty)|quantity.+",
-        "[cq]u?anti(dade?|t[aàeé])|menge|anzahl|aantal|antal|ilość|количество|数量",
+        "[cq]u?anti(dade?|t[aàeé])|qt[deé]|menge|anzahl|aantal|antal|ilość|количество|数量",
     ),
     "score": (
         "scores?",
@@ -72,7 +72,7 @@ _NESTED = {"rating": "", "time": "", "event": "", "quantity": "quantity|qty"}
 # These words only tell the user from the item, where the values could be either.
 _MORE_PEOPLE = (
     "(student|pupil|learner|patron|borrower|subscriber|guest|patient|employee|donor|attendee|participant|"
-    "contact|login|kunden?|(be)?nutzer|klant|gebruiker|kli?ent|cliente|usu[aá]rio|utilisateur|utente|alumno|"
+    "candidate|applicant|contact|login|kunden?|(be)?nutzer|klant|gebruiker|kli?ent|cliente|usu[aá]rio|utilisateur|utente|alumno|"
     "użytkownik|пользователь|клиент|покупатель|用户|客户|顧客|ユーザー?|会員|사용자|고객)"
 )
 _MORE_THINGS = (
@@ -87,10 +87,14 @@ _OTHER_ID = (
 
 # Looser patterns, which count only where the values agree.
 _HINTS = {
-    "user": (f"{_AN_ID}?(de|du|del|do)?({_MORE_PEOPLE}|{_PEOPLE}){_AN_ID}?", _OTHER_ID, "session"),
+    "user": (
+        f"{_AN_ID}?(de|du|del|do)?({_MORE_PEOPLE}|{_PEOPLE}){_AN_ID}?",
+        f"{_OTHER_ID}|.*({_PEOPLE}|profile).*(name|email)",
+        "session",
+    ),
     "item": (
         f"{_AN_ID}?(de|du|del|do)?{_MORE_THINGS}{_AN_ID}?|brand{_ID}",
-        f"{_OTHER_ID}|title|url|{_MORE_THINGS}(name|description)",
+        f"{_OTHER_ID}|title|url|.*{_MORE_THINGS}(name|description|ur[il])",
     ),
     "rating": (
         f"(?!.*(av(era)?ge?|mean|total|count|num|imdb|critic|pred|seller|{_ID}$|length|help|age$))"
@@ -108,7 +112,7 @@ _MEANINGS = {
     "verdict": "(?!not|un|dis).*(recommend(s|ed)?|again|thumbs?up|positive|satisfied|enjoyed|feedback|"
     "(empf[oe]hl|recomi?end[ao]|recommand|consigli|gef[aä]ll|gust[aoó]).*)",
     "measure": ".*(day|week|month|quarter|hour|line|position|rank|page|level|tier|type|size|count|num|"
-    f"priority|duration|minutes|seconds|amount|total|cost|fee$|tax|margin|profit|{_ID}$).*",
+    f"priority|duration|minutes|seconds|amount|total|cost|fee$|tax|margin|profit|(?<!point)(?<!nto)s$|{_ID}$).*",
     "attribute": ".*(birth|dob|release|publi|launch|signup|regist|join|since|expir|cancel|refund).*",
     "later": ".*(ship|deliver|due|return|update|modif|fulfil).*|end.*",
     "status": ".*(stat(us|e|o|ut)|estado).*",

@@ -106,7 +106,7 @@ def _doubt(sheet: Sheet, role: str, names: Sequence[str]) -> InputError:
 
 def _ids(sheet: Sheet, roles: list[str], given: Mapping[str, str | None], is_log: bool) -> dict[str, str]:
     """Find the user and the item together, since a column with no telling name could be either."""
-    found = {role: name for role in roles if (name := named(free_columns(sheet, given), role))}
+    found = {name.lower(): name for name in free_columns(sheet, given)[::-1] if name.lower() in roles}
     known = {role: name for role in IDS if (name := (found | dict(given)).get(role))}
     costs = {role: _costs(sheet, role, {**given, **found}, is_log) for role in roles if role not in found}
     choices = [sorted(own, key=own.__getitem__)[:_MOST_RIVALS] for own in costs.values()]

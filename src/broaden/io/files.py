@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from broaden._numeric.memory import require_memory
 from broaden.data import arrow
+from broaden.data.names import is_column_name
 from broaden.errors import InputError
 from broaden.io.delimited import as_utf8, delimited_sheets
 from broaden.io.layout import Hints
@@ -84,8 +85,9 @@ def plain_lines(path: Path) -> list[str] | None:
     if data.startswith((*_COMPRESSIONS, _PARQUET, _ARROW, _ARROW_STREAM, _ZIP, _OLD_WORKBOOK)):
         return None
     lines = [line.strip() for line in as_utf8(data, str(path)).decode().splitlines() if line.strip()]
-    is_table = path.is_file() and lines and re.search(r'[,;\t|"]|::', lines[0])
-    return None if is_table else lines
+    rows = [re.split(r'[,;\t|"]|::', line) for line in lines[:10]]  # a title may stand above a header
+    is_table = rows and (len(rows[0]) > 1 or any(sum(map(is_column_name, row)) > 1 for row in rows))
+    return None if is_table and path.is_file() else lines
 
 
 def check_expansion(packed: int, unpacked: int, name: str) -> None:

@@ -64,12 +64,19 @@ def _id(claim: Claim) -> float:
     """Ids repeat. One that no name vouches for must also be a word or a whole number, with many values."""
     values, rank, rows = claim.values, claim.rank, claim.sheet.size
     if rank < HINTED:
-        return rank + claim.never_repeats * (_GIVES_WAY if rank or rows >= _MANY_ROWS else 0.5)
+        is_line_number = claim.never_repeats or (
+            claim.is_log and rows >= _MANY_ROWS and values.is_small_counts
+        )
+        return rank + is_line_number * (_GIVES_WAY if rank or rows >= _MANY_ROWS else 0.5)
     if arrow.is_list(values.kind):
         return rank if rank == HINTED else NEVER
     if not (values.is_text or values.is_whole) or values.is_dates or values.is_clocks or values.is_money:
         return NEVER
-    if rank > HINTED and (values.is_flag or any(best_matches([claim.name], role) for role in _NOT_IDS)):
+    if rank > HINTED and (
+        values.is_flag
+        or hinted(claim.name, "status")
+        or any(best_matches([claim.name], role) for role in _NOT_IDS)
+    ):
         return NEVER
     if rank == UNNAMED and (values.is_times or claim.never_repeats or len(values.values) == 1 < rows - 2):
         return NEVER
@@ -122,9 +129,9 @@ def _rating(claim: Claim) -> float:
         rank = UNNAMED
     if not (rank < HINTED or _is_verdict(replace(claim, rank=rank))):
         return NEVER
-    # A name vouches for stars, but not for other numbers.
-    chance = LIKELY if not values.is_scale else CERTAIN if rank < HINTED else CLEAR
-    is_fixed = claim.describes("item", chance) or (rank > 0 and claim.describes("user", min(chance, CLEAR)))
+    # Stars often agree by luck, and other numbers seldom.
+    chance = CLEAR if values.is_scale else LIKELY
+    is_fixed = claim.describes("item", chance) or (rank > 0 and claim.describes("user", CLEAR))
     if is_fixed and len(values.numbers) > 2 * values.is_scale:
         return NEVER
     # Unnamed amounts with a long tail may be hours played, and are later read as quantities.
@@ -167,7 +174,9 @@ def _event(claim: Claim) -> float:
     """Events are a few labels that vary by row. Without a hint, they must include a purchase or a dislike."""
     values, rank = claim.values, claim.rank
     if rank < HINTED:
-        return NEVER if rank and not values.is_events and claim.describes("item", LIKELY) else rank
+        return (
+            NEVER if not values.is_events and claim.describes("item", LIKELY if rank else CERTAIN) else rank
+        )
     if not values.labels or hinted(claim.name, "attribute") or best_matches([claim.name], "category"):
         return NEVER
     if rank < UNNAMED and values.is_events:
@@ -184,13 +193,19 @@ def _time(claim: Claim) -> float:
     values, name, rank = claim.values, claim.name, claim.rank
     is_time = values.is_dates if rank == UNNAMED else values.is_times or values.is_serial_days
     if not is_time:  # a counter will do, if there are no dates
-        return NEVER if rank >= HINTED else _LAST + _GIVES_WAY + rank + _LAST * (not len(values.numbers))
+        is_duration = len(values.numbers) and hinted(name, "later") and rank > 1 and values.uniqueness < 0.5
+        return (
+            NEVER
+            if rank >= HINTED or is_duration
+            else _LAST + _GIVES_WAY + rank + _LAST * (not len(values.numbers))
+        )
+    is_later = hinted(name, "later")
     is_fixed = claim.describes("user", 2 * LIKELY) or claim.describes("item", 2 * LIKELY)
     if hinted(name, "attribute"):
         return NEVER if is_fixed or rank >= HINTED else 2 * _LAST
     if rank >= HINTED and claim.describes("item", CLEAR):
         return NEVER
-    return rank + _LAST * (is_fixed or hinted(name, "later") or values.completeness < 0.5)
+    return rank + _LAST * (is_fixed or is_later or values.completeness < 0.5) + is_later
 
 
 def _named(claim: Claim) -> float:

@@ -7,23 +7,55 @@ from typing import Any
 
 import numpy as np
 
-from broaden.data.ids import Ids
-from broaden.data.names import best_matches
+from broaden.data.ids import GAPS, Ids
+from broaden.data.names import HINTED, best_matches, listed, name_rank
 from broaden.data.reading import DEFAULTS
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError
-from broaden.io.columns import find_columns
+from broaden.io.columns import IDS, find_columns
 from broaden.io.files import plain_lines
 from broaden.io.log import read_pairs
-from broaden.io.tables import read_ids, whole_sheet
-
-_ROLES = "user", "item"
+from broaden.io.tables import whole_sheet
 
 
-def id_list(ids: Any, role: str = "item") -> list[Any]:
+class Heading(str):
+    """The first line of a file of ids, if it reads like a column's name. It counts only as a known id."""
+
+
+def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any]:
+    """Read ids, one a line or in a table's column. With `by_user`, users and items give one `UserItems`."""
+    if isinstance(source, os.PathLike) and (lines := plain_lines(Path(source).expanduser())) is not None:
+        if lines and min(name_rank(lines[0], role), name_rank(lines[0], "id")) <= HINTED:
+            lines[0] = Heading(lines[0])
+        return [line for line in lines if line not in GAPS]
+    sheet = whole_sheet(source, f"{role}s", DEFAULTS)
+    if sheet.size == 1 and not sheet.has_header:
+        return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
+    has_users = any(name_rank(name, "user") <= HINTED for name in sheet.names) or (
+        not sheet.has_header and len(sheet.names) == 2
+    )
+    if by_user and has_users and len(sheet.names) > 1:
+        pairs = read_pairs(sheet, find_columns(sheet, IDS, {}, IDS), may_be_empty=True)
+        return [UserItems.of_pairs(pairs.users, pairs.user_codes, pairs.items, pairs.item_codes)]
+    if len(sheet.names) > 1 and not sheet.has_header:
+        raise sheet.error(
+            f"the {role} could be any of the columns {listed(sheet.names)}; name just one {role!r}"
+        )
+    plain = (
+        sheet.names
+        if len(sheet.names) == 1
+        else []
+        if best_matches(sheet.names, role)
+        else best_matches(sheet.names, "id")
+    )
+    name = find_columns(sheet, [role], dict(zip([role], plain, strict=False)), [role])[role]
+    return sheet.ids(name)[0].values.to_pylist()
+
+
+def id_list(ids: Any, role: str = "item", known: Ids | None = None, by_user: bool = False) -> list[Any]:
     """Return a list of ids from one id, any collection of them, or a table or file that holds them."""
     if hasattr(ids, "columns") or isinstance(ids, os.PathLike):
-        return read_ids(ids, role)
+        ids = read_ids(ids, role, by_user)
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         return [ids]
     found = ids.to_pylist() if hasattr(ids, "to_pylist") else list(ids)
@@ -31,33 +63,31 @@ def id_list(ids: Any, role: str = "item") -> list[Any]:
         raise InputError(f"expected {role} ids, not true and false; pass the ids that the mask selects")
     if found and isinstance(found[0], list | tuple | Mapping):
         raise InputError(f"expected {role} ids, not a {type(found[0]).__name__} in place of each")
-    return found
+    if Heading not in map(type, found):
+        return found
+    return [
+        str(each) if type(each) is Heading else each
+        for each in found
+        if type(each) is not Heading or (known and known.positions([each])[0] >= 0)
+    ]
 
 
-def read_rule(given: Any, rule: str) -> list[Any]:
-    """Return a rule's item ids, or a list of one `UserItems`. What has been read already stays as it is."""
+def read_rule(given: Any, rule: str, known: Ids | None = None) -> list[Any]:
+    """Return a rule's item ids, or a list of one `UserItems`. What has been read already stays as it is.
+
+    A mapping's keys are users, unless they are exactly "user" and "item".
+    """
     given = _unpacked(given)
-    if isinstance(given, list | tuple) and given and isinstance(given[0], list | tuple):
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    if isinstance(first, list | tuple):
         if any(not isinstance(pair, list | tuple) or len(pair) != 2 for pair in given):
             raise InputError(f"{rule} takes item ids, or pairs of a user and an item")
-        given = dict(zip(_ROLES, zip(*given, strict=True), strict=True))
-    if isinstance(given, Mapping) and (len(given) != 2 or set(given) != set(_ROLES)):
+        given = dict(zip(IDS, zip(*given, strict=True), strict=True))
+    if isinstance(given, Mapping) and given.keys() != set(IDS):
         return [_of_mapping(given, rule)]
-    is_records = isinstance(given, list | tuple) and given and isinstance(given[0], Mapping)
-    if isinstance(given, os.PathLike) and plain_lines(Path(given).expanduser()) is not None:
-        return id_list(given)
-    if not (is_records or hasattr(given, "columns") or isinstance(given, os.PathLike | Mapping)):
-        return id_list(given)
-    sheet = whole_sheet(given, rule, DEFAULTS)
-    has_users = (
-        best_matches(sheet.names, "user") if sheet.has_header else len(sheet.names) == 2 and sheet.size > 1
-    )
-    if not has_users or len(sheet.names) < 2:
-        return read_ids(given, "item")
-    if not sheet.size:
-        return [_of_mapping({}, rule)]
-    pairs = read_pairs(sheet, find_columns(sheet, _ROLES, {}, _ROLES), may_be_empty=True)
-    return [UserItems.of_pairs(pairs.users, pairs.user_codes, pairs.items, pairs.item_codes)]
+    if isinstance(given, Mapping) or isinstance(first, Mapping):
+        return read_ids(given, by_user=True)
+    return id_list(given, known=known, by_user=True)
 
 
 def _unpacked(given: Any) -> Any:

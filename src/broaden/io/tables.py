@@ -13,11 +13,10 @@ import pyarrow as pa
 
 from broaden.data import arrow
 from broaden.data.frames import column_of, kind_of
-from broaden.data.ids import GAPS
-from broaden.data.names import best_matches, listed, named
+from broaden.data.names import listed, named
 from broaden.data.reading import DEFAULTS, Reading
 from broaden.errors import InputError
-from broaden.io.files import file_sheets, plain_lines
+from broaden.io.files import file_sheets
 from broaden.io.layout import Hints
 from broaden.io.profile import sample_runs
 from broaden.io.records import columns_sheet, matrix_sheet, records_sheet
@@ -35,21 +34,6 @@ def is_path(source: Any) -> bool:
 def read_table(source: Any) -> pa.Table:
     """Read a whole table. Cells of text files and workbooks stay text."""
     return whole_sheet(source, "table", DEFAULTS).table()
-
-
-def read_ids(source: Any, role: str) -> list[Any]:
-    """Read users or items: one a line, with or without a header, or a column of a table."""
-    lines = plain_lines(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else None
-    if lines is not None:
-        has_header = any(best_matches(lines[:1], kind) for kind in (role, "id"))
-        return [line for line in lines[has_header:] if line not in GAPS]
-    sheet = whole_sheet(source, f"{role}s", DEFAULTS)
-    if sheet.size == 1 and not sheet.has_header:
-        return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
-    fits = best_matches(sheet.names, role) or best_matches(sheet.names, "id") or sheet.names
-    if len(fits) != 1:
-        raise sheet.error(f"the {role} could be any of the columns {listed(fits)}; name just one {role!r}")
-    return sheet.ids(fits[0])[0].values.to_pylist()
 
 
 def open_sheet(source: Any, what: str = "table", reading: Reading = DEFAULTS) -> Sheet:

@@ -52,14 +52,16 @@ class Notices:
     def of(cls, fitted: Fitted, items: Any, n: int, per_user: int | None, exclude: Any) -> "Notices":
         check_number("n", "None" if n is None else n, Integral, 1, math.inf)
         check_number("per_user", per_user, Integral, 1, math.inf)
-        asked = id_list(items)
+        asked = id_list(items, known=fitted.data.items)
         codes = fitted.data.items.positions(asked)
         if (codes < 0).any():
             raise InputError(f"there is no item {asked[codes.argmin()]!r}; add a new one to the item table")
         codes = np.array(list(dict.fromkeys(codes.tolist())), np.int32)
         if not 0 < len(codes) <= MAX_ITEMS:
             raise InputError(f"audience takes from 1 to {MAX_ITEMS:,} items, not {len(codes):,}")
-        users, pairs = split_entries([] if exclude is None else read_rule(exclude, "exclude"))
+        users, pairs = split_entries(
+            [] if exclude is None else read_rule(exclude, "exclude", fitted.data.users)
+        )
         spared = Ids.of(users)[0] if users else None
         return cls(codes, int(n), min(per_user or len(codes), len(codes)), pairs, spared)
 

@@ -100,7 +100,10 @@ class Fitted:
     def settings(self, options: Mapping[str, Any]) -> Settings:
         """Return a call's settings over the stored ones. Its filters add to theirs, unless they are empty."""
         options = dict(options)
-        for rule, listed in ("exclude", lambda given: read_rule(given, "exclude")), ("where", _conditions):
+        for rule, listed in (
+            ("exclude", lambda given: read_rule(given, "exclude", self.data.items)),
+            ("where", _conditions),
+        ):
             if self.defaults.get(rule) and options.get(rule) is not None and (own := listed(options[rule])):
                 options[rule] = [*listed(self.defaults[rule]), *own]
         return Settings.of(options, self.defaults)

@@ -70,7 +70,10 @@ class Rules:
         self.table = data.catalogue if items.aliases is None else data.catalogue.variants or data.catalogue
         self._products = _NONE if items.alias_codes is None else items.alias_codes  # of the variants
         self.variants: np.ndarray | None = None  # each listing's row in the table of variants, or -1
-        pins, n = [] if settings.pin is None else id_list(settings.pin), min(settings.n, len(items))
+        pins, n = (
+            [] if settings.pin is None else id_list(settings.pin, known=items),
+            min(settings.n, len(items)),
+        )
 
         # The mask.
         allow, self.allowed_for = self._read(settings.allow, "allow")
@@ -201,7 +204,7 @@ class Rules:
         """Return the ids that `allow` or `exclude` names for everyone, and each user's own."""
         if given is None:
             return None, None
-        ids, tables = split_entries(read_rule(given, rule))
+        ids, tables = split_entries(read_rule(given, rule, self.items))
         if len(tables) > 1 or (tables and ids and rule == "allow"):
             beside = ", and no ids beside it" * (rule == "allow")
             raise InputError(f"{rule} takes one table of users and items{beside}")
