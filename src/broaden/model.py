@@ -17,8 +17,7 @@ from broaden.io.interactions import read_dataset
 from broaden.io.rules import id_list
 from broaden.options import FitOptions, Frame, IdList, ListOptions, Path, PlainTable, Table
 from broaden.pipeline.audience import Notices
-from broaden.pipeline.fitted import Call, Fitted
-from broaden.pipeline.fitting import fit_model
+from broaden.pipeline.fitted import Call, Fitted, fit_model
 from broaden.pipeline.requests import Requests, codes_of
 from broaden.pipeline.results import result_tables
 from broaden.predictors import Predictor, RatingPredictor

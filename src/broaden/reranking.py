@@ -23,8 +23,7 @@ from broaden.options import (
     RerankOptions,
     Table,
 )
-from broaden.pipeline.fitted import Call, Fitted
-from broaden.pipeline.fitting import candidate_similarity
+from broaden.pipeline.fitted import Call, Fitted, candidate_similarity
 from broaden.pipeline.outside import batch_calls, is_large, spooled, stored_calls, tables_of
 
 __all__ = ["Reranker", "fit_reranker", "rerank", "rerank_batches"]

@@ -150,7 +150,7 @@ def test_rerank_leaves_the_callers_model_as_it_was(frame, candidates, ratings):
 
 
 def test_rerank_balances_one_sample_whatever_the_partitioning(spark, frame, candidates, ratings, monkeypatch):
-    for module in ("pipeline.calibrate", "spark.lists"):
+    for module in ("pipeline.calibration", "spark.lists"):
         monkeypatch.setattr(f"broaden.{module}.SAMPLE", 120)
         monkeypatch.setattr(f"broaden.{module}.SCALE_SAMPLE", 40)
     numbered = candidates.set_column(0, "user", pc.utf8_slice_codeunits(candidates["user"], 1).cast("int32"))

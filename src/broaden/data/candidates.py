@@ -9,7 +9,7 @@ from broaden.data.ids import Ids
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class OutsideScores:
     """Scored items by user: u has `codes[offsets[u]:offsets[u + 1]]`. All keep their order of appearance."""
 
     users: Ids
@@ -23,12 +23,12 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.users)
 
-    def take(self, rows: np.ndarray) -> "Candidates":
+    def take(self, rows: np.ndarray) -> "OutsideScores":
         offsets, entries = row_entries(self.offsets, rows)
         users = Ids(self.users.take(rows))
         return self._entries(users, offsets, entries)
 
-    def best_variants(self, allowed: np.ndarray | None = None) -> "Candidates":
+    def best_variants(self, allowed: np.ndarray | None = None) -> "OutsideScores":
         """Keep each user's best-scored variant of each product, among the `allowed` aliases."""
         if self.variants is None:
             return self
@@ -39,7 +39,7 @@ class Candidates:
         entries = np.sort(entries[np.unique(pairs[entries], return_index=True)[1]])
         return self._entries(self.users, np.searchsorted(entries, self.offsets), entries)
 
-    def _entries(self, users: Ids, offsets: np.ndarray, entries: np.ndarray) -> "Candidates":
+    def _entries(self, users: Ids, offsets: np.ndarray, entries: np.ndarray) -> "OutsideScores":
         variants = None if self.variants is None else self.variants[entries]
         codes, vectors = self.codes[entries], None if self.vectors is None else self.vectors[entries]
-        return Candidates(users, self.items, offsets, codes, self.scores[entries], variants, vectors)
+        return OutsideScores(users, self.items, offsets, codes, self.scores[entries], variants, vectors)

@@ -17,8 +17,7 @@ from broaden.evaluation.judge import Judge
 from broaden.evaluation.measures import Listed
 from broaden.evaluation.splits import Split
 from broaden.evaluation.tally import Tally, tallies
-from broaden.pipeline.fitted import Call, Fitted
-from broaden.pipeline.fitting import fit_model
+from broaden.pipeline.fitted import Call, Fitted, fit_model
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.run import run_all
 from broaden.pipeline.sources import GivenScores

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from broaden._numeric.sparse import Sparse, row_numbers
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
@@ -33,7 +33,7 @@ class Split:
     keys: Ids | None = None  # whose the rows are, unless all the users'; these need no history
     graded: bool = False  # whether the held-out weights are grades of relevance
     subtopics: Subtopics | None = None
-    candidates: Candidates | None = None  # another ranker's, in place of the model's scores
+    candidates: OutsideScores | None = None  # another ranker's, in place of the model's scores
 
     @classmethod
     def of(

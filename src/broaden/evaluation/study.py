@@ -10,7 +10,7 @@ import numpy as np
 
 from broaden import modelfile
 from broaden._numeric.progress import notes
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.names import best_matches, named
 from broaden.data.reading import Reading, split_options
@@ -28,8 +28,7 @@ from broaden.io.named import named_source
 from broaden.io.rules import with_rules_read
 from broaden.io.tables import is_path, open_sheet
 from broaden.options import ItemValues
-from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.fitting import candidate_similarity, fit_model
+from broaden.pipeline.fitted import Fitted, candidate_similarity, fit_model
 from broaden.reranking import Ranker
 
 USERS = 10_000
@@ -81,7 +80,7 @@ class Study:
             raise InputError(
                 "split and protocol say how to hold interactions out, but held-out data were given"
             )
-        self.candidates: Candidates | None = None
+        self.candidates: OutsideScores | None = None
         self.model = model_in(source)
         self.data, log = self._read(source, held_out is not None, reading)
         self.value = located(value, self.data, reading, log, held_out)

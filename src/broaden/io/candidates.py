@@ -7,7 +7,7 @@ import numpy as np
 from broaden._numeric.compute import kernel
 from broaden._numeric.progress import notes
 from broaden.data import arrow
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.events import grouped
 from broaden.data.ids import Ids
 from broaden.data.names import best_matches, hinted
@@ -30,7 +30,7 @@ def read_candidates(
     reading: Reading = DEFAULTS,
     alone: bool = False,
     with_vectors: bool = False,
-) -> Candidates:
+) -> OutsideScores:
     """Read candidates, and add their new items to `items`. `alone` says that no other table is read."""
     sheet = open_sheet(source, "candidates", reading)
     taken, lower = score_columns(sheet, reading, None if alone else items or None)
@@ -55,7 +55,7 @@ def read_candidates(
             variants = items.aliases.encode(pairs.items.values).take(codes)
         codes = places.take(codes)
     scores = scores if order is None else scores[order]
-    return Candidates(pairs.users, ids, offsets, codes, scores, variants, vectors)
+    return OutsideScores(pairs.users, ids, offsets, codes, scores, variants, vectors)
 
 
 def score_columns(

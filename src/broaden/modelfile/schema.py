@@ -28,8 +28,8 @@ from broaden.data.trend import Trend
 from broaden.modelfile.container import Record, mapped_over
 from broaden.pipeline.calibration import Calibration
 from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.kept_sample import KeptSample
 from broaden.pipeline.learned import Learned
+from broaden.pipeline.sampling import KeptSample
 from broaden.predictors.base import Predictor
 from broaden.predictors.baselines import Popular, Trending
 from broaden.predictors.blend import Blend, RatingBlend, SvdKnn

@@ -1,4 +1,4 @@
-"""The state behind a model or a re-ranker, and how each kind of call enters the pipeline."""
+"""The state behind a model or a re-ranker: how it is fitted, and how each call enters the pipeline."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,15 +11,14 @@ import pyarrow as pa
 from broaden._numeric.cache import Cache, frozen
 from broaden._numeric.checks import require
 from broaden._numeric.progress import notes
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.io.rules import id_list, read_rule
-from broaden.pipeline.calibrate import calibrate
-from broaden.pipeline.calibration import Calibration
+from broaden.pipeline.calibration import Calibration, calibrate
 from broaden.pipeline.learned import Learned
 from broaden.pipeline.own_vectors import unvaried, varied
 from broaden.pipeline.plan import AS_FITTED, Live, Plan, make_plan, reads_histories
@@ -33,10 +32,11 @@ from broaden.pipeline.sampling import (
 from broaden.pipeline.select import Lists
 from broaden.pipeline.shares import Solutions
 from broaden.pipeline.sources import GivenScores, PredictorScores, SimilarityScores, Source
-from broaden.predictors import Predictor
-from broaden.similarity.items import ItemSimilarity
+from broaden.predictors import Predictor, fit_predictor
+from broaden.similarity.items import CLUSTERS, ItemSimilarity
 
 _MOST_PLANS = 16
+SIMILARITY_OPTIONS = "similarity", "clusters"
 
 
 class Call(NamedTuple):
@@ -76,7 +76,7 @@ class Fitted:
     @classmethod
     def of_candidates(
         cls,
-        candidates: Candidates,
+        candidates: OutsideScores,
         similarity: ItemSimilarity,
         defaults: dict[str, Any],
         learned: Learned | None = None,
@@ -112,7 +112,7 @@ class Fitted:
         """Return the settings for outside scores, to which a model's stored ones do not apply."""
         return self.settings(options) if self.predictor is None else Settings.of(options)
 
-    def reranker(self, candidates: Candidates, n: int) -> "Fitted":
+    def reranker(self, candidates: OutsideScores, n: int) -> "Fitted":
         """Return a re-ranker itself; for a model, one with its similarities, calibrated on `candidates`."""
         if self.predictor is None:
             return self
@@ -170,7 +170,7 @@ class Fitted:
 
     def rerank(
         self,
-        candidates: Candidates,
+        candidates: OutsideScores,
         settings: Settings,
         requests: Requests | None = None,
         live: Live = AS_FITTED,
@@ -243,7 +243,7 @@ def _conditions(where: Any) -> list[Any]:
     return [where] if isinstance(where, str | Mapping) and where else list(where)
 
 
-def _with_pins(candidates: Candidates, pin: Any) -> Candidates:
+def _with_pins(candidates: OutsideScores, pin: Any) -> OutsideScores:
     """Add the pins to the known items, since a pin need not be anyone's candidate."""
     ids = id_list(pin)
     if (candidates.items.positions(ids) >= 0).all():
@@ -252,3 +252,50 @@ def _with_pins(candidates: Candidates, pin: Any) -> Candidates:
     if len(items) > len(candidates.items):
         notes.info("the pin %r is not a known item or candidate", items.values[len(candidates.items)].as_py())
     return replace(candidates, items=items)
+
+
+def fit_model(
+    data: Dataset,
+    predictor: str | None = None,
+    *,
+    similarity: str | None = None,
+    clusters: int = CLUSTERS,
+    repeats: bool | None = None,
+    seed: int = 0,
+    frame: str = "arrow",
+    **params: Any,
+) -> Fitted:
+    alike = ItemSimilarity.of(data, similarity, clusters, seed)
+    if similarity not in (None, "behaviour", "cosine"):
+        alike.vectors()  # says now if the data lack what that source needs
+    return Fitted.of_predictor(
+        fit_predictor(data, predictor, alike.seed, **params),
+        alike,
+        {"repeats": True} if repeats else {},
+        recipe={"name": predictor, "params": params},
+        frame=frame,
+    )
+
+
+def candidate_similarity(
+    data: Dataset,
+    candidates: OutsideScores,
+    seed: int,
+    *,
+    once_for: int | None = None,
+    similarity: str | None = None,
+    clusters: int = CLUSTERS,
+    **unknown: Any,
+) -> ItemSimilarity:
+    """Return the similarity of the data's items and the candidates'.
+
+    `once_for` is the length of the lists, where only these candidates will be re-ranked.
+    """
+    for name in unknown:
+        raise InputError(f"a re-ranker has no option {name!r}")
+    alike = ItemSimilarity.of(data.with_items(candidates.items), similarity, clusters, seed)
+    if not alike.is_blank and (added := len(candidates.items) - len(data.items)):
+        notes.warning(
+            "%s candidate item(s) have no history, row or vector, so variety cannot judge them", f"{added:,}"
+        )
+    return alike if once_for is None else replace(alike, pairs=len(candidates.codes) * once_for)

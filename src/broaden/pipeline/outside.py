@@ -13,7 +13,7 @@ import pyarrow as pa
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import row_numbers
 from broaden.data.arrow import from_numpy
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.ids import Ids
 from broaden.data.reading import Reading, split_options
@@ -22,8 +22,7 @@ from broaden.io.candidate_parts import candidate_parts
 from broaden.io.candidates import read_candidates
 from broaden.io.interactions import read_dataset
 from broaden.io.rules import with_rules_read
-from broaden.pipeline.fitted import Call, Fitted
-from broaden.pipeline.fitting import SIMILARITY_OPTIONS, candidate_similarity
+from broaden.pipeline.fitted import SIMILARITY_OPTIONS, Call, Fitted, candidate_similarity
 from broaden.pipeline.own_vectors import covering
 from broaden.pipeline.results import result_tables
 from broaden.pipeline.sampling import SAMPLE, first_candidates
@@ -40,7 +39,7 @@ def batch_calls(
     alike = {name: rest.pop(name) for name in SIMILARITY_OPTIONS if name in rest}
     settings, data = Settings.of(rest), read_dataset(history, items, vectors, reading)
 
-    def calibrated(sample: Candidates) -> Fitted:
+    def calibrated(sample: OutsideScores) -> Fitted:
         similarity = candidate_similarity(data, sample, settings.seed % 2**32, once_for=settings.n, **alike)
         return Fitted.of_candidates(sample, similarity, {"n": settings.n, "repeats": settings.repeats})
 
@@ -70,7 +69,7 @@ def _calls(
     source: Any,
     data: Dataset,
     reading: Reading,
-    calibrated: Callable[[Candidates], Fitted],
+    calibrated: Callable[[OutsideScores], Fitted],
     settings: Settings,
     with_vectors: Callable[[], Settings] | None,
     alone: bool = False,
@@ -81,7 +80,7 @@ def _calls(
     """
     vectors = with_vectors is not None and settings.varies
 
-    def call(reranker: Fitted, read: Candidates) -> Call:
+    def call(reranker: Fitted, read: OutsideScores) -> Call:
         return reranker.rerank(
             read, with_vectors() if with_vectors and read.vectors is not None else settings
         )

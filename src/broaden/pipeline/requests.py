@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from broaden._numeric.progress import notes
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.events import merged
 from broaden.data.frames import kind_of
@@ -73,7 +73,7 @@ class Requests:
         return cls(data.histories.take(codes), ids.values)
 
     @classmethod
-    def of_candidates(cls, candidates: Candidates, data: Dataset | None) -> "Requests":
+    def of_candidates(cls, candidates: OutsideScores, data: Dataset | None) -> "Requests":
         """Return one request for each user of the candidates, with their history in `data` if it is given."""
         users, n_items = candidates.users.values, len(candidates.items)
         if data is None:

@@ -171,12 +171,8 @@ class Rules:
 
     def by_listing(self, labels: Sparse) -> Sparse:
         """Give each listing the labels of its item. `labels` may end before the items do."""
-        labels = labels.lengthened(len(self.items) + 1)
-        return (
-            labels.take(np.r_[: len(self.items), self._products, len(self.items)])
-            if len(self._products)
-            else labels
-        )
+        labels = labels.lengthened((size := len(self.items)) + 1)
+        return labels if self.variants is None else labels.take(np.r_[:size, self._products, size])
 
     def _by_item(self, values: np.ndarray) -> np.ndarray:
         """Give each listing its item's value, and the empty slot zero."""

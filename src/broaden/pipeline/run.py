@@ -23,20 +23,14 @@ _CELLS_A_RETRY = 2**19
 _A_BATCH = 256  # fewer requests come from a service, which must not pause to prepare
 
 T = TypeVar("T")
-Rankings = dict[int, dict[tuple, Candidates]]  # under each block's first row, and what a ranking depends on
 
 
 def run(
-    source: Source,
-    requests: Requests,
-    plans: Sequence[Plan],
-    ahead: bool = True,
-    kept: Rankings | None = None,
+    source: Source, requests: Requests, plans: Sequence[Plan], ahead: bool = True
 ) -> Iterator[list[Lists]]:
     """Yield each block's lists under each plan, in order. Every list in broaden is made here.
 
-    Unless `ahead`, no work goes on at a yield, so that a user's own code may run there. `kept` holds the
-    rankings from one run of the same source and requests to the next.
+    Unless `ahead`, no work goes on at a yield, so that a user's own code may run there.
     """
     if not len(requests):
         return iter([[Lists.empty(plan.n) for plan in plans]])
@@ -46,26 +40,21 @@ def run(
                 len(requests) * plan.n * (plan.context.shortlist or plan.depth)
             )
 
-    def block_lists(start: int, scores: Scores, histories: Histories, masks: list[Mask]) -> list[Lists]:
-        shared = kept.setdefault(start, {}) if kept is not None else {} if len(plans) > 1 else None
-        return list(map(partial(_lists, scores, histories, shared), plans, masks))
+    def block_lists(scores: Scores, histories: Histories, masks: list[Mask]) -> list[Lists]:
+        return list(map(partial(_lists, scores, histories, {} if len(plans) > 1 else None), plans, masks))
 
     return _by_block(source, requests, plans, block_lists, ahead)
 
 
-def run_all(
-    source: Source, requests: Requests, plans: Sequence[Plan], kept: Rankings | None = None
-) -> list[Lists]:
+def run_all(source: Source, requests: Requests, plans: Sequence[Plan]) -> list[Lists]:
     """Return everyone's lists under each plan."""
-    return [
-        Lists.stacked(list(parts)) for parts in zip(*run(source, requests, plans, kept=kept), strict=True)
-    ]
+    return [Lists.stacked(list(parts)) for parts in zip(*run(source, requests, plans), strict=True)]
 
 
 def kept_candidates(source: Source, requests: Requests, plan: Plan) -> GivenScores:
     """Return the scores that the plan chooses from, so that it and its like can be run again quickly."""
 
-    def scored(_: int, scores: Scores, histories: Histories, masks: list[Mask]) -> Scores:
+    def scored(scores: Scores, histories: Histories, masks: list[Mask]) -> Scores:
         found = cut(plan, scores, histories, masks[0])
         best = found.best._replace(sizes=found.scored)
         if scores.variants is None:
@@ -80,10 +69,10 @@ def _by_block(
     source: Source,
     requests: Requests,
     plans: Sequence[Plan],
-    work: Callable[[int, Scores, Histories, list[Mask]], T],
+    work: Callable[[Scores, Histories, list[Mask]], T],
     ahead: bool = True,
 ) -> Iterator[T]:
-    """Yield `work` of each block's first row, scores and histories, and its mask under each plan."""
+    """Yield `work` of each block's scores and histories, and its mask under each plan."""
     own_masks = [plan.rules.mask(requests) for plan in plans]
 
     def run_block(span: tuple[int, int]) -> T:
@@ -93,7 +82,7 @@ def _by_block(
             mask = Mask.seen(histories, plan.repeats)._replace(n_items=len(plan.items))
             mask = mask if own is None else own.take(np.arange(*span)).joined(mask)
             masks.append(plan.rules.with_scored_variants(mask, scores))
-        return work(span[0], scores, histories, masks)
+        return work(scores, histories, masks)
 
     blocks = source.blocks(requests.histories)
     results = (stream if ahead else stream_to_user)(run_block, blocks)
@@ -111,9 +100,8 @@ def _lists(
     if histories.n_items > plan.relevance.known_items:  # nothing past the scores knows the newest items
         histories = histories.where(histories.items < plan.relevance.known_items)
     if shared is not None:
-        if settings.page == 1 and not (
-            len(rules.pins) or rules.has_caps or rules.quotas or rules.differs_by_user
-        ):
+        has_own = len(rules.pins) or rules.has_caps or rules.quotas or rules.differs_by_user
+        if settings.page == 1 and not has_own:
             filters = frozen([rules.passing, rules.allowed])
             fallback = plan.fallback is None, plan.fallback_depth, plan.n
             if (key := (filters, *fallback, plan.depth, settings.min_score, plan.repeats)) not in shared:

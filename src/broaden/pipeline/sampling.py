@@ -1,13 +1,17 @@
-"""Picks the users from whom a calibration is learned. A user's id alone decides."""
+"""Picks the users on whom a calibration and shares are solved. A user's id alone decides."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
-from broaden.data.candidates import Candidates
+from broaden._numeric.checks import require
+from broaden._numeric.scores import Scores
+from broaden._numeric.sparse import Sparse
+from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
@@ -23,6 +27,7 @@ _SEED = 42  # as in Spark's xxhash64, so that a cluster picks the same sample
 
 # From a number of users to their scores and histories.
 Sample = Callable[[int], tuple[Source, Histories]]
+_MOST_CANDIDATES = 2_000_000
 
 
 def sample_order(users: Ids) -> np.ndarray:
@@ -32,7 +37,7 @@ def sample_order(users: Ids) -> np.ndarray:
     return np.argsort(hashes.view(np.int64))
 
 
-def first_candidates(candidates: Candidates, count: int) -> Candidates:
+def first_candidates(candidates: OutsideScores, count: int) -> OutsideScores:
     """Return the first `count` users in sample order, or fewer where their pools are deep."""
     rows = sample_order(candidates.users)[:count]
     fitting = np.searchsorted(np.diff(candidates.offsets)[rows].cumsum(), SAMPLE_ROWS, "right")
@@ -43,7 +48,7 @@ def predictor_sample(predictor: Predictor, users: Ids, histories: Histories) -> 
     return lambda count: (PredictorScores(predictor), histories.take(sample_order(users)[:count]))
 
 
-def candidate_sample(candidates: Candidates, data: Dataset) -> Sample:
+def candidate_sample(candidates: OutsideScores, data: Dataset) -> Sample:
     """Return the sample of the candidates' users, with their histories in `data`."""
 
     def sample(count: int) -> tuple[Source, Histories]:
@@ -51,3 +56,29 @@ def candidate_sample(candidates: Candidates, data: Dataset) -> Sample:
         return GivenScores.of(first), Requests.of_candidates(first, data).histories
 
     return sample
+
+
+@dataclass(frozen=True, eq=False)
+class KeptSample:
+    """Some users' histories, with no ids; for a re-ranker, their candidates too."""
+
+    histories: Histories
+    scores: Scores | None
+
+    @classmethod
+    def of(cls, sample: Sample) -> "KeptSample":
+        source, histories = sample(RULE_SAMPLE)
+        histories = replace(histories, users=np.full(len(histories), -1, np.int32))
+        if not isinstance(source, GivenScores):
+            return cls(histories, None)
+        rows = np.arange(max(int(np.searchsorted(source.scores.offsets, _MOST_CANDIDATES, "right")) - 1, 1))
+        return cls(histories.take(rows), source.scores.take(rows))
+
+    def check(self, n_items: int) -> None:
+        rows = len(self.histories)
+        require((self.histories.users == -1).all(), "sample")
+        replace(self.histories, users=np.arange(rows, dtype=np.int32)).check(rows, n_items)
+        if self.scores is not None:
+            require(self.scores.values.dtype in (np.float32, np.float64), "sample")
+            zeros = np.zeros(self.scores.values.shape, np.float32)
+            Sparse(self.scores.offsets, self.scores.items, zeros, n_items).check(rows, n_items, "sample")

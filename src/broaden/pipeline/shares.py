@@ -19,8 +19,7 @@ from broaden.data.settings import Settings
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError
 from broaden.io.rules import id_list, read_rule
-from broaden.pipeline.calibrate import provider_exposure
-from broaden.pipeline.calibration import Calibration
+from broaden.pipeline.calibration import Calibration, provider_exposure
 from broaden.pipeline.plan import Live, Plan, make_plan
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.rules import Rules

@@ -8,7 +8,7 @@ import numpy as np
 from broaden._numeric.compute import kernel, spans
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import row_entries
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.histories import Histories
 from broaden.predictors import Predictor
 from broaden.similarity.space import Space
@@ -58,7 +58,7 @@ class GivenScores(Source):
     scores: Scores
 
     @classmethod
-    def of(cls, candidates: Candidates, passing: np.ndarray | None = None) -> "GivenScores":
+    def of(cls, candidates: OutsideScores, passing: np.ndarray | None = None) -> "GivenScores":
         """Return each user's best score for each product, among the variants that are `passing`."""
         best = candidates.best_variants(passing)
         return cls(Scores(best.offsets, best.scores, best.codes, best.vectors, best.variants))

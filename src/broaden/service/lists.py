@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden.data.candidates import Candidates
+from broaden.data.candidates import OutsideScores
 from broaden.data.extended_ids import ExtendedIds
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
@@ -105,7 +105,7 @@ def _history(deployment: Deployment, asked: PersonalRequest, visitor: Visitor) -
     return deployment.visitors.extended(visitor.history, [{"item": item} for item in asked.history])
 
 
-def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
+def _candidates(items: Ids, asked: RerankRequest) -> OutsideScores:
     ids = [candidate["item"] for candidate in asked.candidates]
     if len(set(ids)) < len(ids):
         firsts: dict[str, int] = {}
@@ -118,7 +118,7 @@ def _candidates(items: Ids, asked: RerankRequest) -> Candidates:
         codes[codes < 0] = items.positions(unknown)
     scores = np.array([candidate["score"] for candidate in asked.candidates], float)
     variants = None if items.aliases is None else items.aliases.positions(ids)
-    return Candidates(
+    return OutsideScores(
         _SOMEONE, items, np.array([0, len(ids)]), codes[: len(ids)], scores, variants, _vectors(asked)
     )
 

@@ -21,8 +21,7 @@ from broaden.io.rules import id_list, with_rules_read
 from broaden.model import Model
 from broaden.options import CandidateOptions, IdList, Path, ReadOptions, RerankOptions, Table
 from broaden.pipeline.audience import Notices, Shortlists
-from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.fitting import SIMILARITY_OPTIONS, candidate_similarity
+from broaden.pipeline.fitted import SIMILARITY_OPTIONS, Fitted, candidate_similarity
 from broaden.pipeline.own_vectors import covering, unvaried
 from broaden.pipeline.plan import reads_histories
 from broaden.pipeline.requests import Requests
