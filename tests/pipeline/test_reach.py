@@ -1,7 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.lists import by_user, candidates, items_of
+from support.lists import by_user, candidates, items_of, steep
 
 import broaden
 from broaden import metrics
@@ -63,8 +63,8 @@ def test_one_request_equals_the_batch_at_any_dial_value(model, reach):
 def test_frozen_bonuses_come_near_the_best_that_single_moves_find(reach):
     rng, users, size, n = np.random.default_rng(0), 150, 30, 3
     scores = rng.normal(size=(users, size)) + np.linspace(3, 0, size)
-    ranks = (-scores).argsort().argsort() + 1
-    relevance = np.minimum((scores - scores.max(1)[:, None]) / scores.std(1)[:, None], -np.log(ranks))
+    falling = [steep(-np.sort(-own) / own.std()) for own in scores]
+    relevance = np.take_along_axis(np.array(falling), (-scores).argsort().argsort(), 1)
     weights = 1 / np.log2(np.arange(n) + 2)
     offset, largest = 0.7 * users * weights.sum() / size, 4 * reach + 8 * reach**3
 
@@ -85,9 +85,11 @@ def test_frozen_bonuses_come_near_the_best_that_single_moves_find(reach):
     assert objective(frozen) - objective(plain) > 0.97 * (objective(best) - objective(plain))
 
 
-def test_reach_may_lift_an_item_above_the_foot(model):
-    plain, lists = (by_user(model.recommend(n=10, reach=reach)) for reach in (0, 0.6))
-    assert np.mean([not set(own[:5]) <= set(plain[user]) for user, own in lists.items()]) > 0.2
+def test_reach_may_lift_an_item_above_the_foot():
+    scores = np.random.default_rng(0).normal(size=(200, 50)) + np.linspace(6, 0, 50)
+    table = pa.concat_tables(candidates(own, user) for user, own in enumerate(scores))
+    plain, lists = (by_user(broaden.rerank(table, n=6, reach=reach)) for reach in (0, 0.7))
+    assert np.mean([not set(own[:3]) <= set(plain[user]) for user, own in lists.items()]) > 0.2
 
 
 def test_of_two_users_who_rank_alike_the_one_whom_a_rare_item_suits_gets_it():

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from scipy.optimize import minimize
-from support.lists import candidates, cosines, items_of
+from support.lists import candidates, cosines, items_of, steep
 
 import broaden
 from broaden._numeric.pool import Pool
@@ -53,7 +53,7 @@ def test_the_default_rule(seed, variety):
     history = pa.table(
         {"user": [f"u{k}" for count in users for k in range(count)], "item": owned.repeat(users)}
     )
-    relevance = np.minimum((scores - scores[0]) / scores.std(), -np.log(np.arange(1, 31)))
+    relevance = steep((scores - scores[0]) / scores.std())
     standing = 1 - relevance / relevance[-1] + 1 / 30
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     taste = users**-0.5 @ units[owned]
@@ -65,7 +65,7 @@ def test_the_default_rule(seed, variety):
         if not taken:
             return relevance[k]
         sameness = similar[k, taken].sum() / len(taken) ** 0.9
-        return relevance[k] - 0.2 / standing[k] + weight * (0.45 * likeness[k] - sameness)
+        return relevance[k] - 0.3 / standing[k] + weight * (0.45 * likeness[k] - sameness)
 
     lists = broaden.rerank(candidates(scores, "u0"), history, vectors=vectors, n=N, variety=variety)
     assert items_of(lists) == greedily(gain, 30)

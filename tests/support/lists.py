@@ -39,3 +39,10 @@ def search_results(queries=4, count=30, width=16):
 def cosines(vectors):
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     return units @ units.T
+
+
+def steep(falling):
+    """Each candidate trails each better one by at least the log of their ranks' ratio."""
+    return np.array(
+        [min(falling[j] - np.log((k + 1) / (j + 1)) for j in range(k + 1)) for k in range(len(falling))]
+    )

@@ -62,6 +62,16 @@ class Pool(NamedTuple):
         return np.where(positions < self.sizes[:, None], positions, np.int32(-1))
 
 
+def steepened(relevance: np.ndarray) -> np.ndarray:
+    """Lower falling relevance wherever it falls more slowly than −ln(rank), as real scores seldom do.
+
+    Ranks, fused scores and a long flat tail hide how far one candidate leads another, and a dial would
+    give that lead away for nothing.
+    """
+    log_ranks = np.log1p(np.arange(relevance.shape[1], dtype=np.float32))
+    return np.minimum.accumulate(relevance + log_ranks, axis=1) - log_ranks
+
+
 @kernel
 def _drop(
     dropped: np.ndarray,

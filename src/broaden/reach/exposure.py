@@ -17,7 +17,7 @@ import numpy as np
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, parallel
 from broaden._numeric.lazy import Lazy
-from broaden._numeric.pool import Pool
+from broaden._numeric.pool import Pool, steepened
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse, row_numbers
 from broaden._numeric.top_k import Top
@@ -50,7 +50,8 @@ def rescorer(usage: Usage, settings: Settings) -> Rescore | None:
     taste = 0.0 if settings.reach_by else _TASTE * largest_bonus(settings.reach)
 
     def rescore(pool: Pool, best: Top, likeness: Callable[[], np.ndarray]) -> Pool:
-        return pool.reranked(pool.relevance + bonuses.take(pool.items) + (taste and taste * likeness()))
+        pool = pool.reranked(pool.relevance + bonuses.take(pool.items) + (taste and taste * likeness()))
+        return pool._replace(relevance=steepened(pool.relevance))  # or variety would find the tail level
 
     return rescore
 

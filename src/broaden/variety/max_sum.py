@@ -16,13 +16,13 @@ from broaden.variety.loop import pick_greedily, run
 _STRENGTH = 1.8
 _TASTE = 0.45  # without it, the list is pushed towards whatever is unlike the rest, wanted or not
 _POWER = 0.9  # near the mean, so that the second place is varied as much as the last
-_BARRIER = 0.2  # keeps out the tail of a ranker whose scores fall steeply, as with news
+_BARRIER = 0.3  # keeps out the tail of a ranker whose scores fall steeply, as with news
 
 
 def select(pool: Pool, context: Context) -> np.ndarray:
     """Keep the best candidate first and then, with k items placed, pick the greatest
 
-    relevance − 0.2 / standing + w · (0.45 · likeness to the user's taste − Σ similarity to the k / k^0.9)
+    relevance − 0.3 / standing + w · (0.45 · likeness to the user's taste − Σ similarity to the k / k^0.9)
 
     A bare `weight` gives the paper's relevance − w · Σ similarity.
     """

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.compute import kernel
-from broaden._numeric.pool import HEAD, Pool
+from broaden._numeric.pool import HEAD, Pool, steepened
 from broaden._numeric.top_k import Top
 from broaden.similarity.space import Space, similarities
 
@@ -34,17 +34,13 @@ def score_spreads(best: Top) -> np.ndarray:
 
 
 def relevance_of(best: Top, unit: float | None = None) -> np.ndarray:
-    """Return each row's scores in standard deviations of its best ones, as the dials read them.
+    """Return each row's scores in standard deviations of its best ones, and `steepened` for the dials.
 
-    Each also lies at least ln(its rank) below the first. Real scores fall about so fast; ranks and fused
-    scores hide how far the top leads, and would let a dial give it away for nothing. With a `unit`, the
-    scores are only rescaled: by that, or with 0 by each row's own.
+    With a `unit`, the scores are only rescaled: by that, or with 0 by each row's own.
     """
     relevance = np.empty(best.scores.shape, np.float32)
     _standardise(best.scores, best.sizes, unit or 0.0, relevance)
-    if unit is not None:
-        return relevance
-    return np.minimum(relevance, relevance[:, :1] - np.log1p(np.arange(relevance.shape[1], dtype=np.float32)))
+    return steepened(relevance) if unit is None else relevance
 
 
 @kernel
