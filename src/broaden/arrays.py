@@ -12,7 +12,7 @@ from broaden._numeric.blas import serial_blas
 from broaden._numeric.coverage import bound_for, cover, weight_for
 from broaden._numeric.units import dot_products, require_finite, units
 from broaden.data.settings import Settings
-from broaden.errors import InputError, check_number
+from broaden.errors import InputError, check_number, choose
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -79,20 +79,20 @@ def diversify(
     [[0, 2], [2, 1]]
     """
     try:
-        choose = _chooser(n, method, variety, **options) if options else _chooser(n, method, variety)
+        pick = _chooser(n, method, variety, **options) if options else _chooser(n, method, variety)
     except TypeError:
         raise InputError("n, method, variety and the options are each one number or name") from None
     if query is None and groups is None and cap is None and _is_ready(scores, 1) and _is_ready(vectors, 2):
         ready: Any = scores, vectors  # the usual call, which is spared the checks below
         if 0 < len(ready[0]) == len(ready[1]):
-            return choose(*ready)
+            return pick(*ready)
     if vectors is None or (scores is None) == (query is None):
         raise InputError("diversify takes vectors, and either scores or a query")
     if groups is None and cap is not None:
         raise InputError("cap needs groups: one label a candidate")
     check_number("cap", cap, Integral, 1, np.inf)
     given, name = (scores, "scores") if query is None else (query, "query")
-    one = partial(_one_list, choose, name, min(cap or 1, 2**31))
+    one = partial(_one_list, pick, name, min(cap or 1, 2**31))
     if _depth(given) < 2:
         return one(given, vectors, groups)
     return _batch(one, name, _rows(given), vectors, groups)
@@ -108,22 +108,34 @@ def _chooser(n: int, method: str | None, variety: float | None, **options: Any) 
     if variety is None:  # set last, since a bare `bound` names a method only where there is no dial
         settings = replace(settings, variety=DEFAULT_VARIETY)
     if settings.method == "cover":
-        return partial(_best_first, settings)
-    from broaden.pipeline.vector_list import chooser  # it imports Numba, which the default does without
+        return partial(_by_cover, settings)
+    from broaden.variety import METHODS  # it imports Numba, which the default does without
 
-    compiled = chooser(settings)
-    return compiled if settings.varies else partial(_best_first, settings)
+    choose("method", settings.method, METHODS)
+    return partial(_by_method if settings.varies else _by_cover, settings)
 
 
-@serial_blas
-def _best_first(
+def _by_method(
     settings: Settings,
     scores: np.ndarray,
     vectors: np.ndarray,
     groups: np.ndarray | None = None,
     cap: int = 0,
 ) -> np.ndarray:
-    """Return what `cover` picks, and then the rest by score, with at most `cap` of a group."""
+    from broaden.pipeline.vector_list import capping, vector_list
+
+    return vector_list(settings, scores, vectors, capping(groups, cap))
+
+
+@serial_blas
+def _by_cover(
+    settings: Settings,
+    scores: np.ndarray,
+    vectors: np.ndarray,
+    groups: np.ndarray | None = None,
+    cap: int = 0,
+) -> np.ndarray:
+    """Return what `cover` picks, if the dial is up, then the rest by score: at most `cap` of a group."""
     require_finite(scores, vectors)
     n, order = min(settings.n, len(scores)), (-scores).argsort(kind="stable")
     if settings.varies:
@@ -151,7 +163,7 @@ def _capped(order: np.ndarray, groups: np.ndarray | None, cap: int) -> np.ndarra
     return order[np.sort(by_group[np.arange(len(order)) - np.searchsorted(labels, labels) < cap])]
 
 
-def _one_list(choose: _Chooser, name: str, cap: int, given: Any, vectors: Any, groups: Any) -> np.ndarray:
+def _one_list(pick: _Chooser, name: str, cap: int, given: Any, vectors: Any, groups: Any) -> np.ndarray:
     given, vectors = _numbers(given, name), _numbers(vectors, "vectors")
     if vectors.shape[:1] == (0,) and given.ndim == 1 and (name == "query" or not given.size):
         return np.empty(0, np.int64)
@@ -165,9 +177,7 @@ def _one_list(choose: _Chooser, name: str, cap: int, given: Any, vectors: Any, g
         )
     scores = given if name == "scores" else _cosines(given, vectors)
     return (
-        choose(scores, vectors)
-        if groups is None
-        else choose(scores, vectors, _codes(groups, len(scores)), cap)
+        pick(scores, vectors) if groups is None else pick(scores, vectors, _codes(groups, len(scores)), cap)
     )
 
 

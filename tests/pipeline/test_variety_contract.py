@@ -58,8 +58,6 @@ def test_the_scale_of_scores_does_not_matter_and_arrays_agree_with_tables(method
 
 
 def test_ranks_cost_about_what_scores_do(model, method):
-    if METHODS[method].reads_scores:
-        pytest.skip("it makes its own relevance")
     given = model.recommend(n=100)
     ranks, plain = given["rank"].to_numpy(), by_user(given)
 

@@ -15,7 +15,8 @@ _MOST_BOUND = 2000
 _COPY = 0.08  # the distance within which two are copies, as a share of the pool's width
 _CENTRING = 0.95  # short of 1, so that a pool of copies keeps a direction
 _LEAST_VAGUENESS = 0.05  # so that the top of the dial varies any list
-_HEAD_START = 3  # of the best ranks, since fused scores and ranks hide how far they lead
+_HEAD_START = 3  # of the best ranks, since fused scores hide how far they lead
+_EVEN = 10  # the longest step over the shortest, below which scores are ranks; measured ones differ far more
 _LAST = np.float32(1e9)  # a penalty that outweighs any lead
 
 
@@ -41,7 +42,7 @@ def cover(
     centrality = cosines.dot(shares)
     alike = _resemblance(cosines, centrality, shares)
 
-    relevance = _standardised(scores, originals)
+    relevance = _standardised(scores, originals, ranks)
     # A vague query lies amid its results, so that the central ones score best. A precise one points at a few.
     vagueness = _LEAST_VAGUENESS + _explained(relevance, centrality, shares)
     relevance += _HEAD_START / ranks
@@ -108,13 +109,15 @@ def _resemblance(cosines: np.ndarray, centrality: np.ndarray, shares: np.ndarray
     return np.square(alike.clip(0, 1, alike), alike)
 
 
-def _standardised(scores: np.ndarray, originals: np.ndarray) -> np.ndarray:
+def _standardised(scores: np.ndarray, originals: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """Return the scores about their median, in a unit that ties, copies and outliers do not move."""
     halves = np.multiply(scores, 0.5, dtype=np.float64)  # whole scores may be too large to subtract
     falling = halves[originals]
     steps = falling[:-1] - falling[1:]
     steps = steps[steps > 0]
     steps.sort()
+    if len(steps) > 4 and steps.item(-1) < _EVEN * steps.item(0):
+        return -np.log(ranks)  # as real scores fall
     middle = falling.item((len(falling) - 1) // 2)
     unit = steps.item((len(steps) - 1) // 2) * (len(steps) + 1) if len(steps) else 1
     return ((halves - middle).clip(-1e12 * unit, 1e6 * unit) / unit).astype(np.float32)

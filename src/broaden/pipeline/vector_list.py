@@ -1,7 +1,5 @@
 """Selects one list from its own scores and vectors, with any variety method."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from broaden._numeric.pool import Pool
@@ -9,7 +7,6 @@ from broaden._numeric.sparse import Sparse
 from broaden._numeric.top_k import Top
 from broaden._numeric.units import require_finite, units
 from broaden.data.settings import Settings
-from broaden.errors import choose
 from broaden.similarity.items import CLUSTERS, Similarity
 from broaden.similarity.space import Space
 from broaden.similarity.vectors import ItemVectors
@@ -19,19 +16,12 @@ from broaden.variety.limits import NO_LIMITS, Limits
 from broaden.variety.scales import relevance_of, similarity_spread
 
 
-def chooser(settings: Settings) -> Callable[..., np.ndarray]:
-    """Return `choose(scores, vectors, groups=None, cap=None)`, which gives the positions of one list."""
-    choose("method", settings.method, METHODS)
-
-    def choose_list(
-        scores: np.ndarray, vectors: np.ndarray, groups: np.ndarray | None = None, cap: int = 0
-    ) -> np.ndarray:
-        if groups is None:
-            return vector_list(settings, scores, vectors, NO_LIMITS)
-        labels = Sparse(np.arange(len(groups) + 1), groups, np.ones(len(groups), np.float32), len(groups))
-        return vector_list(settings, scores, vectors, NO_LIMITS.adding(labels, min(cap, len(groups))))
-
-    return choose_list
+def capping(groups: np.ndarray | None, cap: int) -> Limits:
+    """Return the limits that hold a list to `cap` of each group. Candidates are numbered by position."""
+    if groups is None:
+        return NO_LIMITS
+    labels = Sparse(np.arange(len(groups) + 1), groups, np.ones(len(groups), np.float32), len(groups))
+    return NO_LIMITS.adding(labels, min(cap, len(groups)))
 
 
 def vector_list(settings: Settings, scores: np.ndarray, vectors: np.ndarray, limits: Limits) -> np.ndarray:
