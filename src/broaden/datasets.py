@@ -3,8 +3,7 @@
 from typing import Unpack
 
 from broaden.data.dataset import Dataset
-from broaden.data.reading import Reading, split_options
-from broaden.errors import InputError
+from broaden.data.reading import only_reading
 from broaden.io.interactions import read_dataset
 from broaden.io.named import named_tables
 from broaden.options import Path, ReadOptions
@@ -33,7 +32,5 @@ def load_dataset(name: str, folder: Path | None = None, **options: Unpack[ReadOp
     --------
     >>> model = broaden.fit(broaden.load_dataset("ml-1m"))  # doctest: +SKIP
     """
-    reading, unknown = split_options(options)
-    if unknown:
-        raise InputError(f"unknown option {next(iter(unknown))!r}; choose from {', '.join(vars(Reading()))}")
+    reading = only_reading("load_dataset", options)
     return read_dataset(*named_tables(name, folder), reading=reading)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from support.shell import BROADEN, on_a_terminal, run
 import broaden
 from broaden import reach, variety
 from broaden.cli import main
+from broaden.data.keywords import command_words
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +126,27 @@ def test_help_names_every_method_and_loads_no_numerics(cli):
     assert all(name in text for name in (*variety.METHODS, *reach.METHODS))
     code = "import sys, broaden.cli; assert not {'numpy', 'pyarrow', 'rich'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_help_survives_a_pipe_that_is_not_unicode():
+    done = run("audit", "--help", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, errors="replace")
+    assert done.returncode == 0 and "-nDCG" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"n": 3, "page": 2, "fallback": False, "min_score": 1e-05},
+        {"variety": 0.5, "method": "mmr", "pool": 50, "repeats": True},
+        {"boost": {"price>15": 5e-05, "price<5": -2}, "floors": {"genres=Comedy": 4}, "caps": {"studio": 1}},
+        {"where": ["price<15", "price>2"], "exclude": [233, 12], "pin": 7},
+        {"rank_threshold": 0.01, "key": "-price"},
+    ],
+)
+def test_the_words_that_reports_print_for_a_setting_give_its_lists(cli, settings):
+    words = [word for name, value in settings.items() for word in command_words(name, value)]
+    listed = [int(row["item"]) for row in rows_of(cli(" ".join(["recommend m --user 1", *words]))[1])]
+    assert listed == broaden.load("m").recommend(1, **settings)["item"].to_pylist() != []
 
 
 def test_the_demo_shows_a_list_before_and_after(cli):

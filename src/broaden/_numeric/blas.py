@@ -14,7 +14,7 @@ def _libraries() -> list[Any]:
 
 
 class _BlasLimit(ContextDecorator):
-    """The limit holds while any caller needs it, and then the user's own setting is restored."""
+    """Limits BLAS while any thread is inside, and then restores the user's own setting."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -20,4 +20,5 @@ def require_array(array: Any, dtype: type, shape: tuple[int | None, ...], part: 
 
 
 def require_positions(array: np.ndarray, limit: int, part: str) -> None:
+    """Refuse positions that do not lie from 0 to just below `limit`."""
     require(not array.size or (array.min() >= 0 and array.max() < limit), part)

@@ -1,4 +1,4 @@
-"""Compiles kernels, and runs them on one thread pool."""
+"""Runs kernels on one thread pool, and is where other modules find `kernel` and `inlined`."""
 
 import os
 import threading
@@ -15,7 +15,7 @@ import numpy as np
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.cgroups import cpu_quota
 from broaden._numeric.kernels import inlined as inlined
-from broaden._numeric.kernels import kernel
+from broaden._numeric.kernels import kernel as kernel
 from broaden.errors import InputError
 
 T = TypeVar("T")
@@ -29,13 +29,7 @@ bare = kernel
 def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
     """Return zeros that start on a cache line, which makes wide vector loads half again as fast."""
     room = np.zeros(prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, room, -_address(room) % _CACHE_LINE)
-
-
-@kernel
-def _address(array: np.ndarray) -> int:
-    """Return an array's address, many times as fast as Python can."""
-    return array.ctypes.data
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
 
 
 def thread_count() -> int:
@@ -83,7 +77,7 @@ def stream(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
 
 
 def stream_to_user(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
-    """Like `stream`, but idle at each yield, so that the user's code has its own BLAS threads."""
+    """Yield as `stream` does, but work only between yields, so that the user's code has its BLAS threads."""
     if len(tasks) < 2:
         yield from stream(work, tasks)
         return
@@ -94,6 +88,7 @@ def stream_to_user(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
 
 
 def parallel(work: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
+    """Return `work(task)` for each task, run on the pool."""
     return list(stream(work, tasks))
 
 

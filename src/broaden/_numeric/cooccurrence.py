@@ -8,7 +8,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from broaden._numeric.compute import aligned_zeros, bare, run_spans, spans
+from broaden._numeric.compute import aligned_zeros, kernel, run_spans, spans
 from broaden._numeric.products import gram, top_products, weighted_rows
 from broaden._numeric.sparse import Sparse
 
@@ -34,22 +34,22 @@ class Cooccurrence(Protocol):
         """Each column's sum of squares: the diagonal of XᵀX."""
 
     def map(self, change: Callable[[Sparse], Sparse]) -> Self:
-        """The co-occurrence of changed rows. `change` must treat each row on its own."""
+        """Return the co-occurrence of changed rows. `change` must treat each row on its own."""
 
     def only(self, items: np.ndarray) -> Self:
-        """The co-occurrence of these columns alone, which are ascending."""
+        """Return the co-occurrence of these columns alone, which are ascending."""
 
     def table(self) -> np.ndarray:
-        """All of XᵀX, as a new float32 array."""
+        """Return all of XᵀX, as a new float32 array."""
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
-        """XᵀX·matrix, in the matrix's own type of float."""
+        """Return XᵀX·matrix, in the matrix's own type of float."""
 
     def best_pairs(self) -> AbstractContextManager[BestPairs]:
-        """A function that finds the largest entries in each row of XᵀX, valid within the `with` block."""
+        """Provide, within a `with` block, a function that finds the largest entries in each row of XᵀX."""
 
     def best_cosines(self, k: int) -> Sparse:
-        """Each column's `k` largest cosines with other columns."""
+        """Return each column's `k` largest cosines with other columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,28 +101,28 @@ class LocalCooccurrence:
 
     @contextmanager
     def best_pairs(self) -> Iterator[BestPairs]:
-        yield partial(top_products, self.rows.transposed(), holders=self.rows)
+        yield partial(top_products, self.rows.transposed(), by_column=self.rows)
 
     def best_cosines(self, k: int) -> Sparse:
         return top_products(self.rows.transposed().unit_rows(), k)
 
 
 def positions_of(items: np.ndarray, n_items: int) -> np.ndarray:
-    """Each item's position among `items`, or -1."""
+    """Return each item's position among `items`, or -1."""
     positions = np.full(n_items, -1, np.int32)
     positions[items] = np.arange(len(items))
     return positions
 
 
 def select_columns(rows: Sparse, positions: np.ndarray, width: int) -> Sparse:
-    """The `width` columns that have a position, renumbered by it."""
+    """Return the `width` columns that have a position, renumbered by it."""
     if width == rows.width:
         return rows
     columns = positions.take(rows.columns)
     return Sparse(rows.offsets, columns, rows.values, width).where(columns >= 0)
 
 
-@bare
+@kernel
 def _add_products(
     offsets: np.ndarray,
     columns: np.ndarray,

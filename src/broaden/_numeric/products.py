@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import bare, kernel, parallel, run_spans, spans, stream
+from broaden._numeric.compute import kernel, parallel, run_spans, spans, stream
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse, offsets_of
 from broaden._numeric.top_k import rising
@@ -18,7 +18,7 @@ _LOW = 0xFFFF_FFFF
 
 
 def gram(rows: Sparse) -> np.ndarray:
-    """The Gram matrix XᵀX as float32, width × width."""
+    """Return the Gram matrix XᵀX as float32, width × width."""
     products = np.zeros((rows.width, rows.width), np.float32)
     parts = spans(rows.width, max(64, -(-rows.width // _GRAM_PARTS)))
     parallel(lambda part: _add_lower_products(*part, *rows.arrays, products), parts)
@@ -55,7 +55,7 @@ def _add_lower_products(
                     sums[np.uint32(columns[other])] += value * values[other]
 
 
-@bare
+@kernel
 def weighted_rows(
     rows: np.ndarray,
     weights: np.ndarray,
@@ -79,7 +79,7 @@ def weighted_rows(
             sums[k] += half + e * row_e[k] + f * row_f[k] + g * row_g[k] + h * row_h[k]
 
 
-@bare
+@kernel
 def _term(given: Any, entry: int) -> tuple[np.float32, np.ndarray]:
     """Return an entry's weight and its row. Past the end, the last entry is read again with a weight of 0."""
     rows, weights, stop, table, start = given
@@ -92,16 +92,17 @@ def top_products(
     keep: int | np.ndarray,
     left: np.ndarray | None = None,
     right: np.ndarray | None = None,
-    holders: Sparse | None = None,
+    by_column: Sparse | None = None,
 ) -> Sparse:
-    """For each row i, the `keep[i]` largest of left[i]·right[j]·<v_i, v_j> over the other rows j.
+    """Return each row's largest dot products with the other rows.
 
-    Products of zero are left out, and ties go to the lower j. The time taken is the sum of the
-    squared column sizes. `holders` is `vectors.transposed()`, where the caller has it.
+    Row i keeps the `keep[i]` largest of left[i]·right[j]·<v_i, v_j>. Products of zero are left out, and ties
+    go to the lower j. The time taken is the sum of the squared column sizes.
+    `by_column` is `vectors.transposed()`, where the caller has it.
     """
     count = len(vectors)
-    holders = vectors.transposed() if holders is None else holders
-    work = vectors.row_sums(holders.sizes.astype(np.int32)[vectors.columns]).astype(np.int64)
+    by_column = vectors.transposed() if by_column is None else by_column
+    work = vectors.row_sums(by_column.sizes.astype(np.int32)[vectors.columns]).astype(np.int64)
     room = np.minimum(np.minimum(keep, work), count)
     factors = np.ones(count, np.float32) if right is None else right.astype(np.float32)
 
@@ -110,7 +111,7 @@ def top_products(
         offsets, kept = np.zeros(stop - start + 1, np.int64), np.empty(room[start:stop].sum() + 1, np.int64)
         scratch = np.zeros(count, np.float32), np.empty(count + 1, np.int64), np.empty(_BINS, np.int32)
         _best_products(
-            start, stop, *vectors.arrays, *holders.arrays, work, room, factors, *scratch, offsets, kept
+            start, stop, *vectors.arrays, *by_column.arrays, work, room, factors, *scratch, offsets, kept
         )
         for low, high in pairwise(offsets.tolist()):
             kept[low:high].sort()
@@ -137,9 +138,9 @@ def _best_products(
     offsets: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    holder_offsets: np.ndarray,
-    holders: np.ndarray,
-    holder_values: np.ndarray,
+    column_offsets: np.ndarray,
+    column_rows: np.ndarray,
+    column_values: np.ndarray,
     work: np.ndarray,
     room: np.ndarray,
     factors: np.ndarray,
@@ -158,12 +159,12 @@ def _best_products(
         found = len(sums) if crowded else 0
         for entry in range(offsets[row], offsets[row + 1]):
             column, value = columns[entry], values[entry]
-            for place in range(np.uint64(holder_offsets[column]), np.uint64(holder_offsets[column + 1])):
-                holder = np.uint32(holders[place])
+            for place in range(np.uint64(column_offsets[column]), np.uint64(column_offsets[column + 1])):
+                other = np.uint32(column_rows[place])
                 if not crowded:
-                    keys[np.uint32(found)] = holder
-                    found += sums[holder] == 0
-                sums[holder] += value * holder_values[place]
+                    keys[np.uint32(found)] = other
+                    found += sums[other] == 0
+                sums[other] += value * column_values[place]
         sums[row], size = 0, 0
         for touched in range(found):  # write first and count after: the test cannot be predicted
             other = np.uint32(touched if crowded else keys[touched])

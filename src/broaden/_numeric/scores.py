@@ -46,12 +46,12 @@ class Scores:
         return len(self.items) < len(self.values)
 
     def span(self, start: int, stop: int) -> "Scores":
-        """A view of some rows of sparse scores."""
+        """Return a view of some rows of sparse scores."""
         offsets = self.offsets[start : stop + 1]
         return self._entries(offsets - offsets[0], slice(offsets[0], offsets[-1]))
 
     def take(self, rows: np.ndarray) -> "Scores":
-        """A copy of the given rows."""
+        """Return a copy of the given rows."""
         if self.is_dense:
             return Scores.dense(self.values.reshape(len(self), -1)[rows])
         return self._entries(*row_entries(self.offsets, rows))
@@ -83,7 +83,7 @@ class Scores:
             self.values[seen.holds(row_numbers(self.offsets), self.items)] = UNSCORED
 
     def matrix(self, n_items: int) -> np.ndarray:
-        """As users × items; a view where the scores are dense."""
+        """Return the scores as users × items, which is a view where they are dense."""
         if self.is_dense:
             return self.values.reshape(len(self), n_items)
         matrix = np.full((len(self), n_items), UNSCORED)

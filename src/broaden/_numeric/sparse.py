@@ -10,20 +10,21 @@ from broaden._numeric.compute import kernel
 
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    """Return where each row starts, and where the last one ends, for rows of these sizes."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def row_entries(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets of just `rows`, and where their entries lie now. Row -1 is empty."""
+    """Return the offsets of a matrix of just `rows`, and the positions of its entries. Row -1 is empty."""
     sizes = np.where(rows >= 0, offsets[rows + 1] - offsets[rows], 0)
     taken = offsets_of(sizes)
     return taken, np.repeat(offsets[rows] - taken[:-1], sizes) + np.arange(taken[-1])
 
 
 def row_numbers(offsets: np.ndarray) -> np.ndarray:
-    """The row of each entry."""
+    """Return the row of each entry."""
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
@@ -42,7 +43,7 @@ class Sparse:
 
     @classmethod
     def beside(cls, parts: list["Sparse"]) -> "Sparse":
-        """The columns of each part in turn. All have the same height."""
+        """Join matrices of one height side by side."""
         starts = offsets_of(np.array([part.width for part in parts])).tolist()
         order = np.argsort(np.concatenate([row_numbers(part.offsets) for part in parts]), kind="stable")
         columns = np.concatenate([part.columns + starts[k] for k, part in enumerate(parts)])[order]
@@ -78,12 +79,12 @@ class Sparse:
         return Sparse(offsets, self.columns[entries], self.values[entries], self.width)
 
     def lengthened(self, height: int) -> "Sparse":
-        """With empty rows added at the end."""
+        """Add empty rows at the end, up to `height`."""
         offsets = np.concatenate([self.offsets, np.full(height - len(self), self.offsets[-1])])
         return Sparse(offsets, self.columns, self.values, self.width)
 
     def where(self, keep: np.ndarray) -> "Sparse":
-        """Only the entries that `keep` marks."""
+        """Return only the entries that `keep` marks."""
         if keep.all():
             return self
         entries = np.flatnonzero(keep)
@@ -91,7 +92,7 @@ class Sparse:
         return Sparse(offsets, self.columns[entries], self.values[entries], self.width)
 
     def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Whether each row has the column beside it. None has column -1."""
+        """Tell, for pairs of a row and a column, whether there is an entry. Column -1 never has one."""
         shape = np.broadcast_shapes(rows.shape, columns.shape)
         pairs = (np.broadcast_to(values, shape).astype(np.int32).ravel() for values in (rows, columns))
         found = np.empty(shape, bool)
@@ -156,7 +157,7 @@ def _look_up(
     marks: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`marks` holds the last row that had each item."""
+    """Write whether each row has its item. `marks` keeps the last row that had each one."""
     for k in range(len(rows)):
         row = rows[k]
         if k == 0 or row != rows[k - 1]:

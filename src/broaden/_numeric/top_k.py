@@ -24,13 +24,13 @@ class Top(NamedTuple):
 
 
 def top(scores: Scores, depth: int) -> Top:
-    """The `depth` best of each row, leaving out what is unscored.
+    """Return the `depth` best of each row, leaving out what is unscored.
 
     A row is dealt into lanes. The depth-th highest lane peak is a floor that few entries reach, so
     only those are packed into integer keys for NumPy's vectorised sort.
     """
     offsets, values, rows = scores.offsets, scores.values, len(scores)
-    longest = _longest(offsets)
+    longest = int((offsets[1:] - offsets[:-1]).max(initial=0))
     depth = max(1, min(depth, longest))
     lanes = min(longest, _LANES_A_PLACE * depth) if longest > depth else 0
     peaks = np.empty((rows, lanes), values.dtype)
@@ -51,14 +51,14 @@ def top(scores: Scores, depth: int) -> Top:
 
 
 def gathered(matrix: np.ndarray, positions: np.ndarray, padding: Any = -1) -> np.ndarray:
-    """`matrix[row, positions[row]]`, where position -1 gives `padding`."""
+    """Return `matrix[row, positions[row]]` for each row, where position -1 gives `padding`."""
     out = np.empty(positions.shape, matrix.dtype)
     _gather(matrix, positions, padding, out)
     return out
 
 
 def nearest(similarities: Scores, count: int, width: int) -> Sparse:
-    """The `count` largest positive similarities of each row, largest first and ties in order."""
+    """Return the `count` largest positive similarities of each row, largest first and ties in order."""
     best = top(similarities, count)
     kept = best.scores > 0
     return Sparse(offsets_of(kept.sum(axis=1)), best.items[kept], best.scores[kept], width)
@@ -70,14 +70,6 @@ def _gather(matrix: np.ndarray, positions: np.ndarray, padding: Any, out: np.nda
         for place in range(positions.shape[1]):
             position = positions[row, place]
             out[row, place] = matrix[row, np.uint32(position)] if position >= 0 else padding
-
-
-@kernel
-def _longest(offsets: np.ndarray) -> int:
-    longest = 0
-    for row in range(len(offsets) - 1):
-        longest = max(longest, offsets[row + 1] - offsets[row])
-    return longest
 
 
 @kernel
@@ -109,8 +101,8 @@ def highest(values: np.ndarray) -> np.float32:
 
 
 @kernel
-def sort_key(score: float, position: int, position_mask: int) -> np.int64:
-    """An integer that rises as the score falls, with the position in its lowest bits."""
+def _sort_key(score: float, position: int, position_mask: int) -> np.int64:
+    """Return an integer that rises as the score falls, with the position in its lowest bits."""
     bits = np.float64(score).view(np.int64)
     size = bits & 0x7FFF_FFFF_FFFF_FFFF
     return ((size if bits < 0 else -size) & ~position_mask) | position
@@ -136,7 +128,7 @@ def _pack(
         own, out, count = values[offsets[row] : offsets[row + 1]], keys[row], 0
         if lanes == 0:
             for position in range(len(own)):
-                out[np.uint32(count)] = sort_key(own[position], position, position_mask)
+                out[np.uint32(count)] = _sort_key(own[position], position, position_mask)
                 count += own[position] > -np.inf
         else:
             floor, high = floors[row], 0
@@ -148,7 +140,7 @@ def _pack(
                     position = base + high_lanes[k]
                     if position < len(own):
                         score = own[np.uint32(position)]
-                        out[np.uint32(min(count, last))] = sort_key(score, position, position_mask)
+                        out[np.uint32(min(count, last))] = _sort_key(score, position, position_mask)
                         count += (score >= floor) & (score > -np.inf)
         found[row], most = count, max(most, count)
     for row in range(len(keys)):
@@ -158,7 +150,7 @@ def _pack(
 
 
 @kernel
-def settle(own: np.ndarray, keys: np.ndarray, position_mask: int) -> None:
+def _settle(own: np.ndarray, keys: np.ndarray, position_mask: int) -> None:
     """Turn sorted keys into positions, ordering the float64 scores that differ only in the masked bits."""
     for place in range(len(keys)):
         position, slot = keys[place] & position_mask, place
@@ -182,7 +174,7 @@ def _unpack(
     depth = best_items.shape[1]
     for row in range(len(keys)):
         own, positions = values[offsets[row] : offsets[row + 1]], keys[row, : sizes[row]]
-        settle(own, positions, position_mask)
+        _settle(own, positions, position_mask)
         sizes[row] = min(sizes[row], depth)
         for place in range(sizes[row]):
             position = positions[place]

@@ -1,6 +1,7 @@
 """The command line. Commands import the library only when they run, so that `--help` is instant."""
 
 import gc
+import io
 import os
 import sys
 
@@ -74,6 +75,8 @@ def run() -> int:
     """Run `main` as the whole process, with the settings that suit one that is ours alone."""
     gc.set_threshold(100_000)  # Numba makes very many objects, and none is garbage
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps 50 MB or more from NumPy
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe has no "α", nor most of the world's titles
+        sys.stdout.reconfigure(errors="replace")
     code = main()
     gc.freeze()
     return code

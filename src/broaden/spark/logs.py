@@ -76,10 +76,8 @@ class Reader:
 
     def known(self, table: pa.Table | None) -> tuple[Ids, Histories]:
         """Read a part without the items that are not known."""
-        (users, histories), count = self.whole(table), len(self.data.items)
-        if histories.n_items > count:
-            histories = replace(histories.where(histories.items < count), n_items=count)
-        return users, histories
+        users, histories = self.whole(table)
+        return users, histories.among(len(self.data.items))
 
 
 @dataclass(frozen=True, eq=False)
