@@ -8,7 +8,7 @@ import sys
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from broaden._numeric import cgroups, compute, memory
+from broaden._numeric import compute, machine
 
 _KERNEL = """
 from broaden._numeric.compute import kernel
@@ -116,15 +116,15 @@ def test_kernels_import_from_a_zip(kernels):
     ],
 )
 def test_the_tightest_limit_of_any_enclosing_cgroup_counts(membership, files, monkeypatch, tmp_path):
-    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
-    monkeypatch.setattr(compute, "_cpu_quota", cgroups.cpu_quota)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(machine, "_MOUNT", tmp_path)
+    monkeypatch.setattr(machine, "_cpu_quota", machine._cpu_quota.__wrapped__)
     monkeypatch.delenv("BROADEN_THREADS", raising=False)
-    assert memory.total_memory() > 10**8
+    assert machine.total_memory() > 10**8
     for name, text in (files | {"cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert (cgroups.cpu_quota(), compute.thread_count(), memory.total_memory()) == (0.5, 1, 10**6)
+    assert (machine._cpu_quota(), machine.thread_count(), machine.total_memory()) == (0.5, 1, 10**6)
 
 
 def blas_threads(_=None):

@@ -15,7 +15,7 @@ from support.rating_data import (
 )
 
 from broaden import InputError
-from broaden._numeric import memory
+from broaden._numeric import machine
 from broaden._numeric.products import gram
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
@@ -223,7 +223,7 @@ def test_user_knn_without_ratings_by_hand():
 
 
 def test_a_table_too_large_is_refused(planted, monkeypatch):
-    monkeypatch.setattr(memory, "total_memory", lambda: 100_000)
+    monkeypatch.setattr(machine, "total_memory", lambda: 100_000)
     with pytest.raises(InputError, match=r"item-knn on 200 rated items needs .* 'svd'"):
         fitted(read_dataset(planted), "item-knn")
 

@@ -3,7 +3,7 @@ import pytest
 from support.matrices import as_sparse
 
 from broaden import InputError
-from broaden._numeric import memory
+from broaden._numeric import machine
 from broaden._numeric.cooccurrence import LocalCooccurrence
 from broaden._numeric.products import gram, top_products
 from broaden._numeric.scores import UNSCORED, Scores
@@ -78,10 +78,10 @@ def test_propagate_adds_the_product_to_scores(start):
 
 
 def test_a_job_that_cannot_fit_is_refused_with_the_alternative(monkeypatch):
-    monkeypatch.setattr(memory, "total_memory", lambda: 8e9)
-    memory.require_memory(5e9, "this", "do that")
+    monkeypatch.setattr(machine, "total_memory", lambda: 8e9)
+    machine.require_memory(5e9, "this", "do that")
     with pytest.raises(InputError, match=r"this needs about 7\.0 GB of memory, and 6\.0 GB .*; do that"):
-        memory.require_memory(7e9, "this", "do that")
+        machine.require_memory(7e9, "this", "do that")
 
 
 def test_cooccurrence_matches_dense_products():

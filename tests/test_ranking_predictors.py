@@ -11,7 +11,7 @@ from support.rating_data import fitted, likings_only, scores_of
 
 import broaden
 from broaden import predictors
-from broaden._numeric import memory
+from broaden._numeric import machine
 from broaden._numeric.products import gram
 from broaden._numeric.scores import UNSCORED
 from broaden._numeric.sparse import Sparse
@@ -171,7 +171,7 @@ def test_the_default_turns_sparse_on_a_large_catalogue(data, monkeypatch):
 
 @pytest.mark.parametrize("name", ["ease", "joint", "svd-knn"])
 def test_a_quadratic_method_refuses_first(planted, planted_items, name, monkeypatch):
-    monkeypatch.setattr(memory, "total_memory", lambda: 100_000)
+    monkeypatch.setattr(machine, "total_memory", lambda: 100_000)
     with pytest.raises(broaden.InputError, match=f"{name} on .* items needs about .*; use the predictor"):
         fitted(read_dataset(planted, planted_items), name)
 

@@ -391,7 +391,7 @@ def test_a_parquet_file_that_cannot_fit_is_refused_from_its_metadata(tmp_path, m
     pq.write_table(
         pa.table({"user": np.ones(10**5, int), "item": np.ones(10**5, int)}), tmp_path / "r.parquet"
     )
-    monkeypatch.setattr("broaden._numeric.memory.total_memory", lambda: 10**6)
+    monkeypatch.setattr("broaden._numeric.machine.total_memory", lambda: 10**6)
     with pytest.raises(InputError, match=r"100,000 rows needs about .* GB of memory, and .* can be used"):
         read(tmp_path / "r.parquet")
 

@@ -7,44 +7,27 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice
-from math import ceil, prod
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
-from broaden._numeric.cgroups import cpu_quota
 from broaden._numeric.kernels import inlined as inlined
 from broaden._numeric.kernels import kernel as kernel
-from broaden.errors import InputError
+from broaden._numeric.machine import thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _CACHE_LINE = 64  # bytes
-
-bare = kernel
+_worker = threading.local()
 
 
 def aligned_zeros(*shape: int, dtype: Any = np.float32) -> np.ndarray:
     """Return zeros that start on a cache line, which makes wide vector loads half again as fast."""
     room = np.zeros(prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
-
-
-def thread_count() -> int:
-    """Return `BROADEN_THREADS`, or else the cores that this process may use."""
-    asked = os.environ.get("BROADEN_THREADS")
-    if not asked:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return ceil(min(cores, _cpu_quota()))
-    if not asked.isdecimal() or int(asked) < 1:
-        raise InputError(f"BROADEN_THREADS must be a whole number from 1, not {asked!r}")
-    return int(asked)
-
-
-_cpu_quota = cache(cpu_quota)
-_worker = threading.local()
 
 
 @cache

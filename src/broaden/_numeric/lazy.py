@@ -1,6 +1,6 @@
 """Values that are computed when they are first needed."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from threading import RLock
 from typing import Any, Generic, TypeVar
 
@@ -29,12 +29,3 @@ class Lazy(Generic[T]):
 
     def __reduce__(self) -> Any:
         return Lazy.of, (self.get(),)
-
-
-def kept_in(kept: dict[Any, V], most: int, key: Hashable, make: Callable[[], V]) -> V:
-    """Return the value under `key`, and make it if there is none. A dict that has `most` starts afresh."""
-    if (found := kept.get(key)) is None:
-        if len(kept) >= most:
-            kept.clear()
-        found = kept[key] = make()
-    return found

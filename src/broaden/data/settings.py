@@ -132,7 +132,6 @@ class ListOptions(RuleOptions, MethodOptions, total=False):
 
 
 SETTINGS = fields_of(_Dials, ListOptions)
-NAMES = tuple(SETTINGS)
 
 # A paper's own parameter names its method, unless the call names one.
 _IMPLIED = {

@@ -14,7 +14,7 @@ from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.names import best_matches, named
 from broaden.data.reading import Reading, split_options
-from broaden.data.settings import NAMES, Settings
+from broaden.data.settings import SETTINGS, Settings
 from broaden.errors import InputError, check_number
 from broaden.evaluation.experiment import PROTOCOLS, Experiment
 from broaden.evaluation.judge import Judge, Labels
@@ -65,7 +65,7 @@ class Study:
         check_number("seed", seed, Integral, 0, 2**32 - 1)
         self.seed, self._protocol, self._users, self._full = seed, protocol, users, full
         self.options = {name: option for name, option in options.items() if option is not None}
-        shared = {name: self.options.pop(name) for name in NAMES if name in self.options}
+        shared = {name: self.options.pop(name) for name in SETTINGS if name in self.options}
         self.shared = {name: list(one) if isinstance(one, Iterator) else one for name, one in shared.items()}
         if swept := sorted(shared.keys() & _SWEPT):
             raise InputError(

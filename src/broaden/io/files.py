@@ -14,7 +14,7 @@ from xml.parsers.expat import ExpatError
 
 import pyarrow as pa
 
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden.data import arrow
 from broaden.data.names import is_column_name
 from broaden.errors import InputError

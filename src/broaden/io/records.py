@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden.data.frames import column_of, columns_of_records
 from broaden.errors import InputError
 from broaden.io.delimited import MAX_LINE_BYTES, as_utf8, whole_lines

@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden.errors import ModelFileError
 from broaden.io.atomic import atomic
 

@@ -10,7 +10,7 @@ import numpy as np
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.checks import require
 from broaden._numeric.compute import run_spans
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden._numeric.products import mirror
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden.data.dataset import Dataset

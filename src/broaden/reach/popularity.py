@@ -10,11 +10,10 @@ list, less and less: reversing a whole list costs much accuracy and shows nothin
 import math
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from broaden._numeric.lazy import Lazy
+from broaden._numeric.cache import Cache, frozen
 from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import Top, gathered, top
@@ -24,12 +23,13 @@ from broaden.errors import InputError
 from broaden.reach.usage import Rescore, Usage
 
 _RATING_KEYS = ("mean-rating", "likeability", "variance")
-_NAMED: WeakKeyDictionary[Lazy[np.ndarray] | Dataset, dict[str, np.ndarray]] = WeakKeyDictionary()
+_TURNS = Cache[np.ndarray](8)  # sorting a large catalogue takes longer than a request
 
 
 def rescorer(usage: Usage, settings: Settings) -> Rescore:
     key = "popularity" if settings.key is None else settings.key
-    turns = _named_turns(usage, key) if isinstance(key, str) else _turns(_given_key(usage, key))
+    values = _named_key(usage, key) if isinstance(key, str) else _given_key(usage, key)
+    turns = _TURNS.get(frozen(values), lambda: _turns(values))
     last_turn = np.float32(len(turns))
 
     def reorder(pool: Pool, best: Top, _: object) -> Pool:
@@ -57,19 +57,14 @@ def _turns(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1].astype(np.float32)
 
 
-def _named_turns(usage: Usage, key: str) -> np.ndarray:
-    known = _NAMED.setdefault(usage.popularity if key.removeprefix("-") == "popularity" else usage.data, {})
-    if key not in known:
-        known[key] = _turns((-1 if key.startswith("-") else 1) * _named_key(usage, key.removeprefix("-")))
-    return known[key]
-
-
 def _named_key(usage: Usage, name: str) -> np.ndarray:
+    """Return each item's value under a key's name. A minus before the name reverses the order."""
+    sign, name = -1 if name.startswith("-") else 1, name.removeprefix("-")
     if name == "popularity":
-        return usage.popularity.get()
+        return sign * usage.popularity.get()
     data = usage.data
     values = _rating_key(data, name) if name in _RATING_KEYS else data.catalogue.numbers(name)
-    return np.pad(values, (0, len(usage.data.items) + 1 - len(values)), constant_values=np.nan)
+    return sign * np.pad(values, (0, len(usage.data.items) + 1 - len(values)), constant_values=np.nan)
 
 
 def _rating_key(data: Dataset, name: str) -> np.ndarray:

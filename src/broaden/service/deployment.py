@@ -11,7 +11,8 @@ import numpy as np
 import orjson
 
 from broaden import modelfile
-from broaden._numeric.lazy import Lazy, kept_in
+from broaden._numeric.cache import Cache, frozen
+from broaden._numeric.lazy import Lazy
 from broaden._numeric.sparse import Sparse
 from broaden._numeric.top_k import Top
 from broaden.data.changes import Changes, changes_of, skipping
@@ -79,7 +80,7 @@ class Deployment:
         trend = self.data.trend if self.is_model and not self.data.is_ordered else None
         self._trend = LiveTrend(self.data, trend, store, clock) if trend else None
         self._trending: _Trending | None = None
-        self._plans: dict[str, tuple[Source, Plan]] = {}
+        self._plans = Cache[tuple[Source, Plan]](_MAX_PLANS)
         self._traffic: dict[float, np.ndarray] = {}
         self._traffic_lists, self._traffic_until = 0, 0.0
 
@@ -102,8 +103,8 @@ class Deployment:
         """Return the scores and plan for a recommendation. Without a user's `fades`, they are kept."""
         if fades:
             return self._new_plan(options | {"fade": fades})
-        # The dict is read first, so that a plan made from old stock goes with the old plans.
-        return kept_in(self._plans, _MAX_PLANS, repr(options), lambda: self._new_plan(options))
+        # The cache is read first, so that a plan made from old stock goes with the old plans.
+        return self._plans.get(frozen(options), lambda: self._new_plan(options))
 
     def _new_plan(self, options: dict[str, Any]) -> tuple[Source, Plan]:
         model, settings = self.model, self.model.settings(options)
@@ -126,7 +127,7 @@ class Deployment:
         served = self._with_items(changes, last) if changes else self
         if stock := stock_changes(self._store, self.revision):
             served.stock = served.stock.changed(stock)
-            served._plans = {}
+            served._plans = Cache(_MAX_PLANS)
         served.revision = revision
         return served
 
@@ -170,7 +171,7 @@ class Deployment:
         new.labels = labels.changed(similarity, np.unique(new.data.items.positions(changes)))
         if catalogue.build is not self.catalogue.build:
             new.measures = self.measures.changed(catalogue.build.similarity, catalogue.build.content)
-        new._trending, new._plans = None, {}
+        new._trending, new._plans = None, Cache(_MAX_PLANS)
         return new
 
     def follow_trend(self, spare: bool = False) -> None:
@@ -186,7 +187,7 @@ class Deployment:
             trend = trend and trend.renumbered(items.positions(brought), len(items))
         trending = self._following(items, trend) if trend else None
         self.visitors.follow(items)
-        self._trending, self._plans = trending, {}
+        self._trending, self._plans = trending, Cache(_MAX_PLANS)
 
     def _following(self, items: Ids, trend: Trend) -> _Trending:
         data, fitted = self.data, self.fitted.own_predictor
@@ -215,7 +216,7 @@ class Deployment:
         self._traffic_until = until
         if self._traffic_lists >= _MIN_TRAFFIC and self._traffic_lists > before:
             self._exposure = self.fitted.calibration.exposure.get().refreshed(self._traffic)
-            self._plans = {}
+            self._plans = Cache(_MAX_PLANS)
 
 
 def _adds_to(names: Collection[str] | None, fields: dict[str, Any] | None) -> bool:

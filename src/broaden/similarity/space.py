@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.compute import bare, kernel, run_spans
+from broaden._numeric.compute import kernel, run_spans
 from broaden._numeric.products import gram, top_products
 from broaden._numeric.sparse import Sparse, entries_of
 from broaden.similarity.vectors import ItemVectors
@@ -172,7 +172,7 @@ def table_of(vectors: ItemVectors) -> np.ndarray:
     return table
 
 
-@bare
+@kernel
 def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) -> None:
     """Write the similarity of `item` to each of `others`."""
     if len(reader[0]):
@@ -197,7 +197,7 @@ def _look_up(table: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) 
         out[k] = table[np.uint32(item), np.uint32(others[k])]
 
 
-@bare
+@kernel
 def dot_products(vector: np.ndarray, dense: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
     """Write the product of `vector` with each of the rows `others` of `dense`."""
     last = len(others) - 1

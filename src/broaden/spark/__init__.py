@@ -6,7 +6,7 @@ if not find_spec("pyspark"):
     raise ModuleNotFoundError("broaden.spark needs PySpark: pip install pyspark pandas", name="pyspark")
 
 from broaden.spark.auditing import audit
+from broaden.spark.fitting import fit
 from broaden.spark.lists import audience, recommend, rerank
-from broaden.spark.predictors import fit
 
 __all__ = ["audience", "audit", "fit", "recommend", "rerank"]

@@ -21,10 +21,10 @@ from broaden.io.interactions import read_dataset
 from broaden.io.lists import UserLists, read_lists
 from broaden.options import ItemValues, ReadOptions, Table
 from broaden.spark.distances import with_distances
+from broaden.spark.fitting import ClusterDataset
 from broaden.spark.frames import interactions_in, local, ordered_in
 from broaden.spark.logs import Reader, cluster_log, in_id_order
 from broaden.spark.parts import Part, kept, objects, plain_errors
-from broaden.spark.predictors import ClusterDataset
 from broaden.spark.products import Products
 
 

@@ -31,10 +31,10 @@ from broaden.reranking import Reranker
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.families import NO_FAMILIES
 from broaden.similarity.space import Space
+from broaden.spark.fitting import on_cluster
 from broaden.spark.frames import KEY, first_users, interactions_in, local, ordered_in, users_in
 from broaden.spark.logs import ClusterLog, Reader, cluster_log
 from broaden.spark.parts import Part, in_order, map_parts, objects, opened, plain_errors, ship, shipped
-from broaden.spark.predictors import on_cluster
 from broaden.variety import METHODS
 
 _MOST_RULE_ROWS = 50_000_000

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.kernels import inlined, kernel
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden._numeric.pool import Pool
 from broaden.similarity.space import similarities
 from broaden.variety.context import Context

@@ -9,7 +9,7 @@ import numpy as np
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import aligned_zeros, parallel, run_spans, spans
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden._numeric.progress import track
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.compute import aligned_zeros, kernel, parallel, thread_count
+from broaden._numeric.compute import aligned_zeros, kernel, parallel
+from broaden._numeric.machine import thread_count
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import offsets_of
 from broaden.predictors.factors.least_squares import random_factors

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, row_numbers
 from broaden.data.dataset import Dataset

@@ -7,7 +7,7 @@ import numpy as np
 
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, parallel, spans, stream
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden._numeric.products import gram, stacked
 from broaden._numeric.progress import track
 from broaden._numeric.scores import Scores

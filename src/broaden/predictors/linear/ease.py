@@ -9,7 +9,7 @@ import numpy as np
 from broaden._numeric.checks import require, require_array, require_positions
 from broaden._numeric.compute import aligned_zeros, kernel, run_spans
 from broaden._numeric.cooccurrence import Cooccurrence, positions_of, select_columns
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden._numeric.products import weighted_rows
 from broaden._numeric.progress import notes
 from broaden._numeric.scores import UNSCORED, Scores

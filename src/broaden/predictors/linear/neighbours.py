@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from broaden._numeric.cooccurrence import Cooccurrence
-from broaden._numeric.memory import require_memory
+from broaden._numeric.machine import require_memory
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
 from broaden.data.dataset import Dataset
