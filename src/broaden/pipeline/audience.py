@@ -40,7 +40,7 @@ class Shortlists(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Notices:
-    """What one call asks for."""
+    """The items to tell users about, and the limits on who is told."""
 
     codes: np.ndarray
     n: int

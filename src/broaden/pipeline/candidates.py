@@ -116,7 +116,7 @@ def _top_up(
     scores: np.ndarray,
     sizes: np.ndarray,
 ) -> None:
-    """`popular` and `shares` have one row for all, or one for each of `rows`."""
+    """Append `popular` items to `rows`. It and its `shares` have one row for all, or one for each."""
     held_by = np.zeros(len(mask[-1]), np.int32)  # row + 1
     for k, row in enumerate(rows):
         size, source = sizes[row], min(k, len(popular) - 1)

@@ -63,7 +63,7 @@ class Mask(NamedTuple):
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        """What `enter` and `listing_of` take: the mask, and room to note each item's entry."""
+        """The mask as kernels take it, with room to note each item's entry."""
         return self.offsets, self.items, self.listings, self.restricted, np.zeros(self.n_items + 1, np.int32)
 
     def look_up(self, items: np.ndarray) -> np.ndarray:

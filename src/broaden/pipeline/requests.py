@@ -45,9 +45,8 @@ class Requests:
             if history is None:
                 return cls(data.histories, data.users.values)
             return cls(histories_of(history, data), pa.nulls(1, pa.string()))
-        codes = codes_of(
-            data.users, users := users if _is_column(users) else id_list(users, "user", data.users)
-        )
+        users = users if _is_column(users) else id_list(users, "user", data.users)
+        codes = data.users.encode(users)
         if (codes >= 0).all():
             codes = codes if len(codes) < 2 else codes[np.sort(np.unique(codes, return_index=True)[1])]
             requests = cls(data.histories.take(codes), data.users.take(codes))

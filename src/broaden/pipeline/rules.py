@@ -65,15 +65,13 @@ class Rules:
         unavailable: np.ndarray | None = None,
         on_offer: np.ndarray | None = None,
     ) -> None:
-        """`unavailable` and `on_offer` are as in `Live`. `items` may go on past those of the data."""
+        """Compile the settings. The two marks are as in `Live`, and `items` may go on past the data's."""
         self.items, self.notes = items, list[str]()  # the notes say what cannot be met for anyone
         self.table = data.catalogue if items.aliases is None else data.catalogue.variants or data.catalogue
         self._products = _NONE if items.alias_codes is None else items.alias_codes  # of the variants
         self.variants: np.ndarray | None = None  # each listing's row in the table of variants, or -1
-        pins, n = (
-            [] if settings.pin is None else id_list(settings.pin, known=items),
-            min(settings.n, len(items)),
-        )
+        pins = [] if settings.pin is None else id_list(settings.pin, known=items)
+        n = min(settings.n, len(items))
 
         # The mask.
         allow, self.allowed_for = self._read(settings.allow, "allow")
