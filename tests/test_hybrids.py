@@ -113,7 +113,7 @@ def test_content_fill_follows_its_formula(data):
 
 
 def test_reach_lifts_new_items(data):
-    model = broaden.fit(data)
+    model = broaden.fit(data.without_times())  # with times, they must be known to be on offer
     plain, lifted = (np.isin(model.recommend(n=10, reach=reach)["item"], NEW_ITEMS).sum() for reach in (0, 1))
     assert lifted > plain
 

@@ -6,11 +6,11 @@ from broaden import InputError
 from broaden._numeric import machine
 from broaden._numeric.cooccurrence import LocalCooccurrence
 from broaden._numeric.products import gram, top_products
+from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of
 from broaden._numeric.top_k import top
 from broaden.predictors.linear.inverse import invert_negated
-from broaden.predictors.propagation import propagate
 from broaden.similarity.space import Space
 
 

@@ -78,7 +78,12 @@ def test_the_schema_stores_every_field_of_its_classes():
     for tag, layout in SCHEMA.items():
         if layout.build is None:
             stored = set(layout.fields)
-            transient = {"dataset": {"log"}, "scores": {"vectors"}}.get(tag, set())
+            transient = {
+                "dataset": {"log"},
+                "scores": {"vectors"},
+                "features": {"user_columns", "behaviour_axes"},
+                "content-fill": {"unseen", "promotes"},
+            }.get(tag, set())
             assert stored == {field.name for field in dataclasses.fields(layout.cls)} - transient, tag
     assert set(PREDICTORS.values()) <= {layout.cls for layout in SCHEMA.values()}
 

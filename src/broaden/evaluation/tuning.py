@@ -28,8 +28,8 @@ from broaden.model import ModelOrReranker, public
 from broaden.options import ItemValues, Path, Table, TuneOptions
 from broaden.pipeline.calibration import pool_depth
 from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.learned import Example, Learned, Signals
 from broaden.pipeline.run import kept_candidates
+from broaden.pipeline.signals import Example, Learned, Ranked
 from broaden.predictors.next.predictor import Next
 from broaden.reranking import Ranker
 
@@ -227,9 +227,9 @@ def _tried(study: Study, outcome: Outcome) -> Iterator[tuple[float, Row, Learned
         yield _gain(study, outcome, given, study.experiment(given.split, **params).model), params, None
     if not isinstance(predictor, Next):  # which learns from more signals than these
         rows = np.arange(len(given.split.seen))
-        lesson, exam = (replace(given, split=given.split.take(rows[half::2])) for half in (0, 1))
-        if learned := _learned(study, lesson):
-            yield _gain(study, outcome, exam, _with_learned(study, given.model, learned)), {}, learned
+        training, validation = (replace(given, split=given.split.take(rows[half::2])) for half in (0, 1))
+        if learned := _learned(study, training):
+            yield _gain(study, outcome, validation, _with_learned(study, given.model, learned)), {}, learned
 
 
 def _gain(study: Study, outcome: Outcome, given: Experiment, other: Fitted) -> float:
@@ -244,11 +244,11 @@ def _gain(study: Study, outcome: Outcome, given: Experiment, other: Fitted) -> f
     return min(float(METRICS[name].sign * change_of(found[name][1:])[1, 0]) for name in sought)
 
 
-def _learned(study: Study, lesson: Experiment) -> Learned | None:
+def _learned(study: Study, training: Experiment) -> Learned | None:
     """Learn what each candidate would have added to its user's accuracy."""
     calibration, (source, requests, plan) = (
-        lesson.model.calibration,
-        lesson.call(study.settings({}, lesson.model)),
+        training.model.calibration,
+        training.call(study.settings({}, training.model)),
     )
     pools = kept_candidates(
         source, requests, replace(plan, depth=min(pool_depth(calibration.own_scores), len(plan.items)))
@@ -256,14 +256,14 @@ def _learned(study: Study, lesson: Experiment) -> Learned | None:
     ideals, popularity = np.cumsum(discounts(plan.n)), calibration.popularity.get()
 
     def example(span: tuple[int, int]) -> Example:
-        histories, relevant = requests.histories.span(*span), lesson.split.relevant.take(np.arange(*span))
+        histories, relevant = requests.histories.span(*span), training.split.relevant.take(np.arange(*span))
         best = top(pools.score(histories, span[0]), 2**31)
         worth = metrics.Hits.of(best.items, relevant).found
         if study.value is None:
             worth = worth / ideals[np.clip(relevant.sizes, 1, plan.n) - 1, None]
         else:
             worth = worth * np.nan_to_num(study.judge.values)[best.items]
-        return Signals(best.items, best, histories, popularity), worth.astype(np.float32)
+        return Ranked(best.items, best, histories, popularity), worth.astype(np.float32)
 
     examples, spread = parallel(example, pools.blocks(requests.histories)), calibration.score_spread.get()
     if not spread or not any(worth.any() for _, worth in examples):

@@ -88,6 +88,8 @@ def _from_2(record: Record) -> Record:
             return Record("scores", fields | {"variants": None})
         case Record("feedback", fields):
             return Record("feedback", fields | {"usual_quantities": None})
+        case Record("learned", fields):
+            fields["unit"] = 1.0
         case Record("content-fill", fields):
             return Record("content-fill", {"base": fields["base"], "neighbours": fields["lenders"]})
     return record

@@ -28,12 +28,12 @@ from broaden.data.trend import Trend
 from broaden.modelfile.container import Record, mapped_over
 from broaden.pipeline.calibration import Calibration
 from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.learned import Learned
 from broaden.pipeline.sampling import KeptSample
+from broaden.pipeline.signals import Learned
 from broaden.predictors.base import Predictor
 from broaden.predictors.baselines import Popular, Trending
 from broaden.predictors.blend import Blend, RatingBlend, SvdKnn
-from broaden.predictors.content import Content, Features, Joint
+from broaden.predictors.content import Content, Joint
 from broaden.predictors.content_fill import ContentFill
 from broaden.predictors.factors.als import Als
 from broaden.predictors.factors.svd import Svd
@@ -51,6 +51,7 @@ from broaden.reach.exposure import Exposure
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.items import ItemSimilarity
 from broaden.similarity.space import Space
+from broaden.similarity.vectors import ItemVectors
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ SCHEMA: dict[str, Layout] = {
         **_like(Real, "score_spread similarity_spread"), "exposure": Exposure,
     }, lazy=("sample", "rank_profile", "popularity", "score_spread", "similarity_spread", "exposure")),
     "learned": Layout(Learned, {
-        "relevance": LearnedRelevance, "ranges": ndarray, **_like(Real, "score_spread interactions"),
+        "relevance": LearnedRelevance, "ranges": ndarray, **_like(Real, "score_spread interactions unit"),
     }),
     "sample": Layout(KeptSample, {"histories": Histories, "scores": Scores | None}),
     "scores": Layout(Scores, {**_like(ndarray, "offsets values items"), "variants": ndarray | None}),
@@ -133,7 +134,7 @@ SCHEMA: dict[str, Layout] = {
         "repeats": LearnedRelevance | None, "cycles": ndarray,
     }),
     "signals": Layout(Signals, {
-        "trend": Trend, "links": Links, "features": Features, "timed": bool, "base_weight": Real,
+        "trend": Trend, "links": Links, "features": ItemVectors, "timed": bool, "base_weight": Real,
     }),
     "links": Layout(Links, {**_like(ndarray, "offsets targets counts totals usual"), "keep": int}),
     "relevance": Layout(LearnedRelevance, _like(ndarray, "bounds units outputs")),
@@ -163,8 +164,8 @@ SCHEMA: dict[str, Layout] = {
         "has_ratings": bool, **_like(Real, "lowest highest mean deviation"),
         **_like(ndarray, "counts popularity"), "min_support": int,
     }),
-    "content": Layout(Content, {"features": Features}),
-    "features": Layout(Features, {"dense": ndarray, "sparse": Sparse}),
+    "content": Layout(Content, {"features": ItemVectors}),
+    "features": Layout(ItemVectors, {"dense": ndarray, "sparse": Sparse}),
     "content-fill": Layout(ContentFill, {"base": Predictor, "neighbours": Sparse}),
     "joint": Layout(Joint, {"ease": Ease, "content_weight": Real}),
     "blend": Layout(Blend, _BLEND),

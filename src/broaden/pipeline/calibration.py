@@ -20,10 +20,10 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.data.trend import Trend
-from broaden.pipeline.learned import Learned
 from broaden.pipeline.mask import Mask
 from broaden.pipeline.relevance import Relevance, by_rank, with_blanks
 from broaden.pipeline.sampling import SAMPLE, SCALE_SAMPLE, KeptSample, Sample
+from broaden.pipeline.signals import Learned
 from broaden.pipeline.sources import GivenScores, Source
 from broaden.predictors.baselines import Popular
 from broaden.reach.exposure import Block, Exposure

@@ -19,7 +19,6 @@ from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.io.rules import id_list, read_rule
 from broaden.pipeline.calibration import Calibration, calibrate
-from broaden.pipeline.learned import Learned
 from broaden.pipeline.own_vectors import unvaried, varied
 from broaden.pipeline.plan import AS_FITTED, Live, Plan, make_plan, reads_histories
 from broaden.pipeline.requests import Requests
@@ -31,6 +30,7 @@ from broaden.pipeline.sampling import (
 )
 from broaden.pipeline.select import Lists
 from broaden.pipeline.shares import Solutions
+from broaden.pipeline.signals import Learned
 from broaden.pipeline.sources import GivenScores, PredictorScores, SimilarityScores, Source
 from broaden.predictors import Predictor, fit_predictor
 from broaden.similarity.items import CLUSTERS, ItemSimilarity

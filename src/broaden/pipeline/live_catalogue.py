@@ -17,7 +17,6 @@ from broaden.data.changes import Changes, Refuse, with_changes
 from broaden.data.dataset import Dataset
 from broaden.data.totals import Totals
 from broaden.pipeline.fitted import Fitted
-from broaden.predictors.content import Features
 from broaden.predictors.content_fill import ContentFill, content_neighbours
 from broaden.reach.exposure import Exposure
 from broaden.similarity.clusters import Clusters
@@ -79,7 +78,9 @@ class LiveCatalogue:
         similarity, before = self.original.calibration.similarity, self.original.data.catalogue
         content, promoted = content_vectors(data), np.zeros(len(data.items), bool)
         promoted[self.named] = _differs(before, data.catalogue, self.named, whole=False)
-        neighbours = content_neighbours(data, Features.of_vectors(content, len(promoted)), among=promoted)
+        neighbours = (
+            content_neighbours(data, content, among=promoted) if content else Sparse.empty(len(promoted))
+        )
         if _differs(before, data.catalogue, self.named).any():
             similarity = _similarity(similarity, data, content, neighbours)
         return Build(similarity, content, neighbours, self.edition)

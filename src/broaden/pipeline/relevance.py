@@ -9,7 +9,7 @@ from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED
 from broaden._numeric.top_k import Top
 from broaden.data.histories import Histories
-from broaden.pipeline.learned import Learned, Signals
+from broaden.pipeline.signals import Learned, Ranked
 from broaden.variety.scales import relevance_of
 
 
@@ -27,7 +27,7 @@ class Relevance(NamedTuple):
         items = with_blanks(best.items, self.known_items, histories.n_items)
         pool = Pool(items, relevance_of(best, self.unit), best.sizes)
         if self.learned is not None:
-            worth = self.learned.worth(Signals(items, best, histories, self.popularity.get()))
+            worth = self.learned.worth(Ranked(items, best, histories, self.popularity.get()))
             worth[:, 0] = worth.max(axis=1)  # the ranker's best stays first
             pool = pool.reranked(worth)
         if self.off_sale is None:

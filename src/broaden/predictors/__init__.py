@@ -12,7 +12,7 @@ from broaden.errors import InputError, choose
 from broaden.predictors.base import Predictor, RatingPredictor
 from broaden.predictors.baselines import Popular, Trending
 from broaden.predictors.blend import Blend, SvdKnn
-from broaden.predictors.content import Content, Features, Joint
+from broaden.predictors.content import Content, Joint, any_features
 from broaden.predictors.content_fill import ContentFill, content_neighbours
 from broaden.predictors.factors.als import Als
 from broaden.predictors.factors.svd import Svd
@@ -22,6 +22,7 @@ from broaden.predictors.linear.ease import Ease
 from broaden.predictors.linear.neighbours import USUAL_HEAD, EaseNeighbours, Neighbours
 from broaden.predictors.next.predictor import Next, fit_next
 from broaden.predictors.parameters import checked
+from broaden.similarity.vectors import ItemVectors
 
 __all__ = ["PREDICTORS", "Predictor", "RatingPredictor", "fit_predictor"]
 
@@ -51,12 +52,12 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
     """Fit the named predictor or, with no name, one that suits the data."""
     if name is not None:
         return _fit(choose("predictor", name, PREDICTORS), data, seed, params)
-    features = Features.of_any(data)
+    features = any_features(data)
     fit_base = partial(fit_untimed, features=features, seed=seed, **params)
     return fit_next(data, features, seed, fit_base) if data.is_ordered or data.trend else fit_base(data)
 
 
-def fit_untimed(data: Dataset, /, *, features: Features, seed: int, **params: Any) -> Predictor:
+def fit_untimed(data: Dataset, /, *, features: ItemVectors, seed: int, **params: Any) -> Predictor:
     """Fit the default for a log without times, with content filling in for cold items."""
     base, neighbours = _fit(_ease_for(data), data, seed, params), content_neighbours(data, features)
     return ContentFill(base, neighbours) if len(neighbours.columns) else base

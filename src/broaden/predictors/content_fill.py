@@ -11,6 +11,7 @@ from broaden._numeric.blas import serial_blas
 from broaden._numeric.compute import kernel, spans, stream
 from broaden._numeric.products import stacked
 from broaden._numeric.progress import track
+from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
 from broaden._numeric.top_k import highest, nearest, top
@@ -18,10 +19,10 @@ from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
 from broaden.predictors.base import Predictor
-from broaden.predictors.content import Features
+from broaden.predictors.content import features_of
 from broaden.predictors.influence import each_history, influence_among, link_influence
 from broaden.predictors.linear.weighting import most_liked
-from broaden.predictors.propagation import propagate
+from broaden.similarity.vectors import ItemVectors
 
 USUAL_SUPPORT = 3  # positives, under which an item is cold
 
@@ -69,7 +70,7 @@ class ContentFill(Predictor):
     ) -> Self:
         from broaden.predictors import fit_part  # the registry imports this file
 
-        neighbours = content_neighbours(data, Features.of(data, features, cls.name), support)
+        neighbours = content_neighbours(data, features_of(data, features, cls.name), support)
         return cls(fit_part(data, base, seed, **base_params), neighbours)
 
     @property
@@ -198,13 +199,13 @@ class ContentFill(Predictor):
 
 
 def content_neighbours(
-    data: Dataset, features: Features, support: int = USUAL_SUPPORT, among: np.ndarray | None = None
+    data: Dataset, features: ItemVectors, support: int = USUAL_SUPPORT, among: np.ndarray | None = None
 ) -> Sparse:
     """Return items × items: the neighbours, closest first, of each item with fewer than `support` positives.
 
     Only the items that `among` marks get any, if it is given.
     """
-    described, likers = features.lengths() > 0, data.total("likers")
+    described, likers = features.known(), data.total("likers")
     cold = np.flatnonzero(described & (likers < support) & (True if among is None else among))
     candidates = most_liked(likers * described, _MOST_CANDIDATES)
     if not len(cold) or not len(candidates):

@@ -1,4 +1,7 @@
-"""Learned relevance: what a candidate is expected to be worth, from signals about it and its user."""
+"""Learned relevance: what a candidate is expected to be worth, from signals about it and its user.
+
+`next` gives it the signals of `next/signals.py`, and `tune` those of `pipeline/signals.py`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +18,6 @@ _ROWS_A_STEP = 48
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 8, 40, 400
 _RATE = 0.025
 _DECAY, _DECAY_ROWS = 0.001, 3.0  # the penalty is the first, plus the second over the rows with a hit
-_RAISED = 32.0
 _MISS_RATE = 0.25  # at which rows without a hit are drawn, since they teach little
 
 
@@ -41,7 +43,12 @@ class LearnedRelevance:
 
     @classmethod
     def fit(
-        cls, parts: Sequence[Examples], seed: int, start: np.ndarray | None = None, level: float = 1.0
+        cls,
+        parts: Sequence[Examples],
+        seed: int,
+        start: np.ndarray | None = None,
+        level: float = 1.0,
+        hidden: int = _HIDDEN,
     ) -> tuple["LearnedRelevance", np.ndarray]:
         """Return the mean of a model for each half of the users, and each row's worth by the other half's.
 
@@ -62,7 +69,7 @@ class LearnedRelevance:
             inputs = np.ones((*rows.shape[:2], len(mean) + 1), np.float32)
             inputs[:, :, :-1] = (rows.clip(*bounds) - mean) / spread
             rng = np.random.default_rng([seed, half])
-            units, outputs = _descend(inputs, worth[own], weights[own], prior, level, rng)
+            units, outputs = _descend(inputs, worth[own], weights[own], prior, level, hidden, rng)
             units[:, :-1] /= spread
             units[:, -1] -= units[:, :-1] @ mean
             model = cls(bounds, units, outputs)
@@ -74,12 +81,6 @@ class LearnedRelevance:
         units = np.vstack([(one.units[0] + two.units[0]) / 2, one.units[1:], two.units[1:]])
         outputs = np.concatenate([[1], one.outputs[1:] / 2, two.outputs[1:] / 2], dtype=np.float32)
         return cls(bounds, units, outputs), held_out
-
-    @classmethod
-    def linear(cls, weights: np.ndarray) -> "LearnedRelevance":
-        """Return a weighted sum of the signals, raised by a constant to where the worth is straight in z."""
-        bounds = np.repeat(np.array([[-1e30], [1e30]], np.float32), len(weights), axis=1)
-        return cls(bounds, np.append(weights, _RAISED).astype(np.float32)[None], np.ones(1, np.float32))
 
     @classmethod
     def of_signal(cls, parts: Sequence[Examples], width: int, signal: int) -> "LearnedRelevance":
@@ -109,13 +110,14 @@ def _descend(
     weights: np.ndarray,
     prior: np.ndarray,
     level: float,
+    hidden: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the units and outputs that Adam finds. `inputs` end in a constant 1."""
     width, totals = inputs.shape[2], (worth * weights).sum(axis=1)
     hits = np.count_nonzero(totals)
     # One array holds every weight: a row a unit, whose last column is the unit's output.
-    table = np.zeros((_HIDDEN + 1, width + 1), np.float32)
+    table = np.zeros((hidden + 1, width + 1), np.float32)
     units, outputs = table[:, :-1], table[:, -1]
     units[0, :-1], outputs[0] = prior, 1
     if not hits:
@@ -123,8 +125,8 @@ def _descend(
     first = np.exp((inputs[:256] @ units[0]).clip(-30, 30)) * weights[:256]
     units[0, -1] = np.log(totals.mean() / max(first.sum(axis=1).mean(), 1e-9))
     centre = table.copy()
-    units[1:, :-1] = rng.normal(0, 0.5 / width**0.5, (_HIDDEN, width - 1))
-    outputs[1:] = rng.normal(0, 0.05, _HIDDEN)
+    units[1:, :-1] = rng.normal(0, 0.5 / width**0.5, (hidden, width - 1))
+    outputs[1:] = rng.normal(0, 0.05, hidden)
     decay = np.full_like(table, _DECAY + _DECAY_ROWS / hits)
     decay[0, -2] = 0
     rates = np.where(totals > 0, 1, _MISS_RATE)

@@ -39,7 +39,7 @@ class VectorAffinity:
         return (self.vectors.sparse.sizes + 1) * self.vectors.known()
 
     def among(self, items: np.ndarray) -> np.ndarray:
-        return table_of(ItemVectors(self.vectors.dense[items], self.vectors.sparse.take(items)))
+        return table_of(self.vectors.take(items))
 
     def to_clusters(self, labels: np.ndarray, count: int) -> np.ndarray:
         return _closeness(self.vectors, _sums(self.vectors, labels, count))

@@ -2,10 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from broaden._numeric.checks import require_array
 from broaden._numeric.compute import aligned_zeros
+from broaden._numeric.propagation import propagate
+from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, offsets_of
 
 _WORD = re.compile(r"\w+")
@@ -50,6 +54,23 @@ class ItemVectors:
     def known(self) -> np.ndarray:
         """Which items have a vector that is not zero."""
         return self.dense.any(axis=1) | (self.sparse.row_sums(np.abs(self.sparse.values)) > 0)
+
+    def take(self, rows: np.ndarray) -> "ItemVectors":
+        return replace(self, dense=self.dense[rows], sparse=self.sparse.take(rows))
+
+    @cached_property
+    def _by_column(self) -> Sparse:
+        return self.sparse.transposed()
+
+    def products(self, queries: "ItemVectors") -> np.ndarray:
+        """The dot product of each query (rows) with each of these (columns)."""
+        products = queries.dense @ self.dense.T
+        propagate(queries.sparse, self._by_column, Scores.dense(products))
+        return products
+
+    def check(self, n_items: int) -> None:
+        require_array(self.dense, np.float32, (n_items, None), "item features")
+        self.sparse.check(n_items, self.sparse.width, "item features")
 
 
 def beside(parts: list[ItemVectors]) -> ItemVectors:

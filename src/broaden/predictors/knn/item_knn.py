@@ -10,6 +10,7 @@ from broaden._numeric.compute import kernel, parallel, spans, stream
 from broaden._numeric.machine import require_memory
 from broaden._numeric.products import gram, stacked
 from broaden._numeric.progress import track
+from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse
 from broaden._numeric.top_k import nearest
@@ -24,7 +25,6 @@ from broaden.predictors.knn.neighbourhood import (
     l1_normalised,
     moments,
 )
-from broaden.predictors.propagation import propagate
 from broaden.predictors.ratings import RatingScale, ScalePredictor
 
 _MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from broaden._numeric.compute import kernel
+from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse
 from broaden._numeric.top_k import nearest
@@ -18,7 +19,6 @@ from broaden.predictors.knn.neighbourhood import (
     l1_normalised,
     moments,
 )
-from broaden.predictors.propagation import propagate
 from broaden.predictors.ratings import RatingScale, ScalePredictor
 
 _LEAST_NEIGHBOURS = 3  # behind a listed item's rating

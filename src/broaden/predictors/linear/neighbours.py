@@ -7,6 +7,7 @@ import numpy as np
 
 from broaden._numeric.cooccurrence import Cooccurrence
 from broaden._numeric.machine import require_memory
+from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
 from broaden.data.dataset import Dataset
@@ -21,7 +22,6 @@ from broaden.predictors.linear.weighting import (
     query,
     training_rows,
 )
-from broaden.predictors.propagation import propagate
 
 USUAL_K = 300
 _LINKS_A_POSITIVE = 32  # so that the links grow no faster than the data

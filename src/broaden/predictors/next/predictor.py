@@ -18,7 +18,7 @@ from broaden.data.trend import Trend
 from broaden.errors import InputError
 from broaden.predictors.base import Predictor
 from broaden.predictors.baselines import Trending
-from broaden.predictors.content import Features
+from broaden.predictors.content import any_features
 from broaden.predictors.influence import influence_among, no_influence
 from broaden.predictors.learned import LearnedRelevance
 from broaden.predictors.next.links import Links
@@ -27,6 +27,7 @@ from broaden.predictors.next.repeats import REPEAT_SIGNALS, cycles_of, repeat_si
 from broaden.predictors.next.sequences import Sequences
 from broaden.predictors.next.signals import BASE, MIXTURE, SIGNALS, TREND, Signals
 from broaden.predictors.next.validation import Labelled, folds_of, winner
+from broaden.similarity.vectors import ItemVectors
 
 # How far a candidate may rise over the mixture, against its row's usual rise, where items turn over fast.
 # Folds there hold few items, and signals may come together as they never did in them.
@@ -69,7 +70,7 @@ class Next(Predictor):
 
         if not data.is_ordered and data.trend is None:
             raise InputError("the predictor next needs a time column whose times differ, or ordered=True")
-        features = Features.of_any(data)
+        features = any_features(data)
         fit_base = partial(fit_untimed, features=features, seed=seed)
         return cast(Self, fit_next(data, features, seed, fit_base, or_simpler=False))
 
@@ -153,7 +154,7 @@ def _rescore(
 
 
 def fit_next(
-    data: Dataset, features: Features, seed: int, fit_base: FitBase, *, or_simpler: bool = True
+    data: Dataset, features: ItemVectors, seed: int, fit_base: FitBase, *, or_simpler: bool = True
 ) -> Predictor:
     """Fit `next` on the log's recent past. With `or_simpler`, return the base or trend if it does as well."""
     trend = None if data.is_ordered else data.trend
@@ -210,7 +211,7 @@ def _turns_over(trend: Trend) -> bool:
     return trend.clock.share < _FAST and trend.recent[young].sum() > 0.5
 
 
-def _signals(data: Dataset, clock: Clock | None, features: Features, base_weight: float) -> Signals:
+def _signals(data: Dataset, clock: Clock | None, features: ItemVectors, base_weight: float) -> Signals:
     trend = data.summed(partial(Trend.of, clock=clock) if clock else _trend_by_position)
     keep = int(np.clip(_ALL_LINKS // max(int(np.count_nonzero(trend.counts[:, -1])), 1), 16, _LINKS))
     # A part of the users keeps more links than the whole, since a link may be weak in each part.

@@ -13,10 +13,10 @@ from broaden._numeric.top_k import Top, top
 from broaden.data.clock import HALF_LIVES
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
-from broaden.predictors.content import Features
 from broaden.predictors.next.links import KINDS, Links
 from broaden.predictors.next.mixture import Mixture, TrendPart
 from broaden.predictors.next.sequences import DECAYS, Recent
+from broaden.similarity.vectors import ItemVectors
 
 CANDIDATES = 128
 OLD = 1e4  # horizons
@@ -45,7 +45,7 @@ class Signals:
 
     trend: Trend  # of an ordered log, by the number of positives that followed
     links: Links
-    features: Features
+    features: ItemVectors
     timed: bool
     base_weight: float  # of a row's best base score in the mixture; 0 where items turn over too fast for it
 

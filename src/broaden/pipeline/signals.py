@@ -17,17 +17,17 @@ from broaden._numeric.pool import HEAD
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.histories import Histories
-from broaden.predictors.learned import LearnedRelevance
+from broaden.predictors.learned import Examples, LearnedRelevance
 from broaden.variety.scales import score_spreads
 
 _DEPTH = 1000  # scores are measured up from this rank
 _SIGNALS = 3 * 4 * 3  # user, score and item terms
 _CELLS_AT_ONCE = 2**13  # candidates whose signals stay in cache
-_RIDGE = 10.0
+_DRAWN = 256  # ranks, at most, whose candidates are learned from
 
 
-class Signals(NamedTuple):
-    """What is known of a block's candidates."""
+class Ranked(NamedTuple):
+    """A block's candidates, best first, and what else their signals are made from."""
 
     items: np.ndarray  # those of `best`, with the blank for strangers
     best: Top
@@ -35,7 +35,7 @@ class Signals(NamedTuple):
     popularity: np.ndarray
 
 
-Example = tuple[Signals, np.ndarray]  # and what each candidate turned out to be worth
+Example = tuple[Ranked, np.ndarray]  # and what each candidate turned out to be worth
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,30 +46,31 @@ class Learned:
     score_spread: float  # with 0, each row's own, so that rescaling the scores changes nothing
     interactions: float  # in the data that `ranges` describe
     ranges: np.ndarray  # float32: the lowest, mean and highest log popularity, log activity and log spread
+    unit: float  # of worth
 
     @classmethod
     def fit(cls, examples: list[Example], score_spread: float) -> "Learned":
-        """Fit by least squares, with less weight far down the ranking, where most candidates lie.
-
-        On these few signals that keeps more accuracy under the dials than `LearnedRelevance.fit` does.
-        The result is measured in the median user's spread of it.
-        """
+        """Learn what candidates are worth, in units of the median user's spread of that."""
         heads = [_raw(block._replace(items=block.items[:, :HEAD]), score_spread) for block, _ in examples]
         columns = [np.concatenate([raw.ravel() for raw in part]) for part in zip(*heads, strict=True)]
         ranges = np.array([[one.min(), one.mean(), one.max()] for one in columns[:3]], np.float32)
-        products, targets = _RIDGE * np.eye(_SIGNALS), np.zeros(_SIGNALS)
+        # Further down, a candidate stands for those since the last that was drawn.
+        ranks = np.unique(np.geomspace(1, max(worth.shape[1] for _, worth in examples), _DRAWN).astype(int))
+        most, parts = max(worth.max() for _, worth in examples), []
         for block, worth in examples:
-            weights = np.minimum(1, (np.arange(1, worth.shape[1] + 1, dtype=np.float32) / 20) ** -0.125)
-            for rows, signals in _signals(block, score_spread, ranges):
-                roots = weights**0.5 * (block.items[rows] >= 0)
-                signals *= roots[:, None]
-                products += (signals @ signals.transpose(0, 2, 1)).sum(axis=0, dtype=np.float64)
-                targets += (signals @ (roots * worth[rows])[:, :, None]).sum(axis=0, dtype=np.float64)[:, 0]
-        solved, interactions = np.linalg.solve(products, targets), float(examples[0][0].popularity.sum())
-        model = cls(LearnedRelevance.linear(solved), score_spread, interactions, ranges)
+            places = np.minimum(ranks, worth.shape[1]) - 1
+            signals = np.concatenate(
+                [some[:, :, places] for _, some in _signals(block, score_spread, ranges)]
+            )
+            weights = np.diff(places, prepend=-1).astype(np.float32) * (block.items[:, places] >= 0)
+            parts += [
+                Examples(signals, worth[:, places].clip(0) / most, weights, np.arange(len(worth)) % 2 > 0)
+            ]
+        # The products serve as hidden units would, which take many times as long over a whole pool.
+        relevance = LearnedRelevance.fit(parts, seed=0, hidden=0)[0]
+        model = cls(relevance, score_spread, float(examples[0][0].popularity.sum()), ranges, 1.0)
         spreads = [score_spreads(top(Scores.dense(model.worth(block)), HEAD)) for block, _ in examples[:16]]
-        unit = np.median(np.concatenate(spreads)) or 1
-        return replace(model, relevance=LearnedRelevance.linear(solved / unit))
+        return replace(model, unit=float(np.median(np.concatenate(spreads))) or 1.0)
 
     def adapted(self, popularity: np.ndarray, score_spread: float) -> "Learned":
         """Return it for a ranker fitted to more of the same data, in which every count is higher."""
@@ -78,19 +79,19 @@ class Learned:
         spread = self.score_spread and (score_spread or self.score_spread)
         return replace(self, score_spread=spread, interactions=interactions, ranges=self.ranges + shift)
 
-    def worth(self, block: Signals) -> np.ndarray:
+    def worth(self, block: Ranked) -> np.ndarray:
         worth = np.empty(block.items.shape, np.float32)
         for rows, signals in _signals(block, self.score_spread, self.ranges):
             worth[rows] = self.relevance.worth(signals)
-        return np.where(block.items >= 0, worth, UNSCORED)
+        return np.where(block.items >= 0, worth / np.float32(self.unit), UNSCORED)
 
     def check(self) -> None:
         self.relevance.check(_SIGNALS)
         require_array(self.ranges, np.float32, (3, 3), "learned relevances")
-        require(self.score_spread >= 0, "learned relevances")
+        require(self.score_spread >= 0 and self.unit > 0, "learned relevances")
 
 
-def _raw(block: Signals, score_spread: float) -> list[np.ndarray]:
+def _raw(block: Ranked, score_spread: float) -> list[np.ndarray]:
     """Return log popularity, log activity and log spread, and each row's unit of score."""
     own = score_spreads(block.best)
     units = np.full_like(own, score_spread) if score_spread else np.where(own > 0, own, 1)
@@ -98,7 +99,7 @@ def _raw(block: Signals, score_spread: float) -> list[np.ndarray]:
     return [popularity, np.log1p(block.histories.sizes), np.log(np.maximum(own / units, 0.1)), units]
 
 
-def _signals(block: Signals, score_spread: float, ranges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def _signals(block: Ranked, score_spread: float, ranges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield some of the block's rows at a time, and their signals."""
     *raw, units = _raw(block, score_spread)
     known, active, spread = (
