@@ -325,6 +325,14 @@ def test_a_type_that_is_fixed_for_each_item_is_no_event(quiet):
     assert liked(frame.assign(type=for_each(frame.item_id, ["Film", "Series"]))) == pairs_in(frame)
 
 
+def test_an_option_for_a_columns_values_vouches_for_it():
+    frame, _ = log()
+    frame = frame.assign(
+        type=for_each(frame.item_id, ["hire", "quote"]), rating=for_each(frame.item_id, [2, 4, 5])
+    )
+    assert {"event", "rating"} <= read(frame, event_weights="hire=4,quote=1", like_from=4).columns.keys()
+
+
 BASKETS = {"u1": [7], "u2": [7, 8], "u3": [8, 9, 7], "u4": []}
 BOUGHT = {(user, item) for user, items in BASKETS.items() for item in items}
 

@@ -1,5 +1,6 @@
 """Plain views of what the readers return."""
 
+import broaden
 from broaden._numeric.sparse import row_numbers
 from broaden.data.reading import Reading
 from broaden.io.interactions import read_dataset
@@ -15,7 +16,10 @@ def entries(data, field="weights"):
 
 
 def read(source, items=None, vectors=None, **options):
-    data = read_dataset(source, items, vectors, Reading(**options))
+    """The data of a fitted model. With no source, the items alone, as a re-ranker reads them."""
+    if source is None:
+        return read_dataset(None, items, vectors, Reading(**options))
+    data = broaden.fit(source, "popular", items=items, vectors=vectors, **options).data
     data.check()
     return data
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from broaden._numeric.progress import notes
 from broaden.data.ids import Ids
-from broaden.data.names import HINTED, best_matches, is_column_name, listed, name_rank, named
+from broaden.data.names import HINTED, UNNAMED, best_matches, is_column_name, listed, name_rank, named
 from broaden.data.reading import Reading, option
 from broaden.errors import InputError
 from broaden.io.roles import COSTS, LIKELY, NEVER, Claim
@@ -87,6 +87,10 @@ def _costs(sheet: Sheet, role: str, found: Mapping[str, str | None], is_log: boo
     """Return the cost of each free column that could take a role."""
     taken = {role: name for role, name in found.items() if name is not None}
     ranks = {name: name_rank(name, role) for name in free_columns(sheet, found)}
+    rivals = [name for name in ranks if ranks[name] < UNNAMED and name_rank(name, "user") >= HINTED]
+    names = rivals if role == "item" else [name for name in ranks if ranks[name] < HINTED]
+    if role in IDS and len(names) == 1 and ranks[names[0]] < HINTED:  # its values could change nothing
+        return {names[0]: ranks[names[0]]}
     costs: dict[str, float] = {}
     for name in sorted(ranks, key=ranks.__getitem__):
         # Values never lower a cost by much, so columns that no name suggests are read only when needed.

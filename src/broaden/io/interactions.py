@@ -42,7 +42,10 @@ def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: R
         table, absorbed = stored_interactions(source)
         if reading.unrated is None:  # the service takes each rating as it is
             reading = replace(reading, unrated="none")
-        data = _dataset(read_log(open_sheet(table, "interactions"), reading), reading, describe=False)
+        like = {role: role for role in ROLES if role in table.column_names}
+        data = _dataset(
+            read_log(open_sheet(table, "interactions"), reading, like=like), reading, describe=False
+        )
         # A store keeps ids as text, and gives back as integers those that print as such.
         users, listed = (replace(ids, mixed=not ids.are_integers) for ids in (data.users, data.items))
         data = replace(data, users=users, items=listed, absorbed=absorbed)

@@ -71,6 +71,10 @@ def log_columns(
     like = {role: name for role, name in (like or {}).items() if role in roles and role not in asked}
     if not sheet.has_header or not set(like.values()) <= set(free_columns(sheet, asked)):
         like = {}
+    for role, is_vouched in (("event", reading.event_weights), ("rating", reading.like_from is not None)):
+        names = best_matches(free_columns(sheet, {**like, **asked}), role)
+        if is_vouched and len(names) == 1 and not is_event_value(names[0]):  # by an option for its values
+            like.setdefault(role, names[0])
     given = {**like, **asked} if sheet.has_header else _by_position(sheet, asked, needed)
     taken = find_columns(sheet, roles, given, needed, is_log=True)
     _check_amounts(sheet, taken, {**like, **asked}, could_count=not rated and reading.like_from is None)

@@ -44,9 +44,11 @@ class Profile:
         column = pa.chunked_array(runs, column.type)
         try:
             values, codes = arrow.distinct(column)
-            kept = ~gaps_in(arrow.as_text(values))
+            kept = ~gaps_in(values if arrow.is_number(values.type) else arrow.as_text(values))
         except (pa.ArrowException, ValueError):  # lists, bytes and the like
             return cls(pa.nulls(0), np.full(len(column), -1), column.type)
+        if kept.all():
+            return cls(values, codes, column.type)
         places = np.where(kept, kept.cumsum() - 1, -1)
         return cls(arrow.take(values, np.flatnonzero(kept)), arrow.spread(places, codes, -1), column.type)
 
@@ -58,7 +60,8 @@ class Profile:
     def numbers(self) -> np.ndarray:
         """The distinct values as numbers; empty unless they all are."""
         try:
-            parse_numbers(self.values[:4], gaps=False)  # most text fails early
+            if arrow.is_text(self.values.type):
+                parse_numbers(self.values[:4], gaps=False)  # most text fails early
             return parse_numbers(self.values, gaps=False).astype(np.float64)
         except BadValue:
             return np.empty(0)
@@ -104,7 +107,7 @@ class Profile:
             text.lower() in (*TRUTHS, "0", "1", "0.0", "1.0") for text in self.texts
         )
 
-    @property
+    @cached_property
     def is_scale(self) -> bool:
         """Whether the values could be stars: steps of a half, up to 10."""
         numbers = self.numbers
@@ -139,7 +142,11 @@ class Profile:
     @property
     def is_clocks(self) -> bool:
         """Whether the values are times of day with no date."""
-        return len(self.values) > 0 and all(_is_clock(text.strip()) for text in self.texts)
+        return (
+            len(self.values) > 0
+            and not len(self.numbers)
+            and all(_is_clock(text.strip()) for text in self.texts)
+        )
 
     @cached_property
     def is_times(self) -> bool:

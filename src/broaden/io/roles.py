@@ -21,6 +21,7 @@ LIKELY, CLEAR, CERTAIN = 0.3, 1e-3, 1e-6
 _SOME_ROWS, _MANY_ROWS = 5, 50  # from which values overrule a loose name, and a sure one
 _GIVES_WAY = 5  # to any other name, but not to a hint
 _LAST = 15  # behind every column whose values fit
+_FEW_VALUES = 7  # as weekdays, channels and countries have
 _NOT_IDS = ("rating", "time", "event", "quantity", "score", "rank", "grade", "price", "category")
 _is_rated = re.compile(r"-?(100|\d\d?)([.,]\d+)?($| ?(/|out|star))|★").match
 
@@ -38,6 +39,9 @@ class Claim:
     @property
     def values(self) -> Profile:
         return self.sheet.profile(self.name)
+
+    def is_named_as(self, *roles: str) -> bool:
+        return any(name_rank(self.name, role) < HINTED for role in roles)
 
     def describes(self, owner: str, chance: float) -> bool:
         """Tell whether the column is fixed for each "user" or for each "item"."""
@@ -63,44 +67,31 @@ class Claim:
 def _id(claim: Claim) -> float:
     """Ids repeat. One that no name vouches for must also be a word or a whole number, with many values."""
     values, rank, rows = claim.values, claim.rank, claim.sheet.size
+    has_many_rows = claim.is_log and rows >= _MANY_ROWS
     if rank < HINTED:
-        is_line_number = claim.never_repeats or (
-            claim.is_log and rows >= _MANY_ROWS and values.is_small_counts
-        )
-        return rank + is_line_number * (_GIVES_WAY if rank or rows >= _MANY_ROWS else 0.5)
+        is_line_number = claim.never_repeats or (has_many_rows and values.is_small_counts)
+        return rank + is_line_number * (_GIVES_WAY if rank or has_many_rows else 0.5)
     if arrow.is_list(values.kind):
         return rank if rank == HINTED else NEVER
     if not (values.is_text or values.is_whole) or values.is_dates or values.is_clocks or values.is_money:
         return NEVER
-    if rank > HINTED and (
-        values.is_flag
-        or hinted(claim.name, "status")
-        or any(best_matches([claim.name], role) for role in _NOT_IDS)
-    ):
+    if rank > HINTED and (values.is_flag or hinted(claim.name, "status") or claim.is_named_as(*_NOT_IDS)):
         return NEVER
-    if rank == UNNAMED and (values.is_times or claim.never_repeats or len(values.values) == 1 < rows - 2):
+    is_constant = len(values.values) == 1 and rows > 3
+    if rank == UNNAMED and (values.is_times or claim.never_repeats or is_constant):
         return NEVER
-    is_few = rank > HINTED and len(values.values) <= 7 and rows >= _MANY_ROWS
+    is_few = rank > HINTED and has_many_rows and len(values.values) <= _FEW_VALUES
     is_index = values.is_row_number and len(values.values) > 1
     return rank + _GIVES_WAY * (claim.never_repeats or is_few or is_index or values.completeness < 0.5)
 
 
 def _user(claim: Claim) -> float:
     """With no name to go by, a user must repeat even in a few rows, or an item table would pass for a log."""
-    if (
-        claim.rank == UNNAMED
-        and claim.is_log
-        and claim.values.uniqueness == 1
-        and claim.sheet.size in range(3, _SOME_ROWS)
-    ):
-        return NEVER
-    if (
-        claim.rank > HINTED
-        and claim.name.lower() != "name"
-        and any(best_matches([claim.name], role) for role in ("title", "description", "brand"))
-    ):
-        return NEVER
-    return _id(claim) + _GIVES_WAY * (claim.rank < HINTED and not claim.is_filled(0.49))
+    if claim.rank < HINTED:
+        return _id(claim) + _GIVES_WAY * (not claim.is_filled(0.49))
+    is_tiny_listing = claim.is_log and 2 < claim.sheet.size < _SOME_ROWS and claim.values.uniqueness == 1
+    is_of_items = claim.name.lower() != "name" and claim.is_named_as("title", "description", "brand")
+    return NEVER if claim.rank == UNNAMED and (is_tiny_listing or is_of_items) else _id(claim)
 
 
 def _item(claim: Claim) -> float:
@@ -132,7 +123,7 @@ def _rating(claim: Claim) -> float:
     # Stars often agree by luck, and other numbers seldom.
     chance = CLEAR if values.is_scale else LIKELY
     is_fixed = claim.describes("item", chance) or (rank > 0 and claim.describes("user", CLEAR))
-    if is_fixed and len(values.numbers) > 2 * values.is_scale:
+    if is_fixed and len(values.numbers) >= (3 if values.is_scale else 1):
         return NEVER
     # Unnamed amounts with a long tail may be hours played, and are later read as quantities.
     is_amount = is_event_value(name) or name.isdecimal()
@@ -144,7 +135,7 @@ def _rating(claim: Claim) -> float:
 def _is_verdict(claim: Claim) -> bool:
     """Tell whether a column that is not named as a rating holds a yes or no to the item, or a scale."""
     values, name = claim.values, claim.name
-    if hinted(name, "attribute") or best_matches([name], "category"):
+    if hinted(name, "attribute") or claim.is_named_as("category"):
         return False
     if claim.rank < UNNAMED and re.search("rating|stars", normalised(name)) and values.texts:
         return all(map(_is_rated, values.texts))  # it is read, or else refused
@@ -157,9 +148,7 @@ def _is_verdict(claim: Claim) -> bool:
     if top not in (5, 10) or not 0 <= low < top / 2 or values.is_row_number or len(values.values) < top / 2.5:
         return False
     is_thinning = 2 * (values.rows == top).sum() < values.counts[values.numbers <= top / 5].max(initial=0)
-    is_other = hinted(name, "measure") or any(
-        best_matches([name], role) for role in ("quantity", "rank", "price", "time")
-    )
+    is_other = hinted(name, "measure") or claim.is_named_as("quantity", "rank", "price", "time")
     return not (is_thinning and np.nanmean(values.rows) < top / 2) and not is_other
 
 
@@ -174,10 +163,9 @@ def _event(claim: Claim) -> float:
     """Events are a few labels that vary by row. Without a hint, they must include a purchase or a dislike."""
     values, rank = claim.values, claim.rank
     if rank < HINTED:
-        return (
-            NEVER if not values.is_events and claim.describes("item", LIKELY if rank else CERTAIN) else rank
-        )
-    if not values.labels or hinted(claim.name, "attribute") or best_matches([claim.name], "category"):
+        is_kind_of_item = values.is_text and claim.describes("item", LIKELY if rank else CERTAIN)
+        return NEVER if is_kind_of_item and not values.is_events else rank
+    if not values.labels or hinted(claim.name, "attribute") or claim.is_named_as("category"):
         return NEVER
     if rank < UNNAMED and values.is_events:
         return rank
@@ -192,13 +180,11 @@ def _time(claim: Claim) -> float:
     """The time varies by row, unlike a sign-up or a release, and comes before shipping or a due date."""
     values, name, rank = claim.values, claim.name, claim.rank
     is_time = values.is_dates if rank == UNNAMED else values.is_times or values.is_serial_days
-    if not is_time:  # a counter will do, if there are no dates
-        is_duration = len(values.numbers) and hinted(name, "later") and rank > 1 and values.uniqueness < 0.5
-        return (
-            NEVER
-            if rank >= HINTED or is_duration
-            else _LAST + _GIVES_WAY + rank + _LAST * (not len(values.numbers))
-        )
+    if not is_time:  # a counter will do if there are no dates, and other text gets its own error
+        is_duration = len(values.numbers) and hinted(name, "later") and values.uniqueness < 0.5
+        if rank >= HINTED or is_duration:
+            return NEVER
+        return rank + (_LAST + _GIVES_WAY if len(values.numbers) else 3 * _LAST)
     is_later = hinted(name, "later")
     is_fixed = claim.describes("user", 2 * LIKELY) or claim.describes("item", 2 * LIKELY)
     if hinted(name, "attribute"):
@@ -226,7 +212,7 @@ def _fact(claim: Claim) -> float:
         )
         return claim.rank if is_varied and is_vouched and (~same).sum() <= 0.1 * len(same) else NEVER
     same, _ = values.agreements(items)
-    return claim.rank if (~same).sum() <= 1 + 0.5 * (len(same) - 2) * (len(same) > 2) else NEVER
+    return claim.rank if (~same).sum() <= max(1, len(same) / 2) else NEVER
 
 
 def _title(claim: Claim) -> float:

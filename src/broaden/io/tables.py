@@ -157,7 +157,7 @@ def _pandas_sheet(frame: Any, what: str) -> Sheet:
     def series(frame: Any, place: int) -> Any:
         if (place := place - len(levels)) < 0:
             return frame.index.get_level_values(levels[place])
-        return frame.iloc[:, place]
+        return frame[given[place]] if frame.columns.is_unique else frame.iloc[:, place]
 
     return replace(_lazy_sheet(what, names, frame, series), has_header=has_header)
 
@@ -165,7 +165,7 @@ def _pandas_sheet(frame: Any, what: str) -> Sheet:
 def _lazy_sheet(what: str, names: list[str], frame: Any, series: Callable[[Any, int], Any]) -> Sheet:
     """Wrap a data frame. Columns convert one at a time, so one that is not used costs next to nothing."""
     rows = np.r_[*sample_runs(len(frame))]
-    sample = cache(lambda: frame.iloc[rows] if hasattr(frame, "iloc") else frame[rows])
+    sample = cache(lambda: frame if len(rows) == len(frame) else getattr(frame, "iloc", frame)[rows])
     return Sheet(
         what,
         names,
