@@ -166,6 +166,23 @@ def test_a_school_year_is_not_the_user(user):
     assert ids_in(table) == (user, "course_id")
 
 
+def test_a_visit_is_the_user_beside_an_id_with_fewer_values():
+    assert ids_in({"session": [1, 1, 2, 3], "item": list("abaa"), "shop_id": list("xxxy")})[0] == "session"
+
+
+def test_a_year_is_no_item_beside_titles_that_never_repeat():
+    assert (
+        ids_in({"user": [1, 1, 2, 3, 3], "title": list("ABCDE"), "year": [1990, 1991] * 2 + [1990]})[1]
+        == "title"
+    )
+
+
+@pytest.mark.parametrize("rival", ["title", "chunk_id"])
+def test_a_search_hits_bare_id_is_the_item(rival):
+    hits = {"query": ["q", "q"], rival: ["X", "Y"], "id": ["a", "b"], "score": [2, 1]}
+    assert broaden.rerank(hits, n=2)["item"].to_pylist() == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("name", "values"),
     [

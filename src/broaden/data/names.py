@@ -72,7 +72,7 @@ _NESTED = {"rating": "", "time": "", "event": "", "quantity": "quantity|qty"}
 # These words only tell the user from the item, where the values could be either.
 _MORE_PEOPLE = (
     "(student|pupil|learner|patron|borrower|subscriber|guest|patient|employee|donor|attendee|participant|"
-    "candidate|applicant|contact|login|kunden?|(be)?nutzer|klant|gebruiker|kli?ent|cliente|usu[aá]rio|utilisateur|utente|alumno|"
+    "candidate|applicant|kunden?|(be)?nutzer|klant|gebruiker|kli?ent|cliente|usu[aá]rio|utilisateur|utente|alumno|"
     "użytkownik|пользователь|клиент|покупатель|用户|客户|顧客|ユーザー?|会員|사용자|고객)"
 )
 _MORE_THINGS = (
@@ -113,6 +113,7 @@ _MEANINGS = {
     "(empf[oe]hl|recomi?end[ao]|recommand|consigli|gef[aä]ll|gust[aoó]).*)",
     "measure": ".*(day|week|month|quarter|hour|line|position|rank|page|level|tier|type|size|count|num|"
     f"priority|duration|minutes|seconds|amount|total|cost|fee$|tax|margin|profit|(?<!point)(?<!nto)s$|{_ID}$).*",
+    "calendar": ".*(year|month|week|day|hour)",
     "attribute": ".*(birth|dob|release|publi|launch|signup|regist|join|since|expir|cancel|refund).*",
     "later": ".*(ship|deliver|due|return|update|modif|fulfil).*|end.*",
     "status": ".*(stat(us|e|o|ut)|estado).*",

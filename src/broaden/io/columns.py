@@ -17,6 +17,7 @@ from broaden.io.sheet import Sheet
 IDS = ("user", "item")
 FACTS = ("title", "description", "category", "brand", "price")  # of items; of equal columns the first will do
 _MOST_RIVALS = 12
+_FIRST_COLUMN = 4  # its rank as a key
 
 
 def asked_columns(
@@ -167,18 +168,10 @@ def key_column(sheet: Sheet, known: Ids, reading: Reading) -> str:
     def shared(name: str) -> int:
         return len(np.unique(np.append(known.encode(sheet.column(name)), -1))) - 1 if len(known) else 0
 
-    def rank(name: str) -> float:
-        is_first = name == sheet.names[0] and not is_column_name(name)
-        is_index = is_first and sheet.has_header and sheet.profile(name).is_row_number
-        own = min(name_rank(name, "item"), 1.5 if best_matches([name], "id") else NEVER)
-        if own < 2:
-            return own
-        return 2 if is_first and not is_index else 3 + (own > 2) if own <= HINTED + 1 or is_first else NEVER
-
-    ranks = {name: rank(name) for name in sheet.names if not pa.types.is_nested(sheet.profile(name).kind)}
-    counts = {
-        name: shared(name) for name in ranks if ranks[name] < 2 or ranks[name] == min(ranks.values()) < NEVER
-    }
+    ranks = {name: _key_rank(sheet, name) for name in sheet.names}
+    ranks = {name: rank for name, rank in ranks.items() if not pa.types.is_nested(sheet.profile(name).kind)}
+    worst = max(_FIRST_COLUMN, min(ranks.values(), default=0))
+    counts = {name: shared(name) for name in ranks if ranks[name] <= worst < NEVER}
     best = max(counts, key=counts.__getitem__, default=None)
     # A column of any name may stand in for one that matches nothing, or that only numbers the rows.
     is_index = best is not None and ranks[best] > 1 and sheet.has_header and sheet.profile(best).is_row_number
@@ -189,6 +182,23 @@ def key_column(sheet: Sheet, known: Ids, reading: Reading) -> str:
     if len(fits := [name for name in costs if costs[name] == min(costs.values())]) != 1:
         raise _doubt(sheet, "item", fits)
     return fits[0]
+
+
+def _key_rank(sheet: Sheet, name: str) -> float:
+    """Rank a key's name: an item's id, a bare id, a hint, the first column, a title, and any other id."""
+    rank, is_first = name_rank(name, "item"), name == sheet.names[0]
+    is_index = is_first and sheet.has_header and sheet.profile(name).is_row_number
+    kinds = (
+        rank == 0,
+        rank == 1,
+        bool(best_matches([name], "id")),
+        rank == HINTED,
+        is_first and not is_column_name(name) and not is_index,
+        rank < HINTED or bool(best_matches([name], "title")),
+        rank < UNNAMED,
+        is_index,
+    )
+    return kinds.index(True) if any(kinds) else NEVER
 
 
 def _could_be_keys(sheet: Sheet, name: str) -> bool:

@@ -25,6 +25,7 @@ from broaden.io.sheet import Sheet
 
 ROLES = (*IDS, "rating", "time", "event", "quantity")
 _NO_ACTIONS = ("sale", "open", "detail", "subscribe")  # as flags, these describe the item or the user
+_LOANS = 0.7  # no shop has this share of its rows returned
 _RETURNED = "return(ed)?|retour(n[eé]e?)?|devuelto|devolvido|zurückgegeben"
 _is_undone = re.compile(
     rf"(order|wc|payment|fully)?({_RETURNED}|failed|declined|chargeback|отмен\w+|возврат|已?取消|キャンセル|"
@@ -150,7 +151,7 @@ def _flags(sheet: Sheet, taken: dict[str, str], asked: dict[str, str | None]) ->
     ):
         event = usual_event(re.sub(r"^(is|was|has|did)|(flag|float)$", "", normalised(name)))
         if event and EVENT_WEIGHTS[event] and event not in _NO_ACTIONS and sheet.profile(name).is_flag:
-            is_loans = event.startswith("return") and np.nanmean(sheet.profile(name).rows) > 0.5
+            is_loans = event.startswith("return") and np.nanmean(sheet.profile(name).rows) > _LOANS
             flags |= {} if is_loans and name != asked.get("event") else {event: name}
     others = {role for role in ("rating", "event", "quantity") if role in taken}
     others = {role for role in others if taken[role] not in flags.values() or len(flags) == 1}

@@ -75,11 +75,18 @@ def _id(claim: Claim) -> float:
         return rank if rank == HINTED else NEVER
     if not (values.is_text or values.is_whole) or values.is_dates or values.is_clocks or values.is_money:
         return NEVER
-    if rank > HINTED and (values.is_flag or hinted(claim.name, "status") or claim.is_named_as(*_NOT_IDS)):
+    if rank > HINTED and (hinted(claim.name, "status") or claim.is_named_as(*_NOT_IDS)):
         return NEVER
     is_constant = len(values.values) == 1 and rows > 3
-    if rank == UNNAMED and (values.is_times or claim.never_repeats or is_constant):
+    is_other = values.is_flag or values.is_times or hinted(claim.name, "calendar")
+    if rank == UNNAMED and (is_other or claim.never_repeats or is_constant):
         return NEVER
+    if rank == HINTED + 1 and claim.is_named_as("id"):  # a search's hit, but a log's row
+        return (
+            rank
+            + _GIVES_WAY * (claim.never_repeats or values.is_row_number)
+            + (0.5 if claim.is_log else -0.5)
+        )
     is_few = rank > HINTED and has_many_rows and len(values.values) <= _FEW_VALUES
     is_index = values.is_row_number and len(values.values) > 1
     return rank + _GIVES_WAY * (claim.never_repeats or is_few or is_index or values.completeness < 0.5)
@@ -91,7 +98,16 @@ def _user(claim: Claim) -> float:
         return _id(claim) + _GIVES_WAY * (not claim.is_filled(0.49))
     is_tiny_listing = claim.is_log and 2 < claim.sheet.size < _SOME_ROWS and claim.values.uniqueness == 1
     is_of_items = claim.name.lower() != "name" and claim.is_named_as("title", "description", "brand")
-    return NEVER if claim.rank == UNNAMED and (is_tiny_listing or is_of_items) else _id(claim)
+    is_of_items |= not claim.is_log and claim.name != claim.sheet.names[0]
+    if claim.rank == UNNAMED and (is_tiny_listing or is_of_items):
+        return NEVER
+    if (
+        normalised(claim.name) == "session"
+    ):  # visits outnumber the values of any other id, and school years do not
+        ids = [name for name in claim.sheet.names if name_rank(name, "user") < claim.rank]
+        sizes = [len(claim.sheet.profile(name).values) for name in ids if name_rank(name, "item") > HINTED]
+        return _id(claim) - 1.5 * (len(claim.values.values) > max(sizes, default=0))
+    return _id(claim)
 
 
 def _item(claim: Claim) -> float:
@@ -121,7 +137,7 @@ def _rating(claim: Claim) -> float:
     if not (rank < HINTED or _is_verdict(replace(claim, rank=rank))):
         return NEVER
     # Stars often agree by luck, and other numbers seldom.
-    chance = CLEAR if values.is_scale else LIKELY
+    chance = CLEAR if values.is_scale or len(values.values) < 3 else LIKELY
     is_fixed = claim.describes("item", chance) or (rank > 0 and claim.describes("user", CLEAR))
     if is_fixed and len(values.numbers) >= (3 if values.is_scale else 1):
         return NEVER
@@ -208,7 +224,10 @@ def _fact(claim: Claim) -> float:
         same, _ = Profile(values.values, values.codes + 1, values.kind).agreements(items)
         is_varied = len(values.values) > 1 or arrow.is_list(values.kind)
         is_vouched = (
-            len(same) >= 3 or claim.rank == 0 or name_rank(claim.name.rpartition(".")[0], "item") < UNNAMED
+            len(same) >= 3
+            or normalised(claim.name) == "tags"
+            or claim.rank == 0
+            or name_rank(claim.name.rpartition(".")[0], "item") < UNNAMED
         )
         return claim.rank if is_varied and is_vouched and (~same).sum() <= 0.1 * len(same) else NEVER
     same, _ = values.agreements(items)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from broaden.data.ids import GAPS, Ids
-from broaden.data.names import HINTED, best_matches, listed, name_rank
+from broaden.data.names import HINTED, UNNAMED, best_matches, listed, name_rank
 from broaden.data.reading import DEFAULTS
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError
 from broaden.io.columns import IDS, find_columns
 from broaden.io.files import plain_lines
 from broaden.io.log import read_pairs
+from broaden.io.sheet import Sheet
 from broaden.io.tables import whole_sheet
 
 
@@ -31,10 +32,7 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
     sheet = whole_sheet(source, f"{role}s", DEFAULTS)
     if sheet.size == 1 and not sheet.has_header:
         return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
-    has_users = any(name_rank(name, "user") <= HINTED for name in sheet.names) or (
-        not sheet.has_header and len(sheet.names) == 2
-    )
-    if by_user and has_users and len(sheet.names) > 1:
+    if by_user and len(sheet.names) > 1 and _has_users(sheet):
         pairs = read_pairs(sheet, find_columns(sheet, IDS, {}, IDS), may_be_empty=True)
         return [UserItems.of_pairs(pairs.users, pairs.user_codes, pairs.items, pairs.item_codes)]
     if len(sheet.names) > 1 and not sheet.has_header:
@@ -50,6 +48,21 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
     )
     name = find_columns(sheet, [role], dict(zip([role], plain, strict=False)), [role])[role]
     return sheet.ids(name)[0].values.to_pylist()
+
+
+def _has_users(sheet: Sheet) -> bool:
+    """Tell whether a table has users, and not just items. A mere id must stand before the item."""
+    if not sheet.has_header:
+        return len(sheet.names) == 2
+    first, *rest = sheet.names
+    leads = (
+        name_rank(first, "user") < UNNAMED
+        and name_rank(first, "item") > HINTED
+        and not best_matches([first], "id")
+    )
+    return any(name_rank(name, "user") <= HINTED for name in sheet.names) or (
+        leads and bool(best_matches(rest, "item"))
+    )
 
 
 def id_list(ids: Any, role: str = "item", known: Ids | None = None, by_user: bool = False) -> list[Any]:
