@@ -38,10 +38,7 @@ def read_candidates(
     scores = upward_scores(sheet, taken, lower, pairs)
     offsets, order = by_user(pairs.user_codes, len(pairs.users))
     codes = pairs.item_codes if order is None else pairs.item_codes[order]
-    if (place := first_repeat(offsets, codes, np.full(len(pairs.items), -1, np.int32))) >= 0:
-        place = place if order is None else int(order[place])
-        cause = repeated(pairs.users, pairs.user_codes[place], pairs.items, pairs.item_codes[place])
-        raise sheet.error(cause, pairs.row(place))
+    refuse_repeats(sheet, pairs, offsets, codes, order)
     vectors = None
     if with_vectors and (name := vector_column(sheet)):
         taken["vector"], vectors = name, own_vectors(sheet, name, pairs, order)
@@ -170,5 +167,20 @@ def first_repeat(offsets: np.ndarray, codes: np.ndarray, last_user: np.ndarray) 
     return -1
 
 
-def repeated(users: Ids, user: int, items: Ids, item: int) -> str:
-    return f"item {items.values[item].as_py()!r} is a candidate twice for user {users.values[user].as_py()!r}"
+def refuse_repeats(
+    sheet: Sheet,
+    pairs: Pairs,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    order: np.ndarray | None,
+    what: str = "a candidate",
+) -> None:
+    """Refuse an item that a user has twice. `codes` are grouped by user, through `order` if they were not."""
+    if (place := first_repeat(offsets, codes, np.full(len(pairs.items), -1, np.int32))) >= 0:
+        place = place if order is None else int(order[place])
+        cause = repeated(pairs.users, pairs.user_codes[place], pairs.items, pairs.item_codes[place], what)
+        raise sheet.error(cause, pairs.row(place))
+
+
+def repeated(users: Ids, user: int, items: Ids, item: int, what: str = "a candidate") -> str:
+    return f"item {items.values[item].as_py()!r} is {what} twice for user {users.values[user].as_py()!r}"

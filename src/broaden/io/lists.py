@@ -11,7 +11,7 @@ from broaden._numeric.sparse import offsets_of
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.errors import check_number
-from broaden.io.candidates import is_trec_run, score_columns
+from broaden.io.candidates import is_trec_run, refuse_repeats, score_columns
 from broaden.io.columns import report
 from broaden.io.log import Pairs, read_pairs
 from broaden.io.sheet import Sheet
@@ -40,7 +40,7 @@ def read_lists(
     pairs = read_pairs(sheet, taken)
     sizes = np.bincount(pairs.user_codes)
     order, places = _ordered(sheet, taken, lower, pairs, sizes)
-    _refuse_repeats(sheet, pairs)
+    refuse_repeats(sheet, pairs, offsets_of(sizes), pairs.item_codes[order], order, "listed")
     width = n or int(sizes.max())
     if len(sizes) * width > 10 * len(order) + _SPARE_SLOTS:
         typical = int(np.median(sizes))
@@ -95,12 +95,3 @@ def _ordered(
             )
             raise sheet.error(cause, pairs.row(row))
     return order, places
-
-
-def _refuse_repeats(sheet: Sheet, pairs: Pairs) -> None:
-    keys = pairs.user_codes.astype(np.int64) * len(pairs.items) + pairs.item_codes
-    rising = np.sort(keys)
-    if len(repeated := rising[1:][rising[1:] == rising[:-1]]):
-        row = int(np.flatnonzero(keys == repeated[0])[1])
-        user, item = pairs.users.values[pairs.user_codes[row]], pairs.items.values[pairs.item_codes[row]]
-        raise sheet.error(f"item {item.as_py()!r} is listed twice for user {user.as_py()!r}", pairs.row(row))

@@ -1,7 +1,8 @@
 """Reads the user's own item vectors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -111,13 +112,14 @@ def _matrix(source: Any, name: str) -> np.ndarray:
     return matrix
 
 
-def _in_item_order(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, int | None]:
-    """Take row `rows[c]` for item c, or zeros for -1. Also return the first row that is not finite."""
+def _in_item_order(matrix: np.ndarray, rows: np.ndarray, error: Callable[[int], InputError]) -> np.ndarray:
+    """Take row `rows[c]` for item c, or zeros for -1. `error` refuses a row that is not finite."""
     with np.errstate(over="ignore"):
         placed = np.ascontiguousarray(np.asarray(matrix)[rows], np.float32)
     placed[rows < 0] = 0
-    bad = rows[~np.isfinite(placed).all(axis=1)]
-    return placed, int(bad.min()) if len(bad) else None
+    if len(bad := rows[~np.isfinite(placed).all(axis=1)]):
+        raise error(int(bad.min()))
+    return placed
 
 
 def _from_array(
@@ -139,20 +141,19 @@ def _from_array(
                 f"a table with ids, or item ids that are row numbers from 0 to {len(matrix) - 1:,}"
             )
         notes.info("%s: row k, counting from 0, is taken as item k", name)
-    placed, bad = _in_item_order(matrix, rows)
-    if bad is not None:
-        raise InputError(f"{name}, row {bad + 1}: the vector holds NaN or infinity")
-    return ids, placed
+    return ids, _in_item_order(
+        matrix, rows, lambda row: InputError(f"{name}, row {row + 1}: the vector holds NaN or infinity")
+    )
 
 
 def _from_mapping(source: Mapping[Any, Any], known: Ids) -> tuple[Ids, np.ndarray]:
     given = {item: vector for item, vector in source.items() if vector is not None}
     matrix = _matrix(list(given.values()), "vectors")
     ids, codes = matched(known, *Ids.of(list(given)), "vectors")
-    placed, bad = _in_item_order(matrix, last_rows(codes, len(ids)))
-    if bad is not None:
-        raise InputError(f"vectors: that of item {list(given)[bad]!r} holds NaN or infinity")
-    return ids, placed
+    cause = "vectors: that of item {!r} holds NaN or infinity"
+    return ids, _in_item_order(
+        matrix, last_rows(codes, len(ids)), lambda row: InputError(cause.format(list(given)[row]))
+    )
 
 
 def _from_sheet(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, np.ndarray]:
@@ -194,10 +195,8 @@ def vectors_in(sheet: Sheet, names: list[str], rows: np.ndarray) -> np.ndarray:
     else:
         matrix = np.stack([sheet.numbers(name, f"value in {name!r}", gaps=True) for name in names], axis=1)
         matrix[np.isnan(matrix).all(axis=1)] = 0
-    placed, bad = _in_item_order(_matrix(matrix, sheet.name), rows)
-    if bad is not None:
-        raise sheet.error("the vector holds a gap, NaN or infinity", bad)
-    return placed
+    error = partial(sheet.error, "the vector holds a gap, NaN or infinity")
+    return _in_item_order(_matrix(matrix, sheet.name), rows, error)
 
 
 def _stacked_lists(sheet: Sheet, column: arrow.Column) -> np.ndarray:
