@@ -24,7 +24,7 @@ from broaden.pipeline.mask import Mask
 from broaden.pipeline.relevance import Relevance, by_rank, with_blanks
 from broaden.pipeline.sampling import SAMPLE, SCALE_SAMPLE, KeptSample, Sample
 from broaden.pipeline.signals import Learned
-from broaden.pipeline.sources import GivenScores, Source
+from broaden.pipeline.sources import Source
 from broaden.predictors.baselines import Popular
 from broaden.reach.exposure import Block, Exposure
 from broaden.similarity.items import ItemSimilarity
@@ -145,32 +145,6 @@ def calibrate(
     return Calibration(
         similarity, own_scores, learned, popularity, spread, profile, alike, Lazy(exposure), kept
     )
-
-
-def scored_once(sample: Sample, repeats: bool | None) -> Sample:
-    """Return a predictor's sample with its candidates kept, for when it is calibrated more than once."""
-
-    def score() -> tuple[Scores, Histories]:
-        source, histories = sample(SAMPLE)
-        parts = plain_rankings(
-            source,
-            histories,
-            POOL,
-            repeats_of(repeats, True),
-            histories.n_items,
-            lambda best, _: best.as_scores(),
-        )
-        return Scores.stacked(parts), histories
-
-    def first(count: int) -> tuple[Source, Histories]:
-        if count <= SCALE_SAMPLE:  # often all that is asked for
-            return sample(count)
-        scores, histories = kept.get()
-        count = min(count, len(histories))
-        return GivenScores(scores.span(0, count)), histories.span(0, count)
-
-    kept = Lazy(score)
-    return first
 
 
 def provider_exposure(
