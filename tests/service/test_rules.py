@@ -61,3 +61,15 @@ def test_availability_overrides_the_stock_column_for_that_variant_alone(tmp_path
         (row,) = ask(client, n=1, floors="sale=y=1")["items"]
         assert (row["item"], row["title"]) == ("c-L", "Shirt c-L")
         assert listed(client, n=1, floors="sale=y=1", where="size=S") == ["a-S"]
+
+
+def test_an_item_that_stopped_selling_is_lifted_once_it_is_said_to_be_available(tmp_path):
+    rng, chances = np.random.default_rng(0), 1 / (np.arange(200) + 10)
+    items, days = rng.choice(200, 12_000, p=chances / chances.sum()), rng.random(12_000) * 365
+    log = pa.table({"user": rng.integers(0, 400, 12_000), "item": items, "time": 1.6e9 + days * 86400})
+    table = {"item": range(200), "kind": ["gift" if item in (50, 51) else "plain" for item in range(200)]}
+    broaden.fit(log.filter((items % 5 > 0) | (days < 180)), "popular", items=table).save(tmp_path / "m")
+    with in_process(tmp_path / "m", tmp_path / "events.db") as client:
+        assert {50, 51} & set(listed(client, n=2, floors="kind=gift=2")) == {51}
+        ok(client.post("/v1/availability", json={"available": [50]}))
+        assert sorted(listed(client, n=2, floors="kind=gift=2")) == [50, 51]
