@@ -200,7 +200,7 @@ def test_item_knn_from_sums_over_parts_of_the_users(planted):
         np.testing.assert_allclose(scores_of(built, data.histories), scores_of(whole, data.histories), 1e-5)
 
 
-@pytest.mark.parametrize("density", [0.02, 0.5])  # which take different ways to the same links
+@pytest.mark.parametrize("density", [0.02, 0.5])
 def test_item_knn_without_ratings_sums_the_nearest_cosines(density):
     weights = np.nan_to_num(random_ratings(20, 200, density, lowest=1, highest=9))
     data = dataset_of(np.where(weights > 0, weights, _))

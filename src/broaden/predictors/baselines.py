@@ -52,7 +52,7 @@ class Popular(SameForAll):
 
 @dataclass(frozen=True, eq=False)
 class Trending(SameForAll):
-    """An item's score is its share of the recent positives, at the half-life that best predicts the next."""
+    """Scores an item by its share of the recent positives, at the half-life that best predicts the next."""
 
     name: ClassVar[str] = "trending"
 

@@ -72,7 +72,10 @@ def _follow(
     slots: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`slots` holds an item's last column in the current row, plus 1."""
+    """Add each entry's weight times its link to each of its row's items.
+
+    `slots` holds an item's last column in the current row, plus 1.
+    """
     for row in range(len(items)):
         own = items[row]
         for slot in range(len(own)):

@@ -32,9 +32,10 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LearnedRelevance:
-    """A linear model of the signals plus one small hidden layer gives z. The worth is eᶻ, or 1 + z above 0.
+    """A small neural network that predicts a candidate's worth from its signals.
 
-    Signals are held within the range that was learned from.
+    A linear unit and one hidden layer sum to z, and the worth is eᶻ, or 1 + z above 0. Signals are held
+    within the range that was learned from.
     """
 
     bounds: np.ndarray  # float32, 2 × signals

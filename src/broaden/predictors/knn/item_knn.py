@@ -31,7 +31,6 @@ _MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
 _ROWS_A_TASK = 64
 _TILE = 512
 _POPULARITY_POWER = 0.25  # similar ratings alone would lead from a click to items that few people like
-_TABLE_CELLS_A_POSITIVE = 32  # on data this dense, a passing table is the faster way to the links
 _NO_TABLE = np.empty((0, 0), np.float32)
 
 
@@ -72,11 +71,7 @@ class ItemKnn(ScalePredictor):
         scale = RatingScale.of(data, min_support)
         if not scale.has_ratings:
             options.refuse_rating_options(cls.name)
-            liked = data.products(Histories.liked)
-            # A cluster's table could outgrow the driver.
-            if not data.totals and liked.width**2 <= _TABLE_CELLS_A_POSITIVE * int(scale.counts.sum()):
-                return cls.from_products(liked.table(), np.zeros(liked.width), scale, options)
-            return cls._of_links(options, scale, liked.best_cosines(options.k))
+            return cls._of_links(options, scale, data.products(Histories.liked).best_cosines(options.k))
         width = int(np.flatnonzero(scale.counts)[-1]) + 1  # the item table's own items come last
         require_table(width)
 

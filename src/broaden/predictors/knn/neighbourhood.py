@@ -66,7 +66,7 @@ class Neighbourhood:
         return MEASURES[self.measure] == ZERO_FILLED and not self.shrinkage
 
     def refuse_rating_options(self, name: str) -> None:
-        """On data without ratings, where they would change nothing."""
+        """Refuse the options that would change nothing on data without ratings."""
         if not self.is_plain_cosine or not self.weighted:
             raise InputError(f"this data has no ratings, so {name} can only weight by the plain cosine")
 

@@ -88,7 +88,7 @@ class Links:
 
     @cached_property
     def scales(self) -> np.ndarray:
-        """Items × KINDS: a count times its source's scale is a chance."""
+        """The factors, items × KINDS, that turn the counts of an item's links into chances."""
         return 1 / (self.totals + np.float32(_PRIOR))
 
     @cached_property
@@ -164,7 +164,10 @@ def _fade(
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """A positive without a date counts as one from the log's start."""
+    """Fade each weight by its age, and sum the weights by item.
+
+    A positive without a date counts as one from the log's start.
+    """
     for entry in range(len(times)):
         age = (now - (times[entry] if dated[entry] else start)) / half_life
         if age < _OLDEST:
@@ -225,7 +228,10 @@ def _count(
     out_keys: np.ndarray,
     out_counts: np.ndarray,
 ) -> int:
-    """A key holds a link's strength above its target. The last column of `sums` marks a touched target."""
+    """Count and keep the strongest links of the items from `start` to `stop`.
+
+    A key holds a link's strength above its target. The last column of `sums` marks a touched target.
+    """
     end = 0
     for source in range(start, stop):
         found = 0

@@ -97,7 +97,10 @@ def _mix(
     bases: np.ndarray,
     own: np.ndarray,
 ) -> None:
-    """`places` holds an item's last place in `items`, plus 1; those of earlier rows need no clearing."""
+    """Write each row's sum of the base's scores, the trend and its latest items' links.
+
+    `places` holds an item's last place in `items`, plus 1; those of earlier rows need no clearing.
+    """
     for row in range(len(sizes)):
         first = end = out_offsets[row + 1] = out_offsets[row]
         if not sizes[row]:

@@ -54,7 +54,10 @@ def _describe(
     by_item: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """A user's own interval for an item is drawn toward that of all who take it again."""
+    """Write the signals of each history's own items.
+
+    A user's own interval for an item is drawn toward that of all who take it again.
+    """
     for row in range(len(offsets) - 1):
         size, repeats, away = offsets[row + 1] - offsets[row], 0.0, np.exp(others[row, AWAY, 0])
         for entry in range(offsets[row], offsets[row + 1]):

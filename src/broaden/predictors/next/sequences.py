@@ -16,7 +16,7 @@ DECAYS = len(_KEPT) + 1  # the last decay holds only the last positive but one
 
 
 class Sequences(NamedTuple):
-    """Row r's entries with a weight above 0 are `entries[starts[r]:stops[r]]`, oldest first.
+    """Each history's positives, oldest first. Those of row r are `entries[starts[r]:stops[r]]`.
 
     Those without a time come first. Ties are shuffled, the same way whatever the order of the log's rows.
     """
@@ -34,10 +34,7 @@ class Sequences(NamedTuple):
             histories.offsets[:-1], np.empty(rows, np.int64), np.zeros(size, np.int32), np.zeros(size)
         )
         arguments = histories.offsets, histories.items, histories.weights, times, *sequences[1:]
-        if rows <= _ROWS_A_TASK:
-            _sort(0, rows, *arguments)
-        else:
-            run_spans(_sort, rows, _ROWS_A_TASK, *arguments)
+        run_spans(_sort, rows, _ROWS_A_TASK, *arguments)
         return sequences
 
     def later(self, histories: Histories) -> np.ndarray:
@@ -68,7 +65,7 @@ def _sort(
     entries: np.ndarray,
     out_times: np.ndarray,
 ) -> None:
-    """Shell's sort, which needs no room of its own."""
+    """Order each row's positives by time, with Shell's sort, which needs no room of its own."""
     for row in range(start, stop):
         first = end = offsets[row]
         for entry in range(first, offsets[row + 1]):
@@ -122,7 +119,7 @@ def _weigh_recent(
     decays: np.ndarray,
     latest: np.ndarray,
 ) -> None:
-    """Sequences at the same time share their weights evenly."""
+    """Write each row's latest positives and their weights by each decay. Those of one moment share theirs."""
     for row in range(len(starts)):
         last, size = stops[row] - 1, min(stops[row] - starts[row], RECENT)
         sizes[row], latest[row] = size, times[last] if size else 0

@@ -41,7 +41,7 @@ class Gathered(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """What the signals are read from. The trend may go on to items that the links and features lack."""
+    """The tables from which signals are read. The trend may have more items than the others."""
 
     trend: Trend  # of an ordered log, by the number of positives that followed
     links: Links
