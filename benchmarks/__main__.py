@@ -21,6 +21,7 @@ SECTIONS = [
     "scale",
     "spark",
     "service",
+    "experiments",
 ]
 
 

@@ -116,7 +116,8 @@ class TuneOptions(FitOptions, RuleOptions, total=False):
 
 
 class AuditOptions(ReadOptions, total=False):
-    """The keywords of `audit`. These two are for an event store."""
+    """The keywords of `audit`. These three are for an event store."""
 
+    experiment: int | None
     control: str | None
     conversion: str | Iterable[str] | None

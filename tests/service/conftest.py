@@ -1,6 +1,9 @@
 import os
+import shutil
+import socket
+import subprocess
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -8,7 +11,7 @@ import broaden
 
 pytest.importorskip("fastapi")
 
-from support.serving import in_process
+from support.serving import in_process, until
 
 
 @pytest.fixture(scope="session")
@@ -47,10 +50,43 @@ def postgres():
         yield url
 
 
+@pytest.fixture
+def pgbouncer(postgres, tmp_path):
+    """The same schema behind PgBouncer in transaction mode, with few connections for its clients to share."""
+    from sqlalchemy import URL, make_url
+
+    if not (program := shutil.which("pgbouncer")):
+        pytest.skip("no pgbouncer on PATH")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url, settings = make_url(postgres), tmp_path / "pgbouncer.ini"
+    place = url.translate_connect_args(username="user", database="dbname")
+    place["connect_query"] = f"'SET search_path = {url.query['application_name']}'"
+    settings.write_text(
+        f"[databases]\npooled = {' '.join(f'{name}={value}' for name, value in place.items())}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+    )
+
+    def is_up():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    as_user = ["-u", "nobody"] if os.geteuid() == 0 else []  # it refuses to run as root
+    with subprocess.Popen([program, "-q", *as_user, settings]) as process:
+        try:
+            until(is_up, 20)
+            yield URL.create("postgresql", url.username, None, "127.0.0.1", port, "pooled").render_as_string()
+        finally:
+            process.terminate()
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def events(request, tmp_path):
     """Where an empty event store may be made."""
-    return str(tmp_path / "events.db") if request.param == "sqlite" else request.getfixturevalue("postgres")
+    return (
+        str(tmp_path / "events.db") if request.param == "sqlite" else request.getfixturevalue(request.param)
+    )
 
 
 @pytest.fixture

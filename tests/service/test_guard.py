@@ -146,7 +146,9 @@ def test_the_key(model_file, tmp_path):
     [
         (["--host", "0.0.0.0"], "BROADEN_API_KEY"),
         (["--host", "", "--api-key", ""], "BROADEN_API_KEY"),
-        (["--arm", "wide:varity=1"], "an arm looks like"),
+        (["--arm", "wide:varity=1"], "arm 'wide': unknown setting 'varity'"),
+        (["--arm", "variety=1"], "an arm looks like"),
+        (["--arm", "long:n=500"], "arm 'long': n: Input should be less than or equal to 200"),
         (["--arm", "wide:variety=2"], "arm 'wide': variety must be"),
         (["--arm", "a", "--arm", "a"], "same name"),
         (["--events", "mysql://shop/events"], "SQLite file or a postgresql"),

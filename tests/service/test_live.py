@@ -12,7 +12,6 @@ from support.serving import PERIOD, ask, in_process, listed, ok, post, refusal
 import broaden
 from broaden import metrics
 from broaden.service.messages import PersonalRequest
-from broaden.service.options import Arm, arm_of
 from broaden.service.visitors import MEMORY
 from broaden.store import schema
 from broaden.store.store import MAX_LIVE_EVENTS
@@ -211,30 +210,6 @@ def test_deleting_a_user(client, events):
     if client.service.store.is_file:
         assert not any(user.encode() in file.read_bytes() for file in Path(events).parent.iterdir())
     assert ask(client, user, log=False) == ask(client, log=False)
-
-
-def test_arms(model, model_file, events):
-    arms = Arm.parse("control"), Arm.parse("wide: variety=0.6, reach=0.4")
-    with in_process(model_file, events, arms=arms) as client:
-        replies = {f"u{k}": ask(client, f"u{k}") for k in range(12)}
-        for user, reply in replies.items():
-            dials = {"control": {}, "wide": {"variety": 0.6, "reach": 0.4}}[reply["arm"]]
-            assert [row["item"] for row in reply["items"]] == model.recommend(user, **dials)[
-                "item"
-            ].to_pylist()
-            assert ask(client, user, n=3)["arm"] == reply["arm"]
-        assert {reply["arm"] for reply in replies.values()} == {"control", "wide"}
-        ok(client.put("/v1/users/u2/dials", json={"variety": 0.1}))
-        assert ask(client, "u1", variety=0.1)["arm"] is ask(client, "u2")["arm"] is ask(client)["arm"] is None
-
-
-def test_shares_hold_and_a_new_arm_moves_no_one_else():
-    two, users = [Arm.parse("a:share=3"), Arm.parse("b")], [str(k) for k in range(8000)]
-    before = [arm_of(user, two).name for user in users]
-    after = [arm_of(user, [*two, Arm.parse("c")]).name for user in users]
-    assert before.count("a") / 8000 == pytest.approx(0.75, abs=0.02)
-    assert after.count("c") / 8000 == pytest.approx(0.2, abs=0.02)
-    assert all(new in (old, "c") for old, new in zip(before, after, strict=True))
 
 
 def test_the_cache_of_visitors_is_bounded(model_file, events, monkeypatch):

@@ -1,6 +1,5 @@
 """The store's schema, and reading it back with `fit` and `audit`."""
 
-import json
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +12,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
-from support.serving import ask, in_process, listed, ok, post, refusal
+from support.serving import EVERY_STORE, ask, in_process, listed, ok, post, refusal
 
 import broaden
-from broaden import metrics
 from broaden.cli import main
-from broaden.service.options import Arm, arm_of
 from broaden.store import open_store, schema
 from broaden.store.database import MIGRATIONS
 from broaden.store.export import event_table
@@ -32,6 +29,7 @@ EVENTS = [
 ]
 
 
+@EVERY_STORE
 def test_migrations_give_the_schema(events):
     assert ScriptDirectory(str(MIGRATIONS)).get_current_head() == schema.VERSION
     with open_store(events, write=True) as store, store.database.connection() as connection:
@@ -39,6 +37,7 @@ def test_migrations_give_the_schema(events):
         assert compare_metadata(context, schema.metadata) == []
 
 
+@EVERY_STORE
 def test_a_later_schema_is_refused(events):
     with open_store(events, write=True) as store, store.database.transaction() as connection:
         connection.execute(text("UPDATE broaden_version SET version_num = '99'"))
@@ -108,6 +107,7 @@ def test_the_service_outlives_its_connections(model_file, postgres):
         assert first[0] not in listed(client, "u1")
 
 
+@EVERY_STORE
 def test_a_store_that_refuses_gives_503_and_loses_no_impression(client):
     database = client.service.store.database
 
@@ -131,6 +131,7 @@ def entries(model, user):
     return dict(zip(model.data.items.plain(history.items), history.weights.round(4).tolist(), strict=True))
 
 
+@EVERY_STORE
 def test_closing_the_loop_counts_each_event_once(model_file, planted, planted_items, events, tmp_path):
     served = shutil.copy(model_file, tmp_path / "model.broaden")
     with in_process(served, events) as client:
@@ -153,6 +154,7 @@ def test_closing_the_loop_counts_each_event_once(model_file, planted, planted_it
             assert [row["score"] for row in ask(client, user)["items"]] == scores
 
 
+@EVERY_STORE
 def test_fit_on_the_store_alone(client, events, tmp_path, capsys):
     assert main(["fit", events, "-o", str(tmp_path / "out")]) == 2
     assert "no events yet" in capsys.readouterr().err
@@ -164,6 +166,7 @@ def test_fit_on_the_store_alone(client, events, tmp_path, capsys):
     assert np.array_equal(again.weights, data.histories.weights)
 
 
+@EVERY_STORE
 def test_a_fit_beside_writers_misses_no_event(events):
     def write(store, name):
         for k in range(25):
@@ -181,54 +184,31 @@ def test_a_fit_beside_writers_misses_no_event(events):
     assert read == 75
 
 
-def test_audit_of_arms(model, model_file, events, capsys, monkeypatch):
-    """Control users click once a list; `wide` users click twice, and every other one buys."""
-    arms = Arm.parse("control"), Arm.parse("wide:variety=0.8,reach=0.8,share=2")
-    lists = {"control": [], "wide": [], None: []}
-    with in_process(model_file, events, arms=arms) as client:
-        with pytest.raises(broaden.InputError, match="no impressions"):
-            broaden.audit(events, model)
-        batch = []
-        for user in [f"u{k}" for k in range(150)]:
-            reply = ask(client, user, n=10)
-            items, base = (
-                [row["item"] for row in reply["items"]],
-                {"user": user, "request_id": reply["request_id"]},
-            )
-            lists[reply["arm"]].append(model.data.items.encode(items))
-            batch += [base | {"item": items[0]}, base | {"item": items[0], "event": "view"}]
-            batch += [base | {"item": items[2], "event": "dismiss"}, base | {"item": "not-listed"}]
-            if arm_of(user, arms).name == "wide":
-                batch.append(base | {"item": items[1], "event": "buy" if len(lists["wide"]) % 2 else "cart"})
-        post(client, *batch, {"user": "u1", "item": "i1", "event": "purchase"})
-        ask(client, "u200", variety=0.1)
+def test_pgbouncer_gets_no_prepared_statement_and_no_session_state(model_file, pgbouncer):
+    import psycopg
 
+    def shop(user):
+        for item in listed(client, user, n=8):
+            post(client, {"user": user, "item": item})
+            assert item not in listed(client, user)
+
+    with in_process(model_file, pgbouncer) as client, ThreadPoolExecutor(8) as pool:
+        list(pool.map(shop, [f"u{k}" for k in range(16)]))
+        with psycopg.connect(pgbouncer, autocommit=True, prepare_threshold=None) as other:
+            left = "SELECT current_setting('lock_timeout'), count(*) FROM pg_prepared_statements"
+            assert {other.execute(left).fetchone() for _ in range(20)} == {("0", 0)}
+
+
+@EVERY_STORE
+def test_services_that_start_together_share_one_experiment(model, model_file, events):
+    def serve(user):
+        with in_process(model_file, events, arms=["control", "wide:variety=0.5"]) as client:
+            return listed(client, user)
+
+    with ThreadPoolExecutor() as pool:
+        assert all(pool.map(serve, "abcd"))
     result = broaden.audit(events, model)
-    monkeypatch.setattr("broaden.store.impressions._SLOTS_A_CHUNK", 70)
-    for whole, chunked in zip(result["arms"], broaden.audit(events, model)["arms"], strict=True):
-        assert chunked == pytest.approx(whole, abs=1e-6)
-    control, wide, rest = result["arms"]
-    assert (control["arm"], wide["arm"], rest["arm"], rest["lists"]) == ("control", "wide", "(no arm)", 1)
-    assert (control["click_rate"], control["conversions"], wide["click_rate"]) == (1, 0, 2)
-    assert wide["conversions"] == (len(lists["wide"]) + 1) // 2
-    assert wide["conversion_rate_low"] < 0.5 < wide["conversion_rate_high"] < 0.65
-    assert wide["click_rate_change"] == 1 and wide["ild_change_low"] > 0
-    for arm in (control, wide):
-        codes = np.array(lists[arm["arm"]])
-        assert arm["coverage"] == len(np.unique(codes)) / 210
-        assert arm["coverage_low"] < arm["coverage"] < arm["coverage_high"]
-        ild = metrics.Distances.of_behaviour(model.data.histories).within(codes).ild
-        assert arm["ild"] == pytest.approx(np.nanmean(ild))
-    assert control["matched_coverage"] == control["coverage"] and wide["matched_coverage"] < wide["coverage"]
-    assert rest["click_rate_low"] is None
-
-    command = ["audit", events, "--history", str(model_file)]
-    assert main([*command, "--json", "--control", "wide", "--conversion", "cart,buy"]) == 0
-    printed = json.loads(capsys.readouterr().out)
-    assert printed["arms"][0]["click_rate_change"] == -0.5 and printed["conversions"] == wide["lists"]
-    assert main(command) == 0 and len(capsys.readouterr().out.splitlines()) == 5
-    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    assert main(command) == 0 and "+100.0% (+100.0% to +100.0%)" in capsys.readouterr().out
+    assert len(result["experiments"]) == 1 and result["lists"] == 4
 
 
 def test_audit_of_lists_takes_a_model_as_their_history(model, model_file, planted, planted_items):

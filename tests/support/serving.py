@@ -8,8 +8,10 @@ import time
 from contextlib import contextmanager
 
 import httpx
+import pytest
 
 PERIOD = 600
+EVERY_STORE = pytest.mark.parametrize("events", ["sqlite", "postgres", "pgbouncer"], indirect=True)
 
 
 class Clock:
@@ -21,16 +23,17 @@ class Clock:
 
 
 @contextmanager
-def in_process(model, events, **options):
-    """A client, with `.service` and `.clock`."""
+def in_process(model, events, arms=(), day=0, **options):
+    """A client, with `.service` and `.clock`, which starts on `day`."""
     from starlette.testclient import TestClient
 
     from broaden.service.app import create_app
-    from broaden.service.options import Options
+    from broaden.service.options import Options, parse_arm
     from broaden.service.service import Service
 
     clock = Clock()
-    service = Service(Options(str(model), str(events), **options), clock)
+    clock.now += day * 86400
+    service = Service(Options(str(model), str(events), arms=tuple(map(parse_arm, arms)), **options), clock)
     with TestClient(create_app(service), "http://localhost") as client:
         client.service, client.clock = service, clock
         yield client

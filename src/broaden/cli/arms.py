@@ -4,57 +4,76 @@ import json
 import sys
 from typing import Any
 
-import click
-
 from broaden.cli.output import emit, printable, show_table
+from broaden.evaluation.arms import change_in_words
+from broaden.evaluation.measures import METRICS
+from broaden.evaluation.tables import Row, table_of_rows
+from broaden.evaluation.wording import shown
 
-_FORMATS = {
-    "click_rate": ".3f",
-    "conversion_rate": ".4f",
-    "sameness": ".3f",
-    "near_duplicates": ".1%",
-    "barely_known": ".1%",
-    "coverage": ".1%",
-    "evenness": ".3f",
+_OF_LISTS = "seen_sameness", "sameness", "near_duplicates", "barely_known", "coverage", "evenness"
+# Each figure's label and format.
+_FIGURES = {
+    "value_per_user": ("Value a user", ",.2f"),
+    "purchases_per_user": ("Purchases a user", "#.3g"),
+    "events_per_user": ("Events a user", "#.3g"),
+    "click_rate": ("Clicks a list", "#.3g"),
+    "conversion_rate": ("Conversions a list", "#.3g"),
+    **{name: (METRICS[name].title(name), METRICS[name].spec) for name in _OF_LISTS},
+    **{f"matched_{name}": (f"Matched {name}", METRICS[name].spec) for name in _OF_LISTS[-2:]},
 }
-_LABELS = {"click_rate": "clicks a list", "conversion_rate": "conversions a list"}
+_OF_THE_STORE = {"arms", "control", "items", "experiment", "experiments", "summary", "decided_by", "split_ok"}
 
 
-def report_arms(result: dict[str, Any], as_json: bool, per_user: str | None) -> None:
-    from broaden.evaluation.tables import table_of_rows
-
-    if per_user:
-        raise click.UsageError("--per-user is for a table of lists, not for an event store")
-    overall = {name: value for name, value in result.items() if name not in ("arms", "control", "items")}
-    arms = [*result["arms"], {"arm": "(all)"} | overall]
+def report_arms(result: Row, as_json: bool) -> None:
+    arms = [
+        *result["arms"],
+        {"arm": "(all)"} | {key: result[key] for key in result if key not in _OF_THE_STORE},
+    ]
     if as_json:
         print(json.dumps(result))
-    elif sys.stdout.isatty():
-        for arm in arms:
-            title = "{arm}: {users:,} users, {lists:,} lists, {clicks:,} clicks, {conversions:,} conversions"
-            print(printable(title.format(**arm)))
-            show_table(_rows(arm, result["control"]))
-        print(f"Sameness and near-duplicates are judged by {result['judged_by']}.")
-        print("Ranges are 95% intervals. Matched figures use as many users as the smallest arm has.")
-    else:
+        return
+    if "summary" in result:
+        print(
+            printable(result["summary"]), end="\n\n", file=sys.stdout if sys.stdout.isatty() else sys.stderr
+        )
+    if not sys.stdout.isatty():
         names = dict.fromkeys(name for arm in arms for name in arm)
         emit(table_of_rows([names | arm for arm in arms], "arrow"), None)
+        return
+    if result["experiments"]:
+        rows = [row for one in result["experiments"] for row in _arms_of(one)]
+        show_table(rows, f"Experiments; the figures below are of number {result['experiment']}")
+    for arm in arms:
+        title = "{arm}: {users:,} users, {lists:,} lists, {clicks:,} clicks, {conversions:,} conversions"
+        print(printable(title.format(**arm)))
+        show_table(_figures(arm, result["control"]))
+    print(f"Sameness and near-duplicates are judged by {result['judged_by']}.")
+    print("Ranges are 95% intervals, however often you look. (all) is every list in the store.")
+    print("Matched figures use as many users as the smallest arm has.")
 
 
-def _rows(arm: dict[str, Any], control: str | None) -> list[dict[str, str]]:
+def _arms_of(experiment: Row) -> list[Row]:
+    when = {f"{name} (UTC)": (experiment[name] or "")[:16].replace("T", " ") for name in ("started", "ended")}
+    return [
+        {"": experiment["number"], **when, "arm": arm["name"], "share": arm["share"]}
+        | {"settings": ", ".join(f"{name}={value!s:.40}" for name, value in arm["settings"].items())}
+        for arm in experiment["arms"]
+    ]
+
+
+def _figures(arm: Row, control: str | None) -> list[Row]:
     rows = []
-    for name, spec in _FORMATS.items():
-        row = {"": _LABELS.get(name, name), "value": _estimate(arm, name, spec)}
-        if "click_rate_change" in arm:
-            row[f"against {control}"] = _estimate(arm, f"{name}_change", "+.1%")
-        rows.append(row)
-        if f"matched_{name}" in arm:
-            rows.append(row | {"": f"{name}, matched", "value": _estimate(arm, f"matched_{name}", spec)})
+    for name, (label, spec) in _FIGURES.items():
+        value, low, high = _estimate(arm, name)
+        interval = "" if low is None else f" ({shown(low, spec)} to {shown(high, spec)})"
+        row = {"": label, "value": shown(value, spec) + interval}
+        if "verdict" in arm:
+            change = change_in_words(*_estimate(arm, f"{name}_change")) if f"{name}_change" in arm else ""
+            row[f"against {control}"] = change
+        if value is not None:
+            rows.append(row)
     return rows
 
 
-def _estimate(arm: dict[str, Any], name: str, spec: str) -> str:
-    value, low, high = (arm.get(name + end) for end in ("", "_low", "_high"))
-    if value is None:
-        return ""
-    return f"{value:{spec}}" if low is None else f"{value:{spec}} ({low:{spec}} to {high:{spec}})"
+def _estimate(arm: Row, name: str) -> list[Any]:
+    return [arm.get(name + end) for end in ("", "_low", "_high")]

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from broaden.cli.arms import report_arms
 from broaden.cli.files import check_table_outputs
 from broaden.cli.options import given, item_options, reading_options, score_option
 from broaden.cli.output import emit
@@ -17,7 +16,9 @@ from broaden.cli.output import emit
 @click.option("--history", metavar="INTERACTIONS", help="What the lists were made from, if not queries.")
 @click.option("--held-out", metavar="INTERACTIONS", help="What users went on to do, or qrels; adds accuracy.")
 @click.option("-n", "n", type=int, metavar="N", help="Cut the lists to N.  [default: the longest list]")
-@click.option("--value", metavar="COLUMN", help="A column such as price; adds held-out value.")
+@click.option(
+    "--value", metavar="COLUMN", help="A column such as price; adds the value of hits or purchases."
+)
 @click.option("--reach-by", metavar="COLUMN", help="An item column such as seller; adds these providers.")
 @click.option(
     "--subtopics", metavar="FILE", help="Query, subtopic and item; adds alpha-nDCG and their recall."
@@ -28,6 +29,7 @@ from broaden.cli.output import emit
 @click.option("--json", "as_json", is_flag=True, help="Print one flat JSON object.")
 @click.option("--per-user", metavar="FILE", help="Write each user's metrics to a table.")
 @click.option("--per-provider", metavar="FILE", help="Write each provider's share of the slots to a table.")
+@click.option("--experiment", type=int, metavar="NUMBER", help="For an event store.  [default: the latest]")
 @click.option("--control", metavar="ARM", help="For an event store: the arm that others are compared with.")
 @click.option(
     "--conversion", metavar="EVENT,...", help="For an event store.  [default: purchase and the like]"
@@ -56,7 +58,11 @@ def command(
     check_table_outputs(per_user, per_provider)
     result = audit(lists, **options)
     if "arms" in result:
-        report_arms(result, as_json, per_user)
+        from broaden.cli.arms import report_arms  # needs the serve extra
+
+        if per_user:
+            raise click.UsageError("--per-user is for a table of lists, not for an event store")
+        report_arms(result, as_json)
         return
     if per_user:
         emit(result.per_user, per_user)

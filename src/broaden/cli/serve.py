@@ -26,8 +26,8 @@ port_option = click.option(
     "--arm",
     "arms",
     multiple=True,
-    metavar="NAME:DIAL=VALUE,...",
-    help="Split users among settings, as in wide:variety=0.4,reach=0.3,share=2; may be repeated.",
+    metavar="NAME:SETTING=VALUE,...",
+    help="Split users among settings or rules, as in wide:variety=0.4,reach=0.3,share=2; may be repeated.",
 )
 @click.option(
     "--period",
@@ -67,14 +67,14 @@ def command(
     MODEL is a file from `broaden fit` or `broaden tune`. When it changes, the new one is swapped in.
     """
     from broaden.modelfile import is_model_file
-    from broaden.service.options import Arm, Options
     from broaden.store import require_serve_extra
 
     require_serve_extra("`broaden serve`")
     if not is_model_file(model):
         cause = "is not a model file" if Path(model).exists() else "does not exist"
         raise InputError(f"{model} {cause}; make one with `broaden fit INTERACTIONS -o MODEL`")
+    from broaden.service.options import Options, parse_arm
     from broaden.service.server import serve
 
     events = events or str(Path(model).with_suffix(".events.db"))
-    serve(Options(model, events, arms=tuple(map(Arm.parse, arms)), **options), host, port)
+    serve(Options(model, events, arms=tuple(map(parse_arm, arms)), **options), host, port)

@@ -16,7 +16,6 @@ from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.reading import Reading, only_reading
 from broaden.errors import InputError, check_number
-from broaden.evaluation.arms import audit_store
 from broaden.evaluation.judge import Judge, Labels, Likeness, never_shown
 from broaden.evaluation.measures import Listed
 from broaden.evaluation.splits import given_split, shared_entries
@@ -29,7 +28,7 @@ from broaden.io.lists import UserLists, read_lists
 from broaden.io.tables import is_path
 from broaden.options import AuditOptions, ItemValues, Table
 from broaden.reranking import Ranker
-from broaden.store import is_store
+from broaden.store import is_store, open_store
 
 __all__ = ["Audit", "Auditor", "audit"]
 
@@ -101,7 +100,7 @@ def audit(
     n : int, optional
         Cut the lists to this length.
     value : str or mapping, optional
-        A column of the items or the log, or each item's value, which adds held-out value.
+        A column of the items or the log, or each item's value, which adds held-out value, or the arms'.
     reach_by : str, optional
         An item column such as "seller", which adds those providers' coverage, evenness and shares.
     subtopics : path or table, optional
@@ -113,7 +112,7 @@ def audit(
     new_items : bool
         Accept listed items that neither `history` nor `items` knows.
     **options
-        How to read the tables; for an event store, also the `control` arm and the `conversion` events.
+        How to read the tables; for an event store, also the `experiment`, `control` and `conversion`.
 
     Returns
     -------
@@ -128,12 +127,11 @@ def audit(
     """
     history = _interactions_of(history)
     if is_store(lists):
-        if n or full or any(given is not None for given in (held_out, value, reach_by, subtopics)):
+        if n or full or any(given is not None for given in (held_out, reach_by, subtopics)):
             raise InputError(
-                "an event store is judged by its own events: "
-                "drop held-out, n, value, reach_by, subtopics and full"
+                "an event store is judged by its own events: drop held-out, n, reach_by, subtopics and full"
             )
-        return Audit(audit_store(lists, history, items, vectors, **options))
+        return _audit_of_store(lists, history, items, vectors, value, dict(options))
     check_number("alpha", alpha, Real, 0, 1)
     reading = reading_of(options, value, held_out)
     has_catalogue = any(given is not None for given in (history, items, vectors))
@@ -154,6 +152,17 @@ def audit(
         result.update(dict.fromkeys(_OF_THE_CATALOGUE))
     result._per_user = lambda: table_of_users(users.values, tally.per_user, kind)
     return result
+
+
+def _audit_of_store(
+    location: Any, history: Any, items: Any, vectors: Any, value: ItemValues | None, options: Row
+) -> Audit:
+    chosen = {name: options.pop(name, None) for name in ("experiment", "control", "conversion")}
+    data = read_dataset(history, items, vectors, reading := only_reading("audit", options))
+    with open_store(location) as store:
+        from broaden.evaluation.arms import audit_store  # needs the serve extra
+
+        return Audit(audit_store(store, Judge(data, located(value, data, reading, history)), **chosen))
 
 
 def _interactions_of(history: Any) -> Any:

@@ -12,7 +12,7 @@ from broaden.pipeline.results import Rows, result_rows, titles
 from broaden.pipeline.select import SOURCES
 from broaden.service.deployment import Deployment
 from broaden.service.labels import Labels
-from broaden.service.options import DIALS
+from broaden.store.schema import DIALS
 
 Json = dict[str, Any]
 

@@ -1,6 +1,7 @@
 """Turns HTTP requests into calls of the pipeline."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -83,8 +84,8 @@ def similar(deployment: Deployment, asked: SimilarRequest) -> Answer:
 
 
 def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor: Visitor) -> Answer:
-    read, excluded = _candidates(deployment.data.items, asked), None
-    if not asked.repeats and (fresh := [*visitor.touched, *(asked.history or ())]):
+    read, excluded = _candidates(deployment.data.items, asked, options.get("pin", ())), None
+    if not options.get("repeats") and (fresh := [*visitor.touched, *(asked.history or ())]):
         # The outside ranker cannot know of these yet.
         excluded = read.items.positions(fresh)[None]
     live = deployment.live(read.items)
@@ -105,13 +106,13 @@ def _history(deployment: Deployment, asked: PersonalRequest, visitor: Visitor) -
     return deployment.visitors.extended(visitor.history, [{"item": item} for item in asked.history])
 
 
-def _candidates(items: Ids, asked: RerankRequest) -> OutsideScores:
+def _candidates(items: Ids, asked: RerankRequest, pins: Sequence[str]) -> OutsideScores:
     ids = [candidate["item"] for candidate in asked.candidates]
     if len(set(ids)) < len(ids):
         firsts: dict[str, int] = {}
         place = next(place for place, item in enumerate(ids) if firsts.setdefault(item, place) != place)
         raise InputError(f"candidates.{place}: item {ids[place]!r} is a candidate twice")
-    wanted = [*ids, *(asked.pin or ())]  # a pin need not be a candidate
+    wanted = [*ids, *pins]  # a pin need not be a candidate
     codes = items.positions(wanted)
     if unknown := [wanted[place] for place in np.flatnonzero(codes < 0)]:
         items = ExtendedIds.after(items, unknown)

@@ -26,7 +26,7 @@ from broaden.data import fields
 from broaden.data.ids import GAPS, key_of
 from broaden.data.settings import SETTINGS
 from broaden.io.vectors import MAX_DIMENSIONS
-from broaden.service.options import DIALS
+from broaden.store.schema import DIALS
 
 MAX_BODY = 2**20
 MAX_LARGE_BODY = 2**23  # 100 vectors of 3,072 numbers fit

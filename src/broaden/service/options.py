@@ -1,53 +1,17 @@
-"""How a service is set up, and how users are split among arms."""
+"""How a service is set up, and how its arms are read from text."""
 
-import math
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
 
-import xxhash
-
-from broaden.data.fields import Number
-from broaden.data.settings import parse_settings
+from broaden.data.fields import ItemIds, Number
+from broaden.data.ids import key_of
+from broaden.data.settings import SETTINGS, parse_settings
 from broaden.errors import InputError
+from broaden.io.rules import id_list
+from broaden.store.experiments import Arm
 
-DIALS = "variety", "reach", "method", "reach_method"
 _SHARE = Number("An arm's part of the users, against the other arms'.", low=1e-9, high=1e9)
-
-
-@dataclass(frozen=True)
-class Arm:
-    name: str
-    dials: dict[str, Any]
-    share: float = 1.0
-
-    @classmethod
-    def parse(cls, text: str) -> "Arm":
-        """Read an arm from `NAME` or `NAME:variety=0.4,reach=0.3,share=2`."""
-        name, _, rest = map(str.strip, text.partition(":"))
-        pairs = [re.split(r"\s*=\s*", pair.strip(), maxsplit=1) for pair in rest.split(",") if rest]
-        keys = *DIALS, "share"
-        is_known = all(len(pair) == 2 and pair[0].replace("-", "_") in keys for pair in pairs)
-        if not name or "=" in name or not is_known:
-            raise InputError(
-                f"an arm looks like wide:variety=0.4,reach=0.3 and may set {', '.join(keys)}; not {text!r}"
-            )
-        try:
-            share = _SHARE.parse("share", ["1", *(value for key, value in pairs if key == "share")])
-            return cls(name, parse_settings((key, value) for key, value in pairs if key != "share"), share)
-        except InputError as error:
-            raise InputError(f"arm {name!r}: {error}") from None
-
-    def draw(self, user: str) -> float:
-        """An exponential draw, fixed for this arm and user. It is the lowest as often as the share says."""
-        bits = xxhash.xxh3_64_intdigest(f"{self.name}\0{user}".encode())
-        return -math.log((bits + 1) / 2**64) / self.share
-
-
-def arm_of(user: str | None, arms: Iterable[Arm]) -> Arm | None:
-    """A user's arm, by rendezvous hashing: a new arm takes users from the others, and moves no one else."""
-    return None if user is None else min(arms, key=lambda arm: arm.draw(user), default=None)
 
 
 @dataclass(frozen=True)
@@ -69,3 +33,27 @@ class Options:
             raise InputError("two arms have the same name")
         if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", self.root_path):
             raise InputError(f"a root path looks like /recommender, not {self.root_path!r}")
+
+
+def parse_arm(text: str) -> Arm:
+    """Read an arm from `NAME` or `NAME:variety=0.4,cap=brand=2,share=2`."""
+    name, _, rest = map(str.strip, text.partition(":"))
+    # A value may hold commas, so only one before `NAME=` starts the next setting.
+    parts = re.split(r",(?=\s*[\w-]+\s*=)", rest) if rest else []
+    if not name or "=" in name or not all("=" in part for part in parts):
+        raise InputError(f"an arm looks like wide:variety=0.4,reach=0.3, not {text!r}")
+    pairs = [(key.strip(), value.strip()) for key, value in (part.split("=", 1) for part in parts)]
+    # The rule of the same name has a condition, as in share=seller=local=0.2.
+    shares = [(key, value) for key, value in pairs if key == "share" and "=" not in value]
+    try:
+        settings = parse_settings(pair for pair in pairs if pair not in shares)
+        ids = {key: _ids(texts) for key, texts in settings.items() if isinstance(SETTINGS[key], ItemIds)}
+        return Arm(name, settings | ids, _SHARE.parse("share", ["1", *(value for _, value in shares)]))
+    except InputError as error:
+        raise InputError(f"arm {name!r}: {error}") from None
+
+
+def _ids(texts: list[str]) -> list[str]:
+    """Return the ids in some texts, each of which lists them with commas or is @FILE."""
+    lists = [id_list(Path(text[1:]), "item") if text.startswith("@") else text.split(",") for text in texts]
+    return [key_of(item) for items in lists for item in items]

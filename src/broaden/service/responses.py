@@ -31,13 +31,15 @@ async def refuse(request: Request, error: Any) -> Response:
     if isinstance(error, StoreError):
         notes.warning("%s", error)
         return JsonResponse({"detail": "the event store is down or cannot be written; try again"}, 503)
-    detail = str(error) if isinstance(error, BroadenError) else _fault(error.errors()[0])
     status = 404 if isinstance(error, NotFound) else 422
-    return JsonResponse({"detail": detail.encode(errors="replace").decode()}, status)
+    return JsonResponse({"detail": fault_of(error).encode(errors="replace").decode()}, status)
 
 
-def _fault(error: dict[str, Any]) -> str:
-    """Return one of pydantic's errors as one line."""
+def fault_of(refused: Any) -> str:
+    """Return one of the `REFUSED` errors as one line."""
+    if isinstance(refused, BroadenError):
+        return str(refused)
+    error = refused.errors()[0]
     if error["type"] == "json_invalid":
         return f"the body is not JSON: {error['ctx']['error']}"
     if isinstance(cause := error.get("ctx", {}).get("error"), BroadenError):

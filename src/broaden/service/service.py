@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from broaden import variety
 from broaden._numeric.progress import notes
@@ -24,19 +25,23 @@ from broaden.service.messages import (
     Availability,
     Dials,
     Event,
+    ListRequest,
     PersonalRequest,
     RerankRequest,
     SimilarRequest,
 )
-from broaden.service.options import DIALS, Options, arm_of
+from broaden.service.options import Options
+from broaden.service.responses import fault_of
 from broaden.service.telemetry import Reading, Telemetry
 from broaden.service.visitors import MEMORY, Visitor
 from broaden.service.warming import warm
 from broaden.store import open_store
+from broaden.store.experiments import run_experiment
 from broaden.store.items import forget_item, put_items
+from broaden.store.schema import DIALS
 from broaden.store.store import State
 
-_MOVES_A_DIAL = frozenset({*DIALS, "cluster_cap", "bound", "weight", "rank_threshold", "key"})
+_MOVES_A_DIAL = {*DIALS, "cluster_cap", "bound", "weight", "rank_threshold", "key"}
 _LIKINGS_SHOWN = 12
 _EVENTS_SHOWN = 5
 _DAY = 86400
@@ -46,7 +51,6 @@ class Service:
     def __init__(self, options: Options, clock: Callable[[], float] = time.time) -> None:
         self.options, self._clock, self.telemetry = options, clock, Telemetry()
         self.store = open_store(options.events, write=True)
-        self.impressions = ImpressionWriter(self.store, self.telemetry)
         self._swap_lock, self._change_lock, self._put_lock = (threading.Lock() for _ in range(3))
         self._refreshed = self._pruned = 0.0  # the periods in which those jobs last ran
         self._closed = threading.Event()
@@ -55,18 +59,22 @@ class Service:
         try:
             # The first is for recommendations and the last for re-ranking; they may be one.
             self.deployments = [self._load(path) for path in (options.model, options.reranker) if path]
+            self.experiment = run_experiment(self.store, options.arms, clock())
         except BaseException:
             self.store.close()
             raise
+        self.impressions = ImpressionWriter(self.store, self.telemetry, self.experiment)
+        # The same for every arm, or they would keep different kinds of request.
+        self._tested = _MOVES_A_DIAL.union(*(arm.settings for arm in options.arms))
 
     def _load(self, path: str) -> Deployment:
         self._stamps[path] = file_stamp(path)
         deployment = Deployment(path, self.store, self.options.fade_after, self._clock)
         for arm in self.options.arms:
             try:
-                deployment.fitted.plan(deployment.fitted.settings(arm.dials))
-            except InputError as error:
-                raise InputError(f"arm {arm.name!r}: {error}") from None
+                deployment.fitted.plan(deployment.fitted.settings(ListRequest(**arm.settings).options))
+            except (InputError, ValidationError) as error:
+                raise InputError(f"arm {arm.name!r}: {fault_of(error)}") from None
         return deployment
 
     def warm(self) -> None:
@@ -112,12 +120,11 @@ class Service:
                     self.deployments[place] = self.deployments[place].with_build(build)
 
     def _dials(self, user: str | None, saved: Json | None, options: Json) -> tuple[Json, str | None]:
-        """The options with the saved dials or else the arm's as defaults, and the arm that gets the list."""
-        if saved:
-            return saved | options, None
-        if (arm := arm_of(user, self.options.arms)) is None:
-            return options, None
-        return arm.dials | options, arm.name if _MOVES_A_DIAL.isdisjoint(options) else None
+        """Return the options over the saved dials or else the arm's settings, and the list's arm."""
+        if saved or user is None or self.experiment is None:
+            return (saved or {}) | options, None
+        arm = self.experiment.arm_of(user)
+        return arm.settings | options, arm.name if self._tested.isdisjoint(options) else None
 
     def recommend(self, requests: list[PersonalRequest]) -> list[Json | InputError | Unsolved]:
         """For each request, its reply or the error that refuses it."""

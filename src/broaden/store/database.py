@@ -13,6 +13,7 @@ from broaden.errors import InputError
 from broaden.store.schema import VERSION, VERSION_TABLE
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+LONG_WAIT = 600  # seconds, for a migration or a query over the whole store
 _ROWS_A_STATEMENT = 1000
 
 

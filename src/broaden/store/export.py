@@ -35,15 +35,13 @@ def event_table(store: "Store", absorbed: Mapping[str, int]) -> tuple[pa.Table, 
 
 
 def _all_events(store: "Store") -> Any:
-    from sqlalchemy import func, literal, select
+    from sqlalchemy import func, select
 
     from broaden.store.schema import events
 
     row = events.c
-    producer: Any = literal(store.identity)
-    sequence: Any = row.number
-    if store.database.version > 1:  # a reader may not be allowed to migrate
-        producer, sequence = func.coalesce(row.producer, producer), func.coalesce(row.sequence, sequence)
+    producer = func.coalesce(store.column(row.producer), store.identity)
+    sequence = func.coalesce(store.column(row.sequence), row.number)
     chosen = select(row.user_id, row.item_id, row.event, row.rating, row.time, producer, sequence)
     return chosen.order_by(row.number)
 

@@ -1,54 +1,80 @@
-"""Reads a store's logged lists, each with the events that it led to, in bounded memory."""
+"""Reads a store's logged lists, and what their users did, in bounded memory."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import func, select
+from sqlalchemy import case, false, func, select
 
+from broaden.errors import InputError
+from broaden.store.experiments import Experiment
 from broaden.store.schema import events, impressions
 from broaden.store.store import Store
 
+NO_ARM = "(no arm)"
 _ROWS_A_CHUNK = 5000
 _SLOTS_A_CHUNK = 200_000
+_EVENT, _SHOWN = events.c, impressions.c
 
 
-class Impression(NamedTuple):
+class LoggedList(NamedTuple):
     user: str | None
-    arm: str | None
+    arm: str | None  # None outside the experiment, and NO_ARM for a list within it that no arm made
     items: list[Any]
     responses: list[tuple[str, str | None, float | None]]  # item, event and rating, by the request's id
 
 
 class ImpressionLog:
-    """The lists that had been logged when this was made."""
+    """The lists that had been logged when this was made, each with its arm in one experiment."""
 
-    def __init__(self, store: Store) -> None:
-        self._database = store.database
-        self.last: int | None = self._database.rows(select(func.max(impressions.c.number)))[0][0]
+    def __init__(self, store: Store, experiment: Experiment | None) -> None:
+        self._store, self._database, self._experiment = store, store.database, experiment
+        last = self._database.rows(select(func.max(_SHOWN.number)))[0][0]
+        if last is None:
+            raise InputError(f"the event store {store.name} has no impressions yet")
+        self._logged = _SHOWN.number <= last
         self.n_events: int = self._database.rows(select(func.count()).select_from(events))[0][0]
+        self._within: Any = false()
+        if experiment:
+            # By its number, since machines change over one by one; by the time, where none was logged.
+            number = store.column(_SHOWN.experiment)
+            self._within = (number == experiment.number) | (number.is_(None) & experiment.spans(_SHOWN.time))
+        self._arm = case((self._within, func.coalesce(_SHOWN.arm, NO_ARM)))
+        self._dealt = self._logged, self._within, _SHOWN.arm.is_not(None)
+        first = func.min(_SHOWN.time).label("time"), func.min(_SHOWN.number).label("number")
+        by_user = select(_SHOWN.arm, _SHOWN.user_id, *first).where(*self._dealt)
+        self._entered = by_user.group_by(_SHOWN.arm, _SHOWN.user_id).subquery()
 
     def users(self) -> Iterator[Sequence[Any]]:
-        """Each distinct pair of an arm and a user, in chunks. Either may be None."""
-        pairs = select(impressions.c.arm, impressions.c.user_id).where(impressions.c.number <= self.last)
+        """Yield each distinct pair of an arm and a user, in chunks. Either may be None."""
+        pairs = select(self._arm, _SHOWN.user_id).where(self._logged)
         return self._database.chunks(pairs.distinct(), _ROWS_A_CHUNK)
 
-    def chunks(self) -> Iterator[list[Impression]]:
-        """The lists in the order in which they were logged."""
-        shown, event = impressions.c, events.c
+    def early_users(self) -> dict[str, int]:
+        """Return how many of the first half of the experiment's users each arm got."""
+        half = func.ntile(2).over(order_by=self._entered.c.number).label("half")
+        users = select(self._entered.c.arm, half).subquery()
+        return dict(self._database.rows(select(users.c.arm, func.count()).filter_by(half=1).group_by("arm")))
+
+    def lists(self) -> Iterator[list[LoggedList]]:
+        """Yield the lists in chunks, in the order in which they were logged."""
         query = (
-            select(shown.number, shown.user_id, shown.arm, shown["items"])
-            .add_columns(event.item_id, event.event, event.rating)
-            .select_from(impressions.outerjoin(events, event.request_id == shown.request_id))
-            .where(shown.number <= self.last)
-            .order_by(shown.number)
+            select(_SHOWN.number, _SHOWN.user_id, self._arm, _SHOWN["items"])
+            .add_columns(_EVENT.item_id, _EVENT.event, _EVENT.rating)
+            .select_from(impressions.outerjoin(events, _EVENT.request_id == _SHOWN.request_id))
+            .where(self._logged)
+            .order_by(_SHOWN.number)
         )
         rows = chain.from_iterable(self._database.chunks(query, _ROWS_A_CHUNK))
         chunk, slots = [], 0
         for _, group in groupby(rows, itemgetter(0)):
-            chunk.append(_impression(list(group)))
+            joined = list(group)
+            _, user, arm, items, item, _, _ = joined[0]
+            responses = [] if item is None else [row[4:] for row in joined]
+            chunk.append(LoggedList(user, arm, orjson.loads(items), responses))
             slots += len(chunk[-1].items) + 1
             if slots >= _SLOTS_A_CHUNK:
                 yield chunk
@@ -56,7 +82,24 @@ class ImpressionLog:
         if chunk:
             yield chunk
 
+    def activity(self) -> Iterator[Sequence[Any]]:
+        """Yield the events of the arms' users in chunks, from each one's first list to the experiment's end.
 
-def _impression(rows: list[Any]) -> Impression:
-    _, user, arm, items, item, _, _ = rows[0]
-    return Impression(user, arm, orjson.loads(items), [] if item is None else [row[4:] for row in rows])
+        A row has the arm, user, item, event, rating and quantity.
+        """
+        entered, requests = self._entered, select(_SHOWN.request_id).where(*self._dealt).subquery()
+        end = (self._experiment and self._experiment.ended) or math.inf
+        # Another machine may have gone on with the experiment.
+        end = (
+            self._database.rows(select(func.max(_SHOWN.time)).where(_SHOWN.time > end, *self._dealt))[0][0]
+            or end
+        )
+        query = (
+            select(entered.c.arm, _EVENT.user_id, _EVENT.item_id, _EVENT.event, _EVENT.rating)
+            .add_columns(func.coalesce(self._store.column(_EVENT.quantity), 1.0))
+            .join_from(entered, events, _EVENT.user_id == entered.c.user_id)
+            .outerjoin(requests, _EVENT.request_id == requests.c.request_id)
+            # A response to a list came after it, whatever the client's clock says.
+            .where((_EVENT.time >= entered.c.time) | requests.c.request_id.is_not(None), _EVENT.time < end)
+        )
+        return self._database.chunks(query, _ROWS_A_CHUNK)

@@ -1,20 +1,23 @@
-"""An event store's database on a PostgreSQL server."""
+"""An event store's database on a PostgreSQL server.
+
+Nothing outlives a transaction, neither a setting nor a prepared statement, so a pooler may stand between.
+"""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
-from broaden.store.database import Database
+from broaden.store.database import LONG_WAIT, Database
 
 # In seconds.
 _CONNECT_WAIT = 3
 _LOCK_WAIT = 3
+_CANCEL_WAIT = 0.5
 _ANSWER_WAIT = 5  # for the service, whose statements are all small
-_LONG_WAIT = 600  # for a migration, or for a query over the whole store
 _MIGRATION_LOCK = int.from_bytes(b"broaden")
 
 
@@ -34,6 +37,8 @@ class _BoundedConnection(psycopg.Connection):
         except psycopg.OperationalError:
             if time.monotonic() - start < self.answer_wait:
                 raise
+            with suppress(psycopg.Error):  # or a query that waits for a lock would keep its process
+                self.cancel_safe(timeout=_CANCEL_WAIT)
             self.pgconn.finish()
             raise _NoAnswer(f"no answer in {self.answer_wait:g} seconds") from None
 
@@ -42,7 +47,7 @@ class PostgresDatabase(Database):
     is_file = False
 
     def __init__(self, url: URL, write: bool) -> None:
-        self._url, self._answer_wait = url, _ANSWER_WAIT if write else _LONG_WAIT
+        self._url, self._answer_wait = url, _ANSWER_WAIT if write else LONG_WAIT
         place = {name: url.query[name] for name in url.query.keys() & {"host", "port", "dbname", "service"}}
         self.name = url.set(drivername="postgresql", query=place).render_as_string()
         super().__init__(write)
@@ -54,23 +59,32 @@ class PostgresDatabase(Database):
 
     def _connect(self, parameters: dict[str, Any]) -> _BoundedConnection:
         parameters = {"connect_timeout": _CONNECT_WAIT} | parameters
-        connection = _BoundedConnection.connect(**parameters)
-        connection.execute(f"SET lock_timeout = '{_LOCK_WAIT}s'")
-        connection.commit()
+        connection = _BoundedConnection.connect(**parameters, prepare_threshold=None)
         connection.answer_wait = self._answer_wait
         return connection
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        with self.connection() as connection, connection.begin():
+    def connection(self) -> Iterator[Connection]:
+        with super().connection() as connection:
+            _limit_lock_waits(connection, _LOCK_WAIT)
             yield connection
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self.connection() as connection:
+            yield connection
+            connection.commit()
 
     def _migrate(self, connection: Connection) -> None:
         driver: Any = connection.connection.driver_connection
-        driver.answer_wait = _LONG_WAIT
+        driver.answer_wait = LONG_WAIT
         # Several machines may start at once, and the others wait for the first.
-        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+        _limit_lock_waits(connection, LONG_WAIT)
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_WAIT}s'")
+        _limit_lock_waits(connection, _LOCK_WAIT)
         super()._migrate(connection)
         driver.answer_wait = self._answer_wait
+
+
+def _limit_lock_waits(connection: Connection, seconds: int) -> None:
+    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{seconds}s'")

@@ -1,6 +1,7 @@
 """The tables. A change here needs a migration, and a test checks that the two agree.
 
-Ids are text, in the spelling of `key_of`. Times are seconds since 1970.
+Ids are text, in the spelling of `key_of`. Times are seconds since 1970. A column's `since` is the version
+that added it.
 
 A model records which events it has read as the last `sequence` of each `producer`. A producer has a random
 name and commits one batch after another, so that record needs no lock, and stays true when a backup is
@@ -10,8 +11,9 @@ restored or the row numbers start again. For an event with no producer, the stor
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
-VERSION = "2"  # of the last migration
+VERSION = "3"  # of the last migration
 VERSION_TABLE = "broaden_version"
+DIALS = "variety", "reach", "method", "reach_method"  # the settings that each list is logged with
 
 metadata = MetaData()
 
@@ -48,8 +50,9 @@ events = Table(
     Column("time", Double, nullable=False),
     Column("event_id", Text),
     Column("request_id", Text),
-    Column("producer", Text),
-    Column("sequence", BigInteger),
+    Column("producer", Text, info={"since": 2}),
+    Column("sequence", BigInteger, info={"since": 2}),
+    Column("quantity", Double, info={"since": 3}),
     Index("broaden_events_once", "user_id", "event_id", unique=True),
     sqlite_autoincrement=True,  # no number is used twice
 )
@@ -69,8 +72,20 @@ impressions = Table(
     Column("reach_method", Text, nullable=False),
     Column("page", Integer, nullable=False),
     Column("items", Text, nullable=False),  # a JSON array
+    Column("experiment", Integer, info={"since": 3}),  # the one that its service was running
+    Column("shelf", Text, info={"since": 3}),
     Index("broaden_impressions_by_user", "user_id"),
     Index("broaden_impressions_by_time", "time"),
+)
+
+experiments = Table(
+    "broaden_experiments",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("arms", JSON, nullable=False),  # each one's name, settings and share
+    Column("seed", Integer, nullable=False),  # of the hash that deals users out
+    Column("started", Double, nullable=False),
+    Column("ended", Double),
 )
 
 # The impressions that count towards fading and exposure: a user's first of each page in each period.

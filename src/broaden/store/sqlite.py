@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,12 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from broaden.errors import InputError
-from broaden.store.database import Database
+from broaden.store.database import LONG_WAIT, Database, StoreError
 
 _OLDEST = (3, 35)  # for RETURNING
 _LOCK_WAIT = 5  # seconds
 _CHECKPOINT_WAIT = 0.05  # writers wait as long as a checkpoint does
+_LOCKED = "database is locked"  # as SQLite says it
 
 
 class SqliteDatabase(Database):
@@ -49,17 +51,21 @@ class SqliteDatabase(Database):
         return engine
 
     def _prepare_to_write(self) -> None:
-        try:
-            # While this connection is open, SQLite never removes the write-ahead log.
-            self._keeper = sqlite3.connect(self._path, _LOCK_WAIT, check_same_thread=False)
-            self._keeper.executescript(
-                "PRAGMA journal_mode = WAL; SELECT count(*) FROM sqlite_master; "
-                f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT * 1000:.0f}"
-            )
-        except sqlite3.Error as error:
-            raise self._error(error) from None
-        self._inodes = {path: _inode(path) for path in (self._path, f"{self._path}-wal")}
-        super()._prepare_to_write()
+        """Switch to a write-ahead log and migrate, after any other service that is doing so."""
+        deadline = time.monotonic() + LONG_WAIT
+        # While this connection is open, SQLite never removes the write-ahead log.
+        self._keeper = sqlite3.connect(self._path, _CHECKPOINT_WAIT, check_same_thread=False)
+        while True:
+            try:
+                self._keeper.executescript("PRAGMA journal_mode = WAL; SELECT count(*) FROM sqlite_master")
+                self._inodes = {path: _inode(path) for path in (self._path, f"{self._path}-wal")}
+                super()._prepare_to_write()
+                self.write_failed = False
+                return
+            except (sqlite3.Error, StoreError) as error:
+                if not str(error).endswith(_LOCKED) or time.monotonic() > deadline:
+                    raise error if isinstance(error, StoreError) else self._error(error) from None
+                time.sleep(_CHECKPOINT_WAIT)
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -80,7 +86,7 @@ class SqliteDatabase(Database):
     @contextmanager
     def _writing(self) -> Iterator[None]:
         if not self._write_lock.acquire(timeout=_LOCK_WAIT):
-            raise self._error("database is locked")
+            raise self._error(_LOCKED)
         try:
             yield
         finally:

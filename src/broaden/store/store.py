@@ -7,7 +7,7 @@ from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Column, bindparam, delete, func, select, update
+from sqlalchemy import Column, ColumnElement, bindparam, cast, delete, func, null, select, update
 
 from broaden.store.database import Database, insert
 from broaden.store.location import database_url
@@ -73,6 +73,10 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
+
+    def column(self, column: Column) -> ColumnElement[Any]:
+        """Return a column, or null if this store predates it: a reader may not be allowed to migrate."""
+        return column if self.database.version >= column.info["since"] else cast(null(), column.type)
 
     def state(self, user: str | None) -> State:
         return self.states([user])[0]
