@@ -57,7 +57,7 @@ def test_requests_that_arrive_together_share_one_run(shared, monkeypatch):
         sizes.append(len(requests))
         return result_rows(source, requests, plan)
 
-    monkeypatch.setattr("broaden.service.answers.result_rows", counted)
+    monkeypatch.setattr("broaden.service.lists.result_rows", counted)
     shared.portal.call(together, shared, [BOTH | {"user": f"u{k}", "log": False} for k in range(1, 17)])
     assert sizes == [16]
 

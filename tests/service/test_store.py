@@ -213,5 +213,5 @@ def test_services_that_start_together_share_one_experiment(model, model_file, ev
 
 def test_audit_of_lists_takes_a_model_as_their_history(model, model_file, planted, planted_items):
     lists = model.recommend(n=5)
-    expected = broaden.audit(lists, planted, items=planted_items)
+    expected = broaden.audit(lists, planted.drop_columns("time"), items=planted_items)
     assert broaden.audit(lists, model_file) == broaden.audit(lists, model) == expected

@@ -13,17 +13,12 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp
 
 from broaden.pipeline.shares import Unsolved, without_solving
-from broaden.service import items, messages, reference, replies
-from broaden.service.background import BackgroundTasks
-from broaden.service.batching import MicroBatcher
-from broaden.service.fields import ignored_names
-from broaden.service.guard import Guard
-from broaden.service.messages import TextId
-from broaden.service.pool import FailFastPool
-from broaden.service.query import documented, read_query
-from broaden.service.responses import REFUSED, JsonResponse, refuse, reply
+from broaden.service import items, messages, openapi
+from broaden.service.concurrency import BackgroundTasks, FailFastPool, MicroBatcher
+from broaden.service.messages import TextId, documented, read_query
+from broaden.service.middleware import REFUSED, Guard, JsonResponse, Shortcut, refuse, reply
 from broaden.service.service import Service
-from broaden.service.shortcut import Shortcut
+from broaden.service.unknown_names import ignored_names
 
 _PAGE = Path(__file__).parent / "page"
 _PAGE_POLICY = {"content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}
@@ -46,7 +41,7 @@ def create_app(service: Service) -> ASGIApp:
         solvers.shutdown()
         service.close()
 
-    app = reference.documented_app(
+    app = openapi.documented_app(
         lifespan=lifespan,
         max_body_size=messages.MAX_BODY,
         exception_handlers=dict.fromkeys(REFUSED, refuse),
@@ -90,7 +85,7 @@ def create_app(service: Service) -> ASGIApp:
 
     @app.get(
         "/v1/recommendations",
-        response_model=replies.ItemList,
+        response_model=openapi.ItemList,
         openapi_extra=documented(messages.PersonalRequest),
     )
     async def recommendations(request: Request) -> Response:
@@ -99,25 +94,25 @@ def create_app(service: Service) -> ASGIApp:
         attempt = batchers[_is_quick(asked)].answer(asked)
         return reply(ignored, await solved(attempt, service.recommend_one, asked))
 
-    @app.post("/v1/events", response_model=replies.Receipt)
+    @app.post("/v1/events", response_model=openapi.Receipt)
     async def events(
         request: Request,
         batch: Annotated[
-            list[messages.Event], Body(max_length=messages.MAX_BATCH, examples=[[reference.EVENT]])
+            list[messages.Event], Body(max_length=messages.MAX_BATCH, examples=[[openapi.EVENT]])
         ],
     ) -> Response:
         """Store what users did: all of the batch or none. The next list reflects it."""
         return reply(check(request, *batch), await write(service.add_events, batch))
 
-    @app.delete("/v1/events", response_model=replies.Undone, openapi_extra=documented(messages.Undo))
+    @app.delete("/v1/events", response_model=openapi.Undone, openapi_extra=documented(messages.Undo))
     async def undo(request: Request) -> Response:
         """Take back one event. The next list is as if it had never been posted."""
         asked, ignored = parse(request, messages.Undo)
         return reply(ignored, await write(service.undo, asked.user, asked.id))
 
-    @app.post("/v1/rerank", response_model=replies.ItemList, max_body_size=messages.MAX_LARGE_BODY)
+    @app.post("/v1/rerank", response_model=openapi.ItemList, max_body_size=messages.MAX_LARGE_BODY)
     async def rerank(
-        request: Request, asked: Annotated[messages.RerankRequest, Body(examples=[reference.CANDIDATES])]
+        request: Request, asked: Annotated[messages.RerankRequest, Body(examples=[openapi.CANDIDATES])]
     ) -> Response:
         """One list from another system's scores, on any scale."""
         reranker, candidates = service.deployments[-1], asked.candidates
@@ -127,40 +122,40 @@ def create_app(service: Service) -> ASGIApp:
         return reply(check(request, asked), await listed(service.rerank, asked, quick))
 
     @app.get(
-        "/v1/similar", response_model=replies.ItemList, openapi_extra=documented(messages.SimilarRequest)
+        "/v1/similar", response_model=openapi.ItemList, openapi_extra=documented(messages.SimilarRequest)
     )
     async def similar(request: Request) -> Response:
         """Items like this one, with the same dials."""
         asked, ignored = parse(request, messages.SimilarRequest)
         return reply(ignored, await listed(service.similar, asked, _is_quick(asked)))
 
-    @app.get("/v1/search", response_model=replies.Matches, openapi_extra=documented(messages.Search))
+    @app.get("/v1/search", response_model=openapi.Matches, openapi_extra=documented(messages.Search))
     async def search(request: Request) -> Response:
         """Items by title, as someone types it, or by id. With no `q`, the most popular."""
         asked, ignored = parse(request, messages.Search)
         return reply(ignored, await read(service.search, asked.q, asked.n))
 
-    @app.post("/v1/availability", response_model=replies.Stock)
+    @app.post("/v1/availability", response_model=openapi.Stock)
     async def availability(
         request: Request, change: Annotated[messages.Availability, Body(examples=[{"available": ["item-1"]}])]
     ) -> Response:
         """Take items out of every list, or put them back."""
         return reply(check(request, change), await write(service.set_availability, change))
 
-    @app.put("/v1/items", response_model=replies.Stored, max_body_size=messages.MAX_LARGE_BODY)
+    @app.put("/v1/items", response_model=openapi.Stored, max_body_size=messages.MAX_LARGE_BODY)
     async def put_items(
         request: Request,
-        batch: Annotated[list[items.Item], Body(max_length=messages.MAX_BATCH, examples=[[reference.ITEM]])],
+        batch: Annotated[list[items.Item], Body(max_length=messages.MAX_BATCH, examples=[[openapi.ITEM]])],
     ) -> Response:
         """Add items, or change some of their fields: all of the batch or none. The next list reflects it."""
         return reply(check(request), await write(service.put_items, batch))
 
-    @app.delete("/v1/items/{item:path}/changes", response_model=replies.Dropped)
+    @app.delete("/v1/items/{item:path}/changes", response_model=openapi.Dropped)
     async def forget_item(request: Request, item: TextId) -> Response:
         """Drop the fields that were put for an item, so that the model's own count again."""
         return reply(check(request), await write(service.forget_item, item))
 
-    @app.put("/v1/users/{user:path}/dials", response_model=replies.Profile)
+    @app.put("/v1/users/{user:path}/dials", response_model=openapi.Profile)
     async def save_dials(
         request: Request,
         user: TextId,
@@ -169,39 +164,39 @@ def create_app(service: Service) -> ASGIApp:
         """Save a user's own setting. An empty object clears it."""
         return reply(check(request, dials), await write(service.save_dials, user, dials))
 
-    @app.get("/v1/users/{user:path}", response_model=replies.Profile)
+    @app.get("/v1/users/{user:path}", response_model=openapi.Profile)
     async def profile(request: Request, user: TextId) -> Response:
         """A user's setting, arm and latest likings."""
         return reply(check(request), await read(service.profile, user))
 
-    @app.delete("/v1/users/{user:path}", response_model=replies.Deletion)
+    @app.delete("/v1/users/{user:path}", response_model=openapi.Deletion)
     async def delete_user(request: Request, user: TextId) -> Response:
         """Delete a user's events, impressions and setting from the store."""
         return reply(check(request), await write(service.delete_user, user))
 
-    @app.get("/v1/model", response_model=replies.About)
+    @app.get("/v1/model", response_model=openapi.About)
     async def model(request: Request) -> Response:
         """What is being served."""
         return reply(check(request), await read(service.about))
 
-    @app.get("/v1/example", response_model=replies.Example)
+    @app.get("/v1/example", response_model=openapi.Example)
     async def example(request: Request) -> Response:
         """What the page opens on: the lowest setting of each dial that evidently changes most lists."""
         return reply(check(request), await read(service.example))
 
-    @app.post("/v1/model/reload", response_model=replies.About)
+    @app.post("/v1/model/reload", response_model=openapi.About)
     async def reload(request: Request) -> Response:
         """Take up a changed model file now, rather than within a second, and say why if it is refused."""
         ignored = check(request)
         await read(service.swap, True)
         return reply(ignored, await read(service.about))
 
-    @app.get("/healthz", response_model=replies.Status)
+    @app.get("/healthz", response_model=openapi.Status)
     async def healthz() -> Response:
         """The process is alive."""
         return JsonResponse({"status": "ok"})
 
-    @app.get("/readyz", response_model=replies.Status)
+    @app.get("/readyz", response_model=openapi.Status)
     async def readyz() -> Response:
         """The kernels are warm and events can be stored."""
         if not background.ready.is_set():
@@ -221,7 +216,7 @@ def create_app(service: Service) -> ASGIApp:
 
     app.mount("/page", StaticFiles(directory=_PAGE))
     if service.options.api_key:
-        reference.document_key(app)
+        openapi.document_key(app)
     return Guard(Shortcut(app, recommendations, similar, search), service.options, service.telemetry)
 
 

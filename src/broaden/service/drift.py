@@ -12,7 +12,7 @@ from broaden import metrics
 from broaden.data.feedback import Feedback
 from broaden.service.deployment import Deployment
 from broaden.service.telemetry import Reading
-from broaden.store import recent
+from broaden.store import impressions
 from broaden.store.database import StoreError
 from broaden.store.store import Store
 
@@ -41,7 +41,9 @@ def readings(deployment: Deployment, store: Store, now: float) -> Iterator[Readi
 
 def _from_store(deployment: Deployment, store: Store, now: float) -> Iterator[Reading]:
     data, tuned = deployment.data, deployment.fitted.confirmed
-    events = [row for row in recent.latest_events(store, _EVENTS) if not store.covers(data.absorbed, row)]
+    events = [
+        row for row in impressions.latest_events(store, _EVENTS) if not store.covers(data.absorbed, row)
+    ]
     users, items = [row.user_id for row in events], [row.item_id for row in events]
     yield Reading("recent_events", len(events))
     for name, ids, given in (("user", data.users, users), ("item", data.items, items)):
@@ -64,8 +66,8 @@ def _accuracy(
     deployment: Deployment, store: Store, route: str, users: list[str], since: float
 ) -> dict[str, Any]:
     """Score each user's first list by what they liked after it, as `tune` scores a list by the future."""
-    shown = {row.user_id: row for row in recent.first_lists(store, route, users, since)}
-    events = recent.events_since(store, list(shown), since, _THEIR_EVENTS)
+    shown = {row.user_id: row for row in impressions.first_lists(store, route, users, since)}
+    events = impressions.events_since(store, list(shown), since, _THEIR_EVENTS)
     events = [row for row in events if row.time >= shown[row.user_id].time]
     unknown: dict[str, int] = {}
     codes = _codes(deployment, [row.item_id for row in events], unknown).tolist()
@@ -98,7 +100,7 @@ def _verdict(feedback: Feedback, event: str | None, rating: float | None) -> flo
 
 
 def _variety(deployment: Deployment, store: Store, route: str) -> dict[str, Any]:
-    latest = recent.latest_lists(store, route, deployment.written, _LISTS)
+    latest = impressions.latest_lists(store, route, deployment.written, _LISTS)
     near = deployment.fitted.confirmed.get("near_duplicate_from") if deployment.measures.by_content else None
     lists = _coded(deployment, [row.items for row in latest], {})
     measured = [deployment.measures.of(codes[codes < len(deployment.data.items)], near) for codes in lists]

@@ -8,8 +8,8 @@ import numpy as np
 import orjson
 import xxhash
 
-from broaden.service.answers import Answer
 from broaden.service.deployment import Deployment
+from broaden.service.lists import Answer
 from broaden.service.messages import PersonalRequest, RerankRequest
 from broaden.service.telemetry import Telemetry
 from broaden.store.experiments import Experiment

@@ -1,25 +1,32 @@
-"""Turns HTTP requests into calls of the pipeline."""
+"""Turns requests into calls of the pipeline, and its rows into replies. Warming up makes such requests."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from operator import attrgetter
-from typing import NamedTuple
+from threading import Event
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from broaden import reach, variety
 from broaden.data.candidates import OutsideScores
 from broaden.data.extended_ids import ExtendedIds
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
+from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.pipeline.fitted import Call
 from broaden.pipeline.own_vectors import covering
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.requests import Requests
+from broaden.pipeline.results import Rows, result_rows, titles
+from broaden.pipeline.select import SOURCES
 from broaden.pipeline.sources import Source
-from broaden.service.answers import Answer, Json, answers
 from broaden.service.deployment import Deployment
+from broaden.service.labels import Labels
 from broaden.service.messages import (
     MAX_LARGE_BODY,
     PersonalRequest,
@@ -27,8 +34,58 @@ from broaden.service.messages import (
     SimilarRequest,
 )
 from broaden.service.visitors import Visitor
+from broaden.store.schema import DIALS
 
+Json = dict[str, Any]
 _SOMEONE = Ids.of(np.zeros(1, np.int64))[0]
+_CANDIDATES = 40
+
+
+class Answer(NamedTuple):
+    reply: Json
+    codes: np.ndarray
+    settings: Settings
+    fell_back: bool
+
+
+def dials_of(settings: Settings) -> Json:
+    return {name: getattr(settings, name) for name in DIALS}
+
+
+def _answers(deployment: Deployment, call: Call) -> list[Answer]:
+    # The limits on a batch and on a list keep the rows to one piece.
+    (rows,), plan = result_rows(*call), call.plan
+    listed, dials = _listed(deployment.labels, rows, plan), dials_of(plan.settings)
+    bounds = np.searchsorted(rows.requests, np.arange(len(call.requests) + 1)).tolist()
+    fell_back, found = set(rows.requests[rows.fallback].tolist()), []
+    for request, (start, stop) in enumerate(pairwise(bounds)):
+        reply: Json = {"items": listed[start:stop], "dials": dials}
+        unmet = [note.format("the list") for note, whose in rows.shortfalls.items() if request in whose]
+        if notes := plan.rules.notes + unmet:
+            reply["notes"] = notes
+        codes = rows.items[start:stop]
+        if plan.settings.explain:
+            reply["measures"] = deployment.measures.of(codes) | {"judged_by": deployment.measures.judged_by}
+        found.append(Answer(reply, codes, plan.settings, request in fell_back))
+    return found
+
+
+def _listed(labels: Labels, rows: Rows, plan: Plan) -> list[Json]:
+    listed = labels.named(rows.items.tolist(), items := plan.items)
+    columns = rows.ranks.tolist(), rows.scores.tolist(), rows.fallback.tolist()
+    for row, rank, score, fallback in zip(listed, *columns, strict=True):
+        row["rank"], row["score"], row["fallback"] = rank, score, fallback
+    if plan.rules.variants is not None and items.aliases is not None:
+        variants = items.aliases.plain(plan.rules.variants[rows.listings])
+        own_titles = titles(rows, plan).to_pylist() if plan.catalogue.title_column else [None] * len(listed)
+        for row, variant, title in zip(listed, variants, own_titles, strict=True):
+            row |= {name: own for name, own in (("item", variant), ("title", title)) if own is not None}
+    if rows.because is not None:
+        for row, code, source, own in zip(listed, rows.items, rows.sources, rows.because, strict=True):
+            row["source"], row["groups"] = SOURCES[source], labels.groups(code)
+            row["because"] = labels.named(own[own >= 0].tolist(), items)
+            row["popularity"] = labels.popularity(code)
+    return listed
 
 
 class NotFound(InputError):
@@ -59,7 +116,7 @@ def recommend(deployment: Deployment, planned: list[PlannedRequest]) -> list[Ans
     for (plan, *_), places in groups.items():
         requests = Requests(_stacked([planned[place].history for place in places]))
         call = Call(planned[places[0]].source, requests, plan)
-        found.update(zip(places, answers(deployment, call), strict=True))
+        found.update(zip(places, _answers(deployment, call), strict=True))
     return [found[place] for place in range(len(planned))]
 
 
@@ -80,7 +137,7 @@ def similar(deployment: Deployment, asked: SimilarRequest) -> Answer:
     if codes[0] < 0:
         raise NotFound(f"there is no item {asked.item!r}")
     settings = deployment.model.settings(asked.options)
-    return answers(deployment, deployment.model.similar(codes, settings, deployment.live()))[0]
+    return _answers(deployment, deployment.model.similar(codes, settings, deployment.live()))[0]
 
 
 def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor: Visitor) -> Answer:
@@ -97,7 +154,7 @@ def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor:
     requests = Requests(
         _history(deployment, asked, visitor).among(len(deployment.data.items)), excluded=excluded
     )
-    return answers(deployment, deployment.fitted.rerank(read, settings, requests, live))[0]
+    return _answers(deployment, deployment.fitted.rerank(read, settings, requests, live))[0]
 
 
 def _history(deployment: Deployment, asked: PersonalRequest, visitor: Visitor) -> Histories:
@@ -138,3 +195,41 @@ def _vectors(asked: RerankRequest) -> np.ndarray | None:
             raise InputError(f"candidates.{place}.vector: {len(vector)} numbers where the first has {width}")
         vectors[place] = vector
     return vectors
+
+
+def warm(deployment: Deployment, abandoned: Event) -> None:
+    """Compile or load each kernel that a request may need, by making such requests."""
+    deployment.fitted.calibration.similarity.space.expect()
+    ids = [deployment.labels.ids[code] for code in deployment.labels.search("", _CANDIDATES)]
+    deployment.labels.search("a", 1)
+    candidates = [{"item": item, "score": -place} for place, item in enumerate(ids)]
+    visitor = deployment.visitors.get(None, None, 0)
+    column = deployment.data.catalogue.category_column
+    labels = deployment.data.catalogue.groups(column)[0] if column else []
+    rarest = deployment.data.total("seen").argsort()[:3]  # they may be scored through their content
+    dials: dict[str, Any] = {"variety": 0.5, "reach": 0.5}
+    cases: list[dict[str, Any]] = [
+        {},
+        dials | {"history": ids[:2], "explain": True},
+        {"history": [deployment.labels.ids[code] for code in rarest], "explain": True},
+        dials | {"pin": ids[2:3], "exclude": ids[3:4], "page": 2, "caps": {column: 2} if column else None},
+        dials | {"floors": {f"{column}={label[:50]}": 3 for label in labels[:3]}, "history": ids[:2]},
+        *(dials | {"method": name, "history": ids[:2]} for name in variety.METHODS),
+        *(dials | {"reach_method": name} for name in reach.METHODS),
+    ]
+    for case in cases:
+        if abandoned.is_set():
+            return
+        with suppress(InputError):  # what a request cannot ask of this file needs no warming
+            asked = RerankRequest(n=5, candidates=candidates, **case)
+            if deployment.is_model:
+                planned = PlannedRequest.of(deployment, asked, asked.options, visitor)
+                for count in (1, 5):
+                    recommend(deployment, [planned] * count)
+                similar(deployment, SimilarRequest(n=5, item=ids[0], **case))
+            rerank(deployment, asked, asked.options, visitor)
+    with suppress(InputError):  # solves the stored shares and providers
+        deployment.fitted.plan(deployment.fitted.settings({}), deployment.live())
+    # Some predictors have a shorter way for a fitted user.
+    if deployment.is_model and len(deployment.data.users):
+        deployment.model.lists(deployment.data.histories.span(0, 1))

@@ -1,9 +1,12 @@
-"""What requests may hold, and their limits."""
+"""What requests may hold, their limits, and how they are read and checked."""
 
 import math
-from collections.abc import Iterable
-from typing import Annotated, Any, NotRequired
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Annotated, Any, NotRequired, TypeVar
+from urllib.parse import unquote_plus
 
+from fastapi import Request
 from pydantic import (
     AfterValidator,
     AliasChoices,
@@ -23,8 +26,11 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from broaden.data import fields
+from broaden.data.feedback import Feedback
 from broaden.data.ids import GAPS, key_of
 from broaden.data.settings import SETTINGS
+from broaden.errors import InputError
+from broaden.io.history import seconds_of
 from broaden.io.vectors import MAX_DIMENSIONS
 from broaden.store.schema import DIALS
 
@@ -41,6 +47,13 @@ _MAX_SCORE = 1e30
 _LIMITS = {"n": MAX_N, "page": 50}  # any other count with no bound of its own ends at MAX_POOL
 
 _NO_IDS = {*GAPS, "undefined"}  # what a client sends when it has lost the id
+_NAMES = {field.alias: name for name, field in SETTINGS.items() if field.alias}
+_WHOLE = {
+    name for name, field in SETTINGS.items() if not isinstance(field, fields.ItemIds)
+}  # a comma splits only ids
+
+M = TypeVar("M", bound=BaseModel)
+_CLOCK_SKEW = 86400  # seconds; covers a client with the wrong time zone
 
 
 def is_text(text: str) -> bool:
@@ -101,7 +114,7 @@ def _type_of(name: str, field: fields.Field) -> Any:
 
 
 class Message(BaseModel):
-    """Unknown names are kept, for `fields.ignored_names` to judge."""
+    """Unknown names are kept, for `ignored_names` to judge."""
 
     model_config = ConfigDict(allow_inf_nan=False, extra="allow", frozen=True)
 
@@ -181,3 +194,75 @@ class Undo(Message):
 class Availability(Message):
     available: list[Id] = Field([], max_length=MAX_STOCK)
     unavailable: list[Id] = Field([], max_length=MAX_STOCK)
+
+
+def documented(kind: type[BaseModel]) -> dict[str, Any]:
+    """A message's fields as OpenAPI query parameters, for a route's `openapi_extra`."""
+    schema, parameters = kind.model_json_schema(), []
+    for name, field in schema["properties"].items():
+        form = field.get("anyOf", [field])[0]  # a query has neither null nor numbers as ids
+        if form["type"] == "array":
+            form = form | {"items": {"type": "string"}}
+        about = {"required": name in schema.get("required", ()), "description": field.get("description", "")}
+        parameters.append({"name": name, "in": "query", "schema": form} | about)
+    return {"parameters": sorted(parameters, key=lambda one: one["name"] not in ("user", "item", "n"))}
+
+
+@cache
+def _repeatable(kind: type[BaseModel]) -> frozenset[str]:
+    return frozenset(
+        one["name"] for one in documented(kind)["parameters"] if one["schema"]["type"] == "array"
+    )
+
+
+def read_query(request: Request, kind: type[M], is_item: Callable[[str], bool]) -> M:
+    """Return the message in a request's query. A parameter with no value counts as not given.
+
+    FastAPI's own reading of twenty parameters takes longer than making the list.
+    """
+    values: dict[str, Any] = {}
+    repeatable = _repeatable(kind)
+    for pair in request.scope["query_string"].decode(errors="replace").split("&"):
+        name, _, value = pair.partition("=")
+        if "%" in pair or "+" in pair:
+            name, value = unquote_plus(name), unquote_plus(value)
+        # An empty `allow` must not allow everything, and `price<20` is a name with no value.
+        if not value and name != "allow" and not {"<", ">"} & set(name):
+            continue
+        if _NAMES.get(name) in repeatable:
+            name = _NAMES[name]
+        if name in repeatable:
+            several = "," in value and name not in _WHOLE and not is_item(value)
+            values.setdefault(name, []).extend(value.split(",") if several else [value])
+        elif values.setdefault(name, value) != value and name in kind.model_fields:
+            raise InputError(f"{name[:30]!r} is given twice")
+    return kind.model_validate(values)
+
+
+def event_row(feedback: Feedback, event: Event, place: int, now: float) -> dict[str, Any]:
+    """Return the store's row for the event at `place` in its batch. Refuse what could spoil a later fit."""
+    if event.event is not None and not feedback.knows(event.event):
+        raise InputError(
+            f"{place}.event: {event.event!r} has no weight; use a name such as click, cart, purchase, "
+            "like or dismiss, or fit with --event-weights"
+        )
+    rating = None if event.rating == feedback.unrated else event.rating
+    if rating is not None:
+        _check_rating(feedback, rating, place)
+    when = now if event.time is None else seconds_of(event.time, f"{place}.time")
+    if not 0 <= when <= now + _CLOCK_SKEW:
+        raise InputError(f"{place}.time: {event.time!r} is not a time from 1970 until now")
+    given = {"user_id": event.user, "item_id": event.item, "event": event.event, "rating": rating}
+    identity = None if event.id in (None, "") else str(event.id)
+    return given | {"time": when, "event_id": identity, "request_id": event.request_id}
+
+
+def _check_rating(feedback: Feedback, rating: float, place: int) -> None:
+    low, high = feedback.scale or (0, 0)
+    top = max(-low, high, feedback.like_from * 1.25)
+    bottom = -top if low < 0 and feedback.neutral <= 0 else min(low, 0)
+    # Below a scale that starts above 0 there may be half stars, but a 0 there stands for "unrated".
+    if not bottom <= rating <= top or (rating == 0 and low > 0 and top > 1):
+        scale = f"from {low if low > 0 else bottom:g} to {top:g}"
+        remedy = "" if feedback.scale else "; for another scale, fit with --like-from"
+        raise InputError(f"{place}.rating: {rating:g} is beyond the model's scale, {scale}{remedy}")

@@ -19,7 +19,7 @@ from uvicorn.supervisors import Multiprocess
 from broaden._numeric.progress import display, notes
 from broaden.errors import InputError
 from broaden.service.app import create_app
-from broaden.service.guard import is_loopback
+from broaden.service.middleware import is_loopback
 from broaden.service.options import Options
 from broaden.service.service import Service
 from broaden.service.telemetry import SHARED_FOLDER

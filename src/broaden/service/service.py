@@ -16,11 +16,10 @@ from broaden.data.histories import Histories
 from broaden.errors import BroadenError, InputError, ModelFileError
 from broaden.pipeline.shares import Unsolved
 from broaden.service import drift, items, lists
-from broaden.service.answers import Answer, Json, dials_of
 from broaden.service.deployment import Deployment, file_stamp
-from broaden.service.events import event_row
 from broaden.service.example import some_users
 from broaden.service.impressions import INTERVAL, ImpressionWriter
+from broaden.service.lists import Answer, Json, dials_of, warm
 from broaden.service.messages import (
     Availability,
     Dials,
@@ -29,12 +28,12 @@ from broaden.service.messages import (
     PersonalRequest,
     RerankRequest,
     SimilarRequest,
+    event_row,
 )
+from broaden.service.middleware import fault_of
 from broaden.service.options import Options
-from broaden.service.responses import fault_of
 from broaden.service.telemetry import Reading, Telemetry
 from broaden.service.visitors import MEMORY, Visitor
-from broaden.service.warming import warm
 from broaden.store import open_store
 from broaden.store.experiments import run_experiment
 from broaden.store.items import forget_item, put_items

@@ -1,24 +1,69 @@
-"""Middleware that checks each request's key, origin and size, and times it."""
+"""What lies around the routes: the checks of each request, the shortcut past FastAPI, and JSON replies."""
 
 import hmac
 import ipaddress
 import time
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 
-from starlette.responses import JSONResponse
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from broaden._numeric.progress import notes
+from broaden.errors import BroadenError
+from broaden.service.lists import NotFound
 from broaden.service.messages import MAX_BODY, MAX_LARGE_BODY, MAX_QUERY
 from broaden.service.options import Options
 from broaden.service.telemetry import Telemetry
+from broaden.store.database import StoreError
 
+REFUSED = BroadenError, RequestValidationError, ValidationError
 GUARDED = ("/v1/", "/metrics")
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"x-frame-options", b"DENY"),
     (b"cache-control", b"no-store"),
 ]
+
+
+class JsonResponse(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return orjson.dumps(content)
+
+
+def reply(ignored: list[str], content: dict[str, Any]) -> JsonResponse:
+    return JsonResponse(content | {"ignored": ignored} if ignored else content)
+
+
+async def refuse(request: Request, error: Any) -> Response:
+    """Answer one of the `REFUSED` errors with one line."""
+    if isinstance(error, StoreError):
+        notes.warning("%s", error)
+        return JsonResponse({"detail": "the event store is down or cannot be written; try again"}, 503)
+    status = 404 if isinstance(error, NotFound) else 422
+    return JsonResponse({"detail": fault_of(error).encode(errors="replace").decode()}, status)
+
+
+def fault_of(refused: Any) -> str:
+    """Return one of the `REFUSED` errors as one line."""
+    if isinstance(refused, BroadenError):
+        return str(refused)
+    error = refused.errors()[0]
+    if error["type"] == "json_invalid":
+        return f"the body is not JSON: {error['ctx']['error']}"
+    if isinstance(cause := error.get("ctx", {}).get("error"), BroadenError):
+        return str(cause)
+    place = [part for part in error["loc"] if part not in ("body", "query", "path", "str", "int", "float")]
+    where = ".".join(str(part) for part in place if isinstance(part, int) or part.isidentifier())
+    return f"{where or 'request'}: {error['msg'].removeprefix('Value error, ')}"
 
 
 def is_loopback(host: str) -> bool:
@@ -37,6 +82,8 @@ def _names_loopback(host_header: bytes) -> bool:
 
 
 class Guard:
+    """Checks each request's key, origin and size, and times it."""
+
     def __init__(self, app: ASGIApp, options: Options, telemetry: Telemetry) -> None:
         self._app, self._key = app, options.api_key.encode() if options.api_key else None
         self._root = options.root_path
@@ -59,7 +106,7 @@ class Guard:
 
         if refusal := self._refusal(scope, dict(scope["headers"])):
             headers = {"www-authenticate": "Bearer"} if refusal[0] == 401 else None
-            return await JSONResponse({"detail": refusal[1]}, refusal[0], headers)(scope, receive, timed)
+            return await JsonResponse({"detail": refusal[1]}, refusal[0], headers)(scope, receive, timed)
         await self._app(scope, receive, timed)
 
     def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> tuple[int, str] | None:
@@ -92,3 +139,28 @@ def _from_another_site(headers: dict[bytes, bytes], host: bytes | None) -> bool:
     if site := headers.get(b"sec-fetch-site"):
         return site not in (b"same-origin", b"none")
     return host is not None and headers.get(b"origin", b"://" + host).partition(b"://")[2] != host
+
+
+class Shortcut:
+    """Calls the busiest routes directly, since FastAPI's layers take as long as making a list."""
+
+    def __init__(self, app: FastAPI, *endpoints: Callable[[Request], Awaitable[Response]]) -> None:
+        """The `endpoints` are the app's own, for GET on a fixed path, and need nothing but the request."""
+        self._app = app
+        self._routes = {
+            route.path: route
+            for route in app.routes
+            if isinstance(route, APIRoute) and route.endpoint in endpoints
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_get = scope.get("method") == "GET"
+        route = is_get and self._routes.get(scope["path"].removeprefix(scope.get("root_path", "")))
+        if not route:
+            return await self._app(scope, receive, send)
+        scope["route"], request = route, Request(scope)
+        try:
+            response = await route.endpoint(request)
+        except REFUSED as error:
+            response = await refuse(request, error)
+        await response(scope, receive, send)
