@@ -1,6 +1,7 @@
 """Experiments: how users are dealt out, what the store records, and what `audit` concludes."""
 
 import json
+import socket
 import sqlite3
 from contextlib import closing
 
@@ -126,8 +127,10 @@ def test_a_change_starts_a_new_experiment_and_nothing_else_does(model, model_fil
 def test_a_service_that_cannot_start_ends_no_experiment(model, model_file, store, capsys):
     with in_process(model_file, store, arms=["control", WIDE]) as client:
         ask(client, "u1")
-    assert main(["serve", str(model_file), "--events", store, "--port", "0", "--arm", "a:cap=colour=2"]) == 2
-    assert "arm 'a'" in capsys.readouterr().err
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        serve = ["serve", str(model_file), "--events", store, "--port", str(taken.getsockname()[1])]
+        for arm, cause in {"a:cap=colour=2": "arm 'a'", "a": "cannot listen"}.items():
+            assert main([*serve, "--arm", arm]) == 2 and cause in capsys.readouterr().err
     assert [one["ended"] for one in broaden.audit(store, model)["experiments"]] == [None]
 
 

@@ -103,12 +103,8 @@ def test_a_service_waits_for_another_that_is_migrating(tmp_path, monkeypatch):
         assert waiting.result() == [3]
 
 
-@pytest.mark.parametrize(
-    ("release", "model", "share"), [("00a3a66", "ease.broaden", 1), ("d1ee7be", "default.broaden", 2)]
-)
-def test_the_larger_samples_keep_their_counts_and_their_users_arms(
-    real_data, tmp_path, release, model, share
-):
+@pytest.mark.parametrize(("release", "model"), [("00a3a66", "ease.broaden"), ("d1ee7be", "default.broaden")])
+def test_the_larger_samples_keep_their_counts_and_their_users_arms(real_data, tmp_path, release, model):
     folder = real_data.parent / "released" / release
     if not folder.exists():
         pytest.skip("there is no folder `released` beside the real data")
@@ -127,5 +123,5 @@ def test_the_larger_samples_keep_their_counts_and_their_users_arms(
         for arm in result["arms"]:
             assert arm.items() >= expected["arms"][arm["arm"]].items()
         assert result.items() >= expected["audit"].items() and len(result["arms"]) == 3
-        assert arms(f"variety=0.4,reach=0.3,share={share}") == dealt
-    assert arms(f"variety=0.5,reach=0.3,share={share}") != dealt
+        assert arms("variety=0.4,reach=0.3") == dealt
+    assert arms("variety=0.5,reach=0.3") != dealt

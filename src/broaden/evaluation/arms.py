@@ -143,7 +143,7 @@ def _compared(
     for name in sorted(arms.keys() - {control}):
         row, pair = rows[name], (arms[control], arms[name])
         contrasts = {
-            key: Contrast.of(*(one.sums[key] for one in pair), len(arms) - 1) for key in pair[0].sums
+            key: Contrast.of(sums, pair[1].sums[key], len(arms) - 1) for key, sums in pair[0].sums.items()
         }
         for key, contrast in contrasts.items():
             row |= _columns(f"{key}_change", contrast.change(), *pair)

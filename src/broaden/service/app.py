@@ -27,6 +27,7 @@ _SOLVERS = 2  # threads for the requests that must first solve for shares or rea
 
 
 def create_app(service: Service) -> ASGIApp:
+    service.join_experiment()
     background = BackgroundTasks(service)
     # Apart, so that writes which wait for a lock hold up no list.
     readers, writers = FailFastPool(_THREADS, "broaden-read"), FailFastPool(_THREADS, "broaden-write")

@@ -12,7 +12,6 @@ from broaden.service.deployment import Deployment
 from broaden.service.lists import Answer
 from broaden.service.messages import PersonalRequest, RerankRequest
 from broaden.service.telemetry import Telemetry
-from broaden.store.experiments import Experiment
 from broaden.store.store import Store
 
 INTERVAL = 0.1  # seconds between writes
@@ -35,8 +34,8 @@ def _stand_in(asked: PersonalRequest) -> str:
 
 
 class ImpressionWriter:
-    def __init__(self, store: Store, telemetry: Telemetry, experiment: Experiment | None) -> None:
-        self._experiment = experiment and experiment.number
+    def __init__(self, store: Store, telemetry: Telemetry) -> None:
+        self.experiment: int | None = None
         self._store, self._telemetry = store, telemetry
         self._waiting: deque[Impression] = deque()
         self._lock = threading.Lock()
@@ -57,7 +56,7 @@ class ImpressionWriter:
         if period is not None:
             reach = settings.reach if settings.reach_method == "exposure" and not settings.reach_by else 0.0
             showing = shared | {"user_id": asked.user or _stand_in(asked), "period": period, "reach": reach}
-        row |= shared | reply["dials"] | {"experiment": self._experiment}
+        row |= shared | reply["dials"] | {"experiment": self.experiment}
         self._waiting.append(Impression(row, showing, answer.codes, answer.fell_back, deployment))
 
     def flush(self) -> None:

@@ -42,8 +42,7 @@ def serve(options: Options, host: str, port: int, on_listening: Callable[[str], 
             f"others could reach {host or 'every address'}; set BROADEN_API_KEY or --api-key first"
         )
     display.set(None)
-    # The port comes first, so that a service which cannot start ends no experiment.
-    with _listener(host, port) as listener, closing(Service(options)) as service:
+    with closing(Service(options)) as service, _listener(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         notes.info(
             "Serving %s at %s, with events in %s. Warming up...", options.model, url, service.store.name

@@ -35,7 +35,7 @@ from broaden.service.options import Options
 from broaden.service.telemetry import Reading, Telemetry
 from broaden.service.visitors import MEMORY, Visitor
 from broaden.store import open_store
-from broaden.store.experiments import run_experiment
+from broaden.store.experiments import Experiment, run_experiment
 from broaden.store.items import forget_item, put_items
 from broaden.store.schema import DIALS
 from broaden.store.store import State
@@ -58,11 +58,11 @@ class Service:
         try:
             # The first is for recommendations and the last for re-ranking; they may be one.
             self.deployments = [self._load(path) for path in (options.model, options.reranker) if path]
-            self.experiment = run_experiment(self.store, options.arms, clock())
         except BaseException:
             self.store.close()
             raise
-        self.impressions = ImpressionWriter(self.store, self.telemetry, self.experiment)
+        self.impressions = ImpressionWriter(self.store, self.telemetry)
+        self.experiment: Experiment | None = None
         # The same for every arm, or they would keep different kinds of request.
         self._tested = _MOVES_A_DIAL.union(*(arm.settings for arm in options.arms))
 
@@ -75,6 +75,11 @@ class Service:
             except (InputError, ValidationError) as error:
                 raise InputError(f"arm {arm.name!r}: {fault_of(error)}") from None
         return deployment
+
+    def join_experiment(self) -> None:
+        """Record the arms. It waits for the port, so that a service which cannot start ends no experiment."""
+        self.experiment = run_experiment(self.store, self.options.arms, self._clock())
+        self.impressions.experiment = self.experiment.number if self.experiment else None
 
     def warm(self) -> None:
         self.rebuild()

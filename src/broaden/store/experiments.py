@@ -111,7 +111,7 @@ def inferred_experiments(connection: Connection) -> list[Row]:
         together = together if len(together) > 1 else list(spans)
         retired = max((span.last for span in spans if span not in together), default=-math.inf)
         started = min(span.first for span in together if span.first > retired)
-        latest = select(_SHOWN["arm", *DIALS]).where(_SHOWN.number.in_([span.latest for span in together]))
+        latest = select(*_SHOWN["arm", *DIALS]).where(_SHOWN.number.in_([span.latest for span in together]))
         arms = [
             asdict(Arm(name, dict(zip(DIALS, dials, strict=True)), None))
             for name, *dials in connection.execute(latest.order_by(_SHOWN.arm))
