@@ -15,7 +15,7 @@ from broaden.data.reading import split_options
 from broaden.errors import InputError
 from broaden.io.interactions import read_dataset
 from broaden.io.rules import id_list
-from broaden.options import FitOptions, Frame, IdList, ListOptions, Path, PlainTable, Table
+from broaden.options import FitOptions, Frame, IdList, ItemValues, ListOptions, Path, PlainTable, Table
 from broaden.pipeline.audience import Notices
 from broaden.pipeline.fitted import Call, Fitted, fit_model
 from broaden.pipeline.requests import Requests, codes_of
@@ -265,6 +265,52 @@ class Model(Ranker, Generic[Frame]):
         user_codes, item_codes = map(np.array, np.broadcast_arrays(user_codes, item_codes))
         distinct, rows = np.unique(user_codes, return_inverse=True)
         return self.predictor.predict(self.data.histories.take(distinct), rows.astype(np.int32), item_codes)
+
+    def refit(
+        self,
+        interactions: Table,
+        *,
+        items: Table | None = None,
+        vectors: Table | None = None,
+        predictor: str | None = None,
+        max_loss: float | str | None = None,
+        favour: str | None = None,
+        value: ItemValues | None = None,
+        force: bool = False,
+        **options: Unpack[FitOptions],
+    ) -> "Model[Frame]":
+        """Fit a new model to newer data as this one was fitted, and tune it to the same budget.
+
+        Parameters
+        ----------
+        interactions : path, table or Dataset
+            The whole log, not only its new rows.
+        items, vectors : path or table, optional
+            By default, those that this model has.
+        predictor, max_loss, favour, value, **options
+            As for `fit` and `tune`, such as `events`. Each replaces the stored choice from now on.
+        force : bool
+            Go on where the refit would be refused.
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        InputError
+            If the data are a stump of the old, or the new model is plainly worse than trending items and
+            this one was not.
+
+        Examples
+        --------
+        >>> len(model.refit("ratings.csv", items="items.csv").recommend(1, n=5))
+        5
+        """
+        from broaden.evaluation.refit import refitted  # which tunes, and so builds on this class
+
+        asked = {"predictor": predictor, "max_loss": max_loss, "favour": favour, "value": value, **options}
+        return Model(refitted(self._fitted, interactions, items, vectors, force, asked))
 
     def _call(self, users: object, history: object, options: Mapping[str, Any]) -> Call:
         plan = self._fitted.planned(options)

@@ -22,6 +22,7 @@ _COMMANDS = {
     "audit": audit.command,
     "evaluate": evaluate.command,
     "tune": tune.command,
+    "refit": tune.refit,
     "serve": serve.command,
     "reproduce": reproduce.command,
 }

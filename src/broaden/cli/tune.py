@@ -1,4 +1,4 @@
-"""`broaden tune`."""
+"""`broaden tune`, and `broaden refit`, which repeats a fit or a tuning on newer data."""
 
 import json
 from dataclasses import asdict
@@ -9,6 +9,7 @@ import click
 from broaden._numeric.progress import notes
 from broaden.cli.files import check_output
 from broaden.cli.options import fit_options, given, length_option, rule_options, score_option
+from broaden.errors import InputError
 
 
 @click.command()
@@ -44,6 +45,35 @@ def command(source: str, output: str | None, as_json: bool, **options: Any) -> N
     else:
         _show(result)
     notes.info(f"Stored in {output}." if output else "Nothing was stored; -o FILE keeps the setting.")
+
+
+@click.command()
+@click.argument("source", metavar="MODEL")
+@click.argument("interactions")
+@click.option("-o", "--output", metavar="FILE", help="The model to write.  [default: MODEL]")
+@click.option("--force", is_flag=True, help="Go on though the data are a stump, or the model is worse.")
+@click.option("--max-loss", metavar="SHARE", help="The accuracy to give up.")
+@click.option("--favour", metavar="DIAL", help="variety, reach or both.")
+@click.option("--value", metavar="COLUMN", help="Count this column, such as price, in place of nDCG.")
+@fit_options
+def refit(source: str, interactions: str, output: str | None, **options: Any) -> None:
+    """Fit and tune a model again on newer data, as it was before.
+
+    MODEL stores the reading options, predictor, rules and budget. An option replaces its stored choice.
+    """
+    import broaden
+
+    output = output or source
+    check_output(output, may_replace="source")
+    old = broaden.load(source)
+    if not isinstance(old, broaden.Model):
+        raise InputError(f"{source} is a re-ranker; make it again from new candidates with `broaden tune`")
+    new = old.refit(interactions, **given(options))
+    new.save(output)
+    for name, model in (("Before", old), (f"Stored in {output}", new)):
+        sizes = f"{model.data.n_users:,} users and {len(model.data.items):,} items"
+        dials = f"variety {model.settings().variety:g} and reach {model.settings().reach:g}"
+        notes.info("%s: %s, for %s, with %s.", name, model.predictor.name, sizes, dials)
 
 
 def _summary(result: Any) -> dict[str, Any]:
