@@ -21,14 +21,14 @@ CHANGES = {
     "divided by 4": lambda scores: scores / 4,
     "through a sigmoid": lambda scores: 1 / (1 + np.exp(-(scores - scores.mean()) / scores.std() / 4)),
 }
-HEADER = ["Loss of nDCG@10", "Items shown", "Sameness", "Slots unsold for 90 days"]
+HEADER = ["Loss of nDCG@10", "Items shown", "Seen sameness", "Slots unsold for 90 days"]
 
 
 def month(data, start: float) -> Split:
     """The shop as it stood at `start`, with only the items sold so far, and its next month."""
     train, later = data.cut(start, start + 30 * DAY)
     train = replace(train, catalogue=train.catalogue.without(train.total("seen") == 0))
-    return Split(train, later, train.histories, "", None, moment=start)
+    return Split(train, later, train.histories, moment=start)
 
 
 def figures(split: Split, labels: dict, plain: pa.Table, tuned: pa.Table) -> list[float]:
@@ -41,7 +41,7 @@ def figures(split: Split, labels: dict, plain: pa.Table, tuned: pa.Table) -> lis
             [
                 metrics.Hits.of(lists, split.relevant.take(users)).ndcg().mean(),
                 len(np.unique(lists)),
-                judge.sameness_and_near_duplicates(lists)[0],
+                judge.sameness_by_place(lists)[0],
             ]
         )
         for lists in codes

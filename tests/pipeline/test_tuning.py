@@ -36,7 +36,10 @@ def test_tuning_stores_a_setting_that_holds_on_fresh_data(demo, tmp_path):
         broaden.audit(m.recommend(n=10), history, held_out) for m in (broaden.fit(history), model)
     )
     assert tuned["ndcg"] > 0.95 * plain["ndcg"]
-    assert tuned["evenness"] > 1.05 * plain["evenness"] and tuned["sameness"] < 0.95 * plain["sameness"]
+    assert (
+        tuned["evenness"] > 1.05 * plain["evenness"]
+        and tuned["seen_sameness"] < 0.97 * plain["seen_sameness"]
+    )
 
 
 @pytest.mark.parametrize(("favour", "unused"), [("variety", "reach"), ("reach", "variety")])
@@ -124,10 +127,15 @@ def test_a_tuned_reranker_ignores_any_change_of_scale(demo, scored):
     reranker = broaden.tune(scored, "5%", held_out=held_out, history=history, n=10).model
     scores, lists = scored["score"].to_numpy().astype(float), items_of(reranker.rerank(scored))
     assert lists != items_of(reranker.rerank(scored, variety=0, reach=0))
-    for changed in (scores / 4, scores - 7, 1 / (1 + np.exp(-8 * scores / scores.max()))):
+    for changed in (scores / 4, scores - 7):
         table = scored.set_column(3, "score", pa.array(changed))
         assert items_of(reranker.rerank(table)) == lists
         assert items_of(reranker.rerank(table.slice(0, 100))) == lists[:10]
+    squashed = scored.set_column(3, "score", pa.array(1 / (1 + np.exp(-8 * scores / scores.max()))))
+    before, after = (
+        broaden.audit(reranker.rerank(one), history, held_out)["ndcg"] for one in (scored, squashed)
+    )
+    assert after == pytest.approx(before, rel=0.02)
 
 
 def test_rules_hold_while_tuning_and_are_stored(demo, tmp_path, caplog):

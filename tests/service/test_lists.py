@@ -108,7 +108,7 @@ def test_explanations_and_measures(shared, model):
     bits = metrics.self_information(*metrics.audience(histories))
     assert reply["measures"]["novelty"] == pytest.approx(bits[codes].mean())
     audited = broaden.audit(table, model.data)
-    for name in ("sameness", "near_duplicates", "barely_known", "judged_by"):
+    for name in ("seen_sameness", "sameness", "near_duplicates", "barely_known", "judged_by"):
         assert reply["measures"][name] == pytest.approx(audited[name], abs=1e-5)
     assert reply["measures"]["diversity"] > ask(shared, "u3", explain=True)["measures"]["diversity"]
 

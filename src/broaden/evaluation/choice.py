@@ -14,13 +14,14 @@ from broaden.errors import InputError
 from broaden.evaluation.experiment import Experiment
 from broaden.evaluation.measures import METRICS
 from broaden.evaluation.study import Study
-from broaden.evaluation.tally import Figures, change_of, figures
+from broaden.evaluation.tally import Figures, change_of, errors_of, figures
 from broaden.metrics import Estimate
 
-STEPS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)  # closest where losses are small
 FAVOURS = {"both": ("variety", "reach"), "variety": ("variety",), "reach": ("reach",)}
 _FINE = np.arange(101) / 100
-_TURNS = (0.25, 0.4, 0.55, 0.7, 0.85, 1.0)  # of the way to a setting
+_ALONE = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0)  # where each dial is measured
+_TOGETHER = (0.5, 0.75, 1.0)  # of the way to both dials' own limits
+_MILDER = (1.0, 0.9, 0.8, 0.7, 0.5, 0.3)  # of the way to the chosen setting
 _LEAST_GAIN = 0.01
 _ENOUGH_HITS = 3000  # more would hardly steady the choice, and each further split costs a fit
 
@@ -111,7 +112,7 @@ def chosen(
     """Choose on the study's validation data alone, among any hundredths of the dials or else the `steps`."""
     choice = Choice(budget, methods, _goals(study, favour, methods), study.reach_by)
     names = [name for goal in choice.goals.values() for name in (goal.seeks, goal.keeps) if name]
-    alone, folds, hits = [{dial: step} for dial in choice.goals for step in STEPS], [], 0.0
+    alone, folds, hits = [{dial: step} for dial in choice.goals for step in _ALONE], [], 0.0
 
     def measure(experiment: Experiment, tried: list[dict[str, float]], names: list[str]) -> list:
         settings = [study.settings(choice.keywords(dials), experiment.model) for dials in ({}, *tried)]
@@ -126,21 +127,21 @@ def chosen(
         return choice
     found, curves = figures(study.judge, *folds, names=names), {}
     for place, (dial, goal) in enumerate(choice.goals.items()):
-        rows = np.append(0, 1 + place * len(STEPS) + np.arange(len(STEPS)))
+        rows = np.append(0, 1 + place * len(_ALONE) + np.arange(len(_ALONE)))
         own = {name: change_of(resampled[rows]) for name, resampled in found.items()}
-        curves[dial] = _loss_curve(STEPS, -own["accuracy"][1:], budget)
+        curves[dial] = _loss_curve(_ALONE, -own["accuracy"][1:], budget)
         choice.limits[dial] = _limit(own, curves[dial], goal, budget)
     far = {dial: limit.dial for dial, limit in choice.limits.items() if limit.dial}
     if len(far) == 2:
-        together = [{dial: turn * end for dial, end in far.items()} for turn in _TURNS]
+        together = [{dial: turn * end for dial, end in far.items()} for turn in _TOGETHER]
         found = figures(study.judge, *(measure(one, together, []) for one in choice.experiments), names=())
-        curve = _loss_curve(_TURNS, -change_of(found["accuracy"])[1:], budget)
+        curve = _loss_curve(_TOGETHER, -change_of(found["accuracy"])[1:], budget)
         furthest = _FINE[is_within(curve, budget)][-1]
     elif far:
         ((dial, furthest),) = far.items()
         curve, far = curves[dial], {dial: 1.0}
     allowed = _FINE if steps is None else np.append(0, steps)
-    for turn in furthest * np.array(_TURNS[::-1]) if far else ():
+    for turn in furthest * np.array(_MILDER) if far else ():
         dials = {dial: float(allowed[allowed <= turn * end + 1e-9][-1]) for dial, end in far.items()}
         if any(dials.values()) and dials not in (earlier for earlier, _ in choice.ladder):
             choice.ladder.append((dials, Estimate.of(-curve[int(100 * turn + 1e-6)])))
@@ -153,7 +154,7 @@ def _loss_curve(steps: Sequence[float], losses: np.ndarray, budget: float) -> np
     It is the best parabola through 0, and ends at the first step that is clearly over the budget.
     """
     losses = np.nan_to_num(losses)
-    errors = _errors(losses)
+    errors = errors_of(losses)
     over = np.flatnonzero(losses[:, 0] - 2 * errors > budget)
     count = over[0] + 1 if len(over) else len(steps)
     weights = 1 / np.maximum(errors[:count, None], errors[:count].max() / 100 + 1e-12)
@@ -162,14 +163,10 @@ def _loss_curve(steps: Sequence[float], losses: np.ndarray, budget: float) -> np
     return np.where(_FINE[:, None] <= steps[count - 1], _FINE[:, None] ** powers @ terms, 1.0)
 
 
-def _errors(resampled: np.ndarray) -> np.ndarray:
-    """Return each row's standard error; 0 for a metric that is not resampled."""
-    return np.nan_to_num(resampled - resampled[:, :1]).std(axis=1)
-
-
-def is_within(curve: np.ndarray, budget: float, caution: float = 1) -> np.ndarray:
-    """Mark the rows up to the last whose loss is a standard error within the budget."""
-    return np.logical_or.accumulate((curve[:, 0] + caution * _errors(curve) <= budget)[::-1])[::-1]
+def is_within(losses: np.ndarray, budget: float) -> np.ndarray:
+    """Mark the rows up to the last whose loss is within the budget, and with its error within twice it."""
+    is_safe = (losses[:, 0] <= budget) & (losses[:, 0] + errors_of(losses) <= 2 * budget)
+    return np.logical_or.accumulate(is_safe[::-1])[::-1]
 
 
 def _limit(changes: Figures, curve: np.ndarray, goal: Goal, budget: float) -> Limit:
@@ -177,16 +174,17 @@ def _limit(changes: Figures, curve: np.ndarray, goal: Goal, budget: float) -> Li
 
     def along(name: str, caution: int) -> np.ndarray:
         gains = np.nan_to_num(METRICS[name].sign * changes[name])
-        return np.interp(_FINE, [0, *STEPS], gains[:, 0] + caution * _errors(gains))
+        return np.interp(_FINE, [0, *_ALONE], gains[:, 0] + caution * errors_of(gains))
 
     gains, within = along(goal.seeks, -1), is_within(curve, budget)
     keeps = along(goal.keeps, 1) >= 0 if goal.keeps else np.ones(len(_FINE), bool)
     worth = np.where(keeps & (gains >= _LEAST_GAIN), gains, 0)
     best = int(np.argmax(worth * within))
+    is_unsure = worth[curve[:, 0] <= budget].max() > worth[best]
     if worth.max() > worth[best]:
-        why = "it is not clearly within the budget"
+        why = "the users are too few to tell its cost" if is_unsure else "it is over the budget"
     elif gains.max() > max(gains[best], _LEAST_GAIN):
         why = f"it lowers {str(goal.keeps).replace('_', ' ')}"
     else:
         why = f"it gains no more in {goal.seeks.replace('_', ' ')}"
-    return Limit(float(_FINE[best]), why, (worth * is_within(curve, budget, 0)).max() > worth[best])
+    return Limit(float(_FINE[best]), why, is_unsure)

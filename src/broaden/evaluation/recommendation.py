@@ -34,22 +34,23 @@ class Outcome:
 
     def __init__(self, study: Study, choice: Choice, improved: Experiment | None = None) -> None:
         self.study, self.choice, self.test = study, choice, improved or study.test
-        rungs = [({}, Estimate(0, 0, 0)), *choice.ladder]
-        settings = [study.settings(choice.keywords(dials)) for dials, _ in rungs]
-        stack = self.test.lists(settings)
-        if improved:
-            stack[0] = study.test.lists(settings[:1])[0]
-        accuracy = figures(study.judge, self.test.tallies(settings, stack, study.judge, ()))["accuracy"]
-        if not accuracy[0, 0] > 0:
-            raise InputError(
-                "the plain lists found no held-out item, so there is no accuracy to trade; do ids match?"
+        plain = study.settings({})
+        before = study.test.lists([plain])
+        for dials, validation in (*choice.ladder, ({}, Estimate(0, 0, 0))):
+            self.dials, self.validation, self.keywords = dials, validation, choice.keywords(dials)
+            self.settings = [plain, study.settings(self.keywords)]
+            self.lists = np.concatenate(
+                [before, self.test.lists(self.settings[1:]) if self.dials else before]
             )
-        best = next((k for k in range(1, len(rungs)) if change_of(accuracy)[k, 0] >= -choice.budget), 0)
-        self.dials, self.validation = rungs[best]
-        self.keywords = choice.keywords(self.dials)
-        self.is_turned_down = bool(choice.ladder) and best != 1
-        self.settings, self.lists = [settings[0], settings[best]], stack[[0, best]]
-        self.near_duplicate_from = study.judge.likeness.near_duplicates_in(stack[0])
+            tallies = self.test.tallies(self.settings, self.lists, study.judge, ())
+            accuracy = figures(study.judge, tallies, names=())["accuracy"]
+            if not accuracy[0, 0] > 0:
+                raise InputError(
+                    "the plain lists found no held-out item, so there is no accuracy to trade; do ids match?"
+                )
+            if change_of(accuracy)[1, 0] >= -choice.budget:
+                break
+        self.near_duplicate_from = study.judge.likeness.near_duplicates_in(before[0])
         self.tallies = self.test.tallies(
             self.settings, self.lists, study.judge, None, self.near_duplicate_from
         )
@@ -111,7 +112,7 @@ class Outcome:
         parts = [f"On validation data, {'; '.join(stops)}."] if stops else []
         if len(self.dials) == 2:
             parts.append("Together the two share the budget.")
-        if self.is_turned_down:
+        if choice.ladder and self.dials != choice.ladder[0][0]:
             bolder = dials_in_words(choice.keywords(choice.ladder[0][0]), "")
             parts.append(f"The choice there, {bolder}, lost too much on the test data and was turned down.")
         return " ".join(parts)

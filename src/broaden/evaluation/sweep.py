@@ -8,13 +8,14 @@ import numpy as np
 
 from broaden import metrics, reach, variety
 from broaden.errors import InputError, choose
-from broaden.evaluation.choice import STEPS, keywords_of, named
+from broaden.evaluation.choice import keywords_of, named
 from broaden.evaluation.measures import METRICS
 from broaden.evaluation.study import Study
 from broaden.evaluation.tables import Row, with_interval
 from broaden.evaluation.tally import Figures, change_of
 from broaden.metrics.slots import ratio
 
+STEPS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0)  # closest where losses are small
 LOSSES = (0.0, 0.01, 0.02, 0.05, 0.1)
 MOST_STEPS = 100
 _COMPARED = ("mmr", "clusdiv", "random")

@@ -69,3 +69,8 @@ def figures(judge: Judge, *folds: list[Tally], names: Collection[str] | None = N
 def change_of(resampled: np.ndarray) -> np.ndarray:
     """Return each setting's change from the first, which is the plain one, as a share."""
     return ratio(resampled, resampled[0]) - 1
+
+
+def errors_of(resampled: np.ndarray) -> np.ndarray:
+    """Return each row's standard error; 0 for a metric that is not resampled."""
+    return np.nan_to_num(resampled - resampled[:, :1]).std(axis=1)

@@ -21,7 +21,7 @@ from broaden.evaluation.measures import METRICS
 from broaden.evaluation.recommendation import Outcome, Recommendation
 from broaden.evaluation.study import FEWEST_USERS, Study, model_in
 from broaden.evaluation.tables import Row
-from broaden.evaluation.tally import change_of, figures
+from broaden.evaluation.tally import change_of, errors_of, figures
 from broaden.io.rules import id_list
 from broaden.metrics.slots import discounts
 from broaden.model import ModelOrReranker, public
@@ -223,8 +223,12 @@ def _tried(study: Study, outcome: Outcome) -> Iterator[tuple[float, Row, Learned
     """Yield the gain on validation data of other values of the main parameter, and of learned relevance."""
     given, predictor = outcome.choice.experiments[0], study.test.model.predictor
     alternatives = [] if predictor is None or study.is_given else predictor.alternatives()
+    plain = [study.settings({}, given.model)]
     for params in track(alternatives, "Trying the predictor", len(alternatives)):
-        yield _gain(study, outcome, given, study.experiment(given.split, **params).model), params, None
+        other = study.experiment(given.split, **params)
+        both = [tally for one in (given, other) for tally in one.measure(plain, study.judge, ())]
+        if change_of(figures(study.judge, both, names=())["accuracy"])[1, 0] > 0:  # else the budget is spent
+            yield _gain(study, outcome, given, other.model), params, None
     if not isinstance(predictor, Next):  # which learns from more signals than these
         rows = np.arange(len(given.split.seen))
         training, validation = (replace(given, split=given.split.take(rows[half::2])) for half in (0, 1))
@@ -233,15 +237,18 @@ def _tried(study: Study, outcome: Outcome) -> Iterator[tuple[float, Row, Learned
 
 
 def _gain(study: Study, outcome: Outcome, given: Experiment, other: Fitted) -> float:
-    """Return the least that another ranker adds to what the dials seek, or 0 if it is over the budget."""
-    sought = [outcome.choice.goals[dial].seeks for dial, turn in outcome.dials.items() if turn]
+    """Return what another ranker adds to all that the dials seek, or else surely adds to accuracy."""
+    # A dial at its end has given all that it can, and only accuracy is left to gain.
+    sought = [outcome.choice.goals[dial].seeks for dial, turn in outcome.dials.items() if 0 < turn < 1]
     settings = [study.settings(dials, given.model) for dials in ({}, outcome.keywords)]
     tallies = given.measure(settings, study.judge, sought)
     tallies += replace(given, model=other).measure(settings[1:], study.judge, sought)
     found = figures(study.judge, tallies, names=sought)
-    if not is_within(-change_of(found["accuracy"])[2:], outcome.choice.budget)[0]:
+    least = min((METRICS[name].sign * change_of(found[name][1:])[1, 0] for name in sought), default=0.0)
+    if least < -_CLEAR_GAIN or not is_within(-change_of(found["accuracy"])[2:], outcome.choice.budget)[0]:
         return 0.0
-    return min(float(METRICS[name].sign * change_of(found[name][1:])[1, 0]) for name in sought)
+    accuracy = change_of(found["accuracy"][1:])
+    return float(max(least, accuracy[1, 0] - errors_of(accuracy)[1]))
 
 
 def _learned(study: Study, training: Experiment) -> Learned | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from broaden import metrics
 from broaden.evaluation.judge import ROUNDING, judged_by, near_duplicate_level
+from broaden.metrics.distance import pair_weights
 from broaden.similarity.items import ItemSimilarity
 from broaden.similarity.space import Space
 from broaden.similarity.vectors import ItemVectors
@@ -37,17 +38,19 @@ class Measures:
 
     def of(self, codes: np.ndarray, near_duplicate_from: float | None = None) -> dict[str, float | None]:
         """Return a list's figures, each None where it cannot be measured."""
-        alike = _pairs(self._space, codes)
+        alike, weights = _pairs(self._space, codes)
         values = {
+            "seen_sameness": alike * weights * len(alike) / weights.sum(),
             "sameness": alike,
             "near_duplicates": alike >= (near_duplicate_from or self._near) - ROUNDING,
             **{name: each[codes[codes < len(each)]] for name, each in self._by_item.items()},
-            "diversity": 1 - (alike if self._space is self._dial else _pairs(self._dial, codes)),
+            "diversity": 1 - (alike if self._space is self._dial else _pairs(self._dial, codes)[0]),
         }
         return {name: float(each.mean()) if len(each) else None for name, each in values.items()}
 
 
-def _pairs(space: Space, codes: np.ndarray) -> np.ndarray:
-    """Return the similarity of each pair of the items that the space knows."""
+def _pairs(space: Space, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the similarity of each pair of the items that the space knows, and its weight by place."""
     codes = codes[space.known.take(codes, mode="clip")]  # the last is the blank
-    return space.between(codes, codes)[np.triu_indices(len(codes), 1)]
+    upper, lower = np.triu_indices(len(codes), 1)
+    return space.between(codes, codes)[upper, lower], pair_weights(len(codes))[lower]

@@ -58,10 +58,13 @@ class Listed(Named):
 
 
 class Measures(BaseModel):
+    seen_sameness: float | None = Field(
+        description="How like those above it an item is, the top counting most."
+    )
     sameness: float | None = Field(description="The mean similarity between the items.")
     near_duplicates: float | None = Field(description="The share of pairs that are near-duplicates.")
     barely_known: float | None = Field(description="The share of items that hardly anyone has liked.")
-    judged_by: str = Field(description="What the first two were measured by: content, or else behaviour.")
+    judged_by: str = Field(description="What the first three were measured by: content, or else behaviour.")
     diversity: float | None = Field(description="One minus the mean similarity that the dial reads.")
     novelty: float | None = Field(description="Mean log₂(users / the item's users), in bits.")
 
