@@ -83,7 +83,8 @@ class Blind(Trial):
         self.name, (likings, labels) = name, read(name, folder)
         split = random_split(read_dataset(likings), seed=seed)
         super().__init__(split, labels, seed, users, predictor="ease", regularisation=regularisation)
-        self.items, self.scores, _ = self.model.lists(self.histories, n=CANDIDATES)
+        lists = self.model.lists(self.histories, n=CANDIDATES)
+        self.items, self.scores = lists.items, lists.scores
 
     @cached_property
     def _reranker(self):

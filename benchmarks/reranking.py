@@ -16,7 +16,8 @@ PEER_USERS = 1000
 
 def prepare(data: Path, path: Path) -> None:
     model = broaden.fit(real_data.read("ml-1m", data), "als", factors=64)
-    items, scores, _ = model._fitted.lists(model.data.histories, n=1000)
+    lists = model._fitted.lists(model.data.histories, n=1000)
+    items, scores = lists.items, lists.scores
     np.savez(path, items=items, scores=scores, vectors=model.predictor.item_factors[:, :64])
 
 

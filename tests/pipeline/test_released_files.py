@@ -53,9 +53,9 @@ def test_the_larger_samples_keep_their_settings_and_plain_lists(samples):
     for folder in samples:
         for name, expected in json.loads((folder / "expected.json").read_text())["files"].items():
             loaded = broaden.load(folder / name)
-            assert {key: getattr(loaded.settings(), key) for key in expected["settings"]} == expected[
-                "settings"
-            ]
+            stored = {key: getattr(loaded.settings(), key) for key in expected["settings"]}
+            reach = pytest.approx(0.9 * expected["settings"]["reach"], abs=1e-3)
+            assert stored == expected["settings"] | {"reach": reach}
             assert (loaded._fitted.calibration.learned is not None) == expected["learned_relevance"]
             plain = {"n": 10, "variety": 0, "reach": 0}
             if expected["kind"] == "model":

@@ -11,6 +11,7 @@ import numpy as np
 from broaden.modelfile.container import Record, mapped_over
 
 _RAISED = 32.0  # spreads of a user's best candidates; the dials read only differences
+_REACH_KEPT = 0.9  # of a tuned dial, which now also reorders a list, and would overspend its budget
 
 _ADDED_IN_2: dict[str, dict[str, Any]] = {
     "catalogue": {"variants": None, "variant_column": None},
@@ -75,6 +76,8 @@ def _with_verdict_ages(parts: np.ndarray | None) -> np.ndarray | None:
 
 def _from_2(record: Record) -> Record:
     match record:
+        case Record("fitted", fields) if fields["defaults"].get("reach"):
+            fields["defaults"]["reach"] = round(_REACH_KEPT * fields["defaults"]["reach"], 3)
         case Record("calibration", fields):
             del fields["popularity_bias"], fields["variety_shift"]
             fields["similarity_spread"] = fields.pop("similarity_scale")[1]

@@ -31,7 +31,8 @@ class Candidates:
     def likeness(self, context: Context) -> np.ndarray:
         """Return how like its user's taste each candidate is."""
         if self._likeness is None:
-            self._likeness = context.similarity.likeness(self.best.items, self.best.sizes, self.histories)
+            items, _, sizes = self.best
+            self._likeness = context.similarity.hopeful_likeness(items, sizes, self.histories)
         return self._likeness
 
 

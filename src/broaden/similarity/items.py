@@ -50,6 +50,15 @@ class Similarity:
             write_likeness(self.space.dense, self.rarity, histories, items, sizes, found)
         return found
 
+    def hopeful_likeness(self, items: np.ndarray, sizes: np.ndarray, histories: Histories) -> np.ndarray:
+        """Return `likeness`, with its row's best for an item with no vector: only showing it can tell."""
+        found = self.likeness(items, sizes, histories)
+        return np.where(self._has_vector.take(items, mode="clip"), found, found.max(axis=1, keepdims=True))
+
+    @cached_property
+    def _has_vector(self) -> np.ndarray:
+        return np.asarray(self.space.dense.any(axis=1))
+
     @cached_property
     def rarity(self) -> np.ndarray:
         raise NotImplementedError
