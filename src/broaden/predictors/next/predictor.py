@@ -146,8 +146,8 @@ def _rescore(
         for k in range(size):
             if items[row, k] >= 0:
                 scores[places[row, k]] = worth[row, k]
-            else:  # untaken items join the weakest candidates, in the mixture's order
-                scores[places[row, k]] = scale * cut * (1 + (size - 1 - k) / size)
+            else:  # an item that no one has taken stands just above the rest, in the mixture's order
+                scores[places[row, k]] = scale * cut * (1 + (size - 1 - k) / size**2)
         for entry in range(own_offsets[row], own_offsets[row + 1]):
             score = own_worth[entry] if len(own_worth) else min(own_mixture[entry], cut) * scale
             scores[entry - own_offsets[row]] = score
