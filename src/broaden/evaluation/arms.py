@@ -49,7 +49,7 @@ def audit_store(
         )
     if (stray := log.n_events - measurer.credited) > 0:
         notes.warning(
-            f"events without the request id of a list that held their item, so no clicks: {stray:,}"
+            f"events that lack the request id of a list with their item, and count as no click: {stray:,}"
         )
     if measurer.unpriced:
         notes.warning(f"purchases of items with no value, which count as 0: {measurer.unpriced:,}")
@@ -178,7 +178,7 @@ def change_in_words(change: float | None, low: float | None, high: float | None)
     if low is None or math.isnan(low):
         return value
     if high is None or math.isnan(high):
-        return f"({percent(low, signed=True)} or more)"
+        return value if low == -1 else f"{percent(low, signed=True)} or more"
     return f"{value} ({percent(low, signed=True)} to {percent(high, signed=True)})"
 
 

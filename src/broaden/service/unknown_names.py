@@ -44,7 +44,7 @@ _UNSUPPORTED = re.compile("fade|vectors?|embeddings?|quantity|qty")
 def ignored_names(
     messages: Iterable[Message] = (), query: Iterable[str] = (), columns: Collection[str] = ()
 ) -> list[str]:
-    """The unknown names in a request, which its reply reports. One that looks meant for us is refused.
+    """Return a request's unknown names, for its reply to report. Refuse one that looks meant for us.
 
     `query` has the names in a query string that the route does not read; `columns` are the item table's.
     """
@@ -89,7 +89,7 @@ def _refusal(name: str, message: Message, columns: Collection[str]) -> str | Non
 
 
 def _column(name: str, columns: Collection[str]) -> str | None:
-    """The item column in a name such as `Category`, `max_price` or `price<20`."""
+    """Return the item column in a name such as `Category`, `max_price` or `price<20`."""
     bare = normalised(re.sub(r"(?i)^(min|max)_?|[<>!\[].*|_+(min|max|[lg]te?|in)$", "", name))
     return next(
         (column for column in columns if normalised(column) in (bare, normalised(name)) and bare), None
@@ -98,7 +98,7 @@ def _column(name: str, columns: Collection[str]) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _meant(name: str, kind: type[Message]) -> str | None:
-    """The field that a name is a synonym or a misspelling of."""
+    """Return the field that a name is a synonym or a misspelling of."""
     fields, plain = {normalised(field): field for field in kind.model_fields}, normalised(name)
     for field in fields.values():
         if field in _SYNONYMS and re.fullmatch(_SYNONYMS[field], plain):

@@ -88,7 +88,8 @@ class ImpressionLog:
 
         A row has the arm, user, item, event, rating and quantity.
         """
-        entered, requests = self._entered, select(_SHOWN.request_id).where(*self._dealt).subquery()
+        # Without `distinct`, SQLite would scan the lists again for each event.
+        entered, requests = self._entered, select(_SHOWN.request_id).where(*self._dealt).distinct().subquery()
         end = (self._experiment and self._experiment.ended) or math.inf
         # Another machine may have gone on with the experiment.
         end = (

@@ -19,7 +19,7 @@ _POSTGRES = "postgresql+psycopg"
 
 
 def is_store(source: Any) -> bool:
-    """Whether `source` is a database's URL or connection string, or a SQLite file."""
+    """Tell whether `source` is a database's URL or connection string, or a SQLite file."""
     if not isinstance(source, str | os.PathLike):
         return False
     path = os.path.expanduser(source)  # noqa: PTH111
@@ -32,7 +32,7 @@ def is_store(source: Any) -> bool:
 
 
 def database_url(location: str) -> "URL":
-    """The SQLAlchemy URL for a path, a URL or a libpq connection string."""
+    """Return the SQLAlchemy URL for a path, a URL or a libpq connection string."""
     from sqlalchemy import URL, make_url
     from sqlalchemy.exc import ArgumentError
 

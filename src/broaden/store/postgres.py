@@ -47,7 +47,7 @@ class PostgresDatabase(Database):
     is_file = False
 
     def __init__(self, url: URL, write: bool) -> None:
-        self._url, self._answer_wait = url, _ANSWER_WAIT if write else LONG_WAIT
+        self._url, self._writes, self._answer_wait = url, write, _ANSWER_WAIT if write else LONG_WAIT
         place = {name: url.query[name] for name in url.query.keys() & {"host", "port", "dbname", "service"}}
         self.name = url.set(drivername="postgresql", query=place).render_as_string()
         super().__init__(write)
@@ -67,6 +67,9 @@ class PostgresDatabase(Database):
     def connection(self) -> Iterator[Connection]:
         with super().connection() as connection:
             _limit_lock_waits(connection, _LOCK_WAIT)
+            # The statistics know nothing of a new experiment, so its lists would be joined pair by pair.
+            if not self._writes:
+                connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
             yield connection
 
     @contextmanager

@@ -82,14 +82,14 @@ class Store:
         return self.states([user])[0]
 
     def states(self, wanted: Sequence[str | None]) -> list[State]:
-        """The state of each of a few users, from one query."""
+        """Return the state of each of a few users, from one query."""
         values = {f"user{place}": user for place, user in enumerate(wanted)}
         rows = self.database.rows(_states_query(len(wanted)), values)
         found, blank = {row[0]: State(*row[1:]) for row in rows}, State(rows[0][1], None, None)
         return [found.get(user, blank) for user in wanted]
 
     def events_of(self, user: str, absorbed: Mapping[str, int]) -> tuple[list[Row], frozenset[str]]:
-        """A user's events that `absorbed` does not cover, oldest first, and the items of all their events.
+        """Return a user's events that `absorbed` does not cover, oldest first, and all their events' items.
 
         Before the latest `MAX_LIVE_EVENTS`, repeats of one event on one item count once.
         """
@@ -104,12 +104,12 @@ class Store:
         return later, frozenset([row[0] for row in rows])
 
     def last_event(self) -> tuple[int, str | None]:
-        """The highest number of any event, or 0, and a value that changes whenever events are deleted."""
+        """Return the highest event number, or 0, and a value that changes whenever events are deleted."""
         last, deletions = self.database.rows(_LAST_EVENT)[0]
         return last or 0, deletions
 
     def events_between(self, after: int, until: int, absorbed: Mapping[str, int]) -> list[tuple]:
-        """The user, item, kind, rating and time of the events in a range of numbers, but for `absorbed`."""
+        """Return the user, item, kind, rating and time of events in a range of numbers, less `absorbed`."""
         rows = self.database.rows(_EVENTS_BETWEEN, {"after": after, "until": until})
         return [row[:5] for row in rows if not self.covers(absorbed, row)]
 
@@ -118,15 +118,15 @@ class Store:
         return (row[-2] or row[-1]) <= absorbed.get(row[-3] or self.identity, 0)
 
     def named_events(self, user: str, limit: int) -> Sequence[Any]:
-        """The id, item, event and rating of the user's latest events that have an id, newest first."""
+        """Return the id, item, event and rating of the user's latest events that have an id, newest first."""
         return self.database.rows(_NAMED_EVENTS, {"user": user, "limit": limit})
 
     def showings_to(self, user: str, since: float, until: float) -> Sequence[Any]:
-        """The period and items of each of the user's latest showings."""
+        """Return the period and items of each of the user's latest showings."""
         return self.database.rows(_SHOWINGS, {"user": user, "since": since, "until": until})
 
     def exposures(self, since: float, until: float, limit: int) -> Iterator[Sequence[Any]]:
-        """The reach and items of the latest showings that had exposure bonuses, in chunks."""
+        """Return the reach and items of the latest showings that had exposure bonuses, in chunks."""
         chosen = select(showings.c.reach, showings.c["items"]).where(showings.c.reach > 0, *_IN_PERIODS)
         latest = chosen.order_by(showings.c.period.desc()).limit(limit)
         return self.database.chunks(latest, 500, {"since": since, "until": until})
@@ -223,7 +223,7 @@ class Store:
 
 @cache
 def _states_query(size: int) -> Any:
-    """One statement for each number of users, since SQLAlchemy is slow to expand a list at each call."""
+    """Return the query for so many users' states. SQLAlchemy is slow to expand a list at each call."""
     wanted = users.c.user_id.in_([bindparam(f"user{place}") for place in range(size)])
     chosen = select(users.c.user_id, about.c.stock_revision, users.c.revision, users.c.dials)
     return chosen.select_from(about.outerjoin(users, wanted))
