@@ -137,9 +137,9 @@ def test_without_an_item_table_row_k_is_item_k():
         (np.zeros((3, 2)), "every vector is zero"),
         ([[1, 2], [1, np.nan], [1, 2]], "row 2: the vector holds NaN"),
         ([[1, 2], [1, 2], [1]], "row 3: 1 numbers where others have 2"),
-        ({"a": [1, np.inf]}, "item 'a' holds NaN or infinity"),
+        ({"a": [1, np.inf]}, "item 'a': the vector holds NaN, infinity"),
         (pa.table({"item": list("abc"), "v": [[1.0, 2], [1.0], [1.0, 2]]}), "row 2: 1 numbers"),
-        (pa.table({"item": list("ab"), "v": [[1.0, 2], [1.0, None]]}), "row 2: the vector holds a gap"),
+        (pa.table({"item": list("ab"), "v": [[1.0, 2], [1.0, None]]}), "row 2: the vector holds .* a gap"),
         (pa.table({"item": list("aa"), "x": [1, 2]}), "row 1: item 'a' has a second vector"),
     ],
 )

@@ -1,7 +1,7 @@
 """Reads a file of candidates that outgrows memory, a part at a time."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,9 +13,9 @@ from broaden.data import arrow
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading
 from broaden.errors import InputError
-from broaden.io.candidates import by_user, first_repeat, own_vectors, repeated, score_columns, upward_scores
+from broaden.io.candidates import by_user, items_in_order, score_columns, upward_scores
 from broaden.io.columns import report
-from broaden.io.log import read_pairs
+from broaden.io.log import Pairs, read_pairs
 from broaden.io.sheet import Sheet
 from broaden.io.tables import open_sheets
 from broaden.io.vectors import vector_column, vectors_in
@@ -37,49 +37,44 @@ def candidate_parts(
     name, width = _vector_layout(source, reading) if with_vectors else (None, 0)
     record = np.dtype([*_SPOOLED, ("vector", np.float32, (width,))])
     rows = max(rows * 24 // record.itemsize, 1)
-    sheets = open_sheets(source, "candidates", reading, batch_rows=rows)
-    opening = list(islice(sheets, 1))
-    taken: dict[str, str] = {}
     users, items, counts, done = Ids.empty(), Ids.empty(), np.zeros(0, np.int64), 0
-    origins: list[Sheet] = []
+    pieces: list[Sheet] = []  # without their data, to name a row in an error
     with TemporaryDirectory(prefix="broaden-") as temporary:
         spool = Path(temporary) / "all"
-        for sheet in filter(lambda sheet: sheet.size, chain(opening, sheets)):
-            if not taken:
+        for sheet in filter(lambda sheet: sheet.size, open_sheets(source, "candidates", reading, rows)):
+            if not pieces:
                 taken, lower = score_columns(sheet, reading, known or None)
+                report(sheet, taken | ({"vector": name} if name else {}))
             pairs = read_pairs(sheet, taken, may_be_empty=True)
             users, user_places = users.joined(pairs.users)
             items, item_places = items.joined(pairs.items)
             block = np.empty(len(pairs.user_codes), record)
             block["user"], block["item"] = user_places[pairs.user_codes], item_places[pairs.item_codes]
-            block["score"] = scores = upward_scores(sheet, taken, lower, pairs)
-            block["row"] = done + (np.arange(len(block)) if pairs.rows is None else pairs.rows)
+            block["score"] = scores = upward_scores(pairs.sheet, taken, lower)
+            block["row"] = done + np.arange(sheet.size)[pairs.rows]
             if name:
-                taken["vector"], vectors = name, own_vectors(sheet, name, pairs)
-                if vectors.shape[1] != width:
+                if (vectors := vectors_in(pairs.sheet, [name], np.arange(len(block)))).shape[1] != width:
                     raise sheet.error(f"{vectors.shape[1]} numbers where others have {width}", 0)
                 block["vector"] = vectors
             counts = np.pad(counts, (0, len(users) - len(counts)))
             counts[user_places] += np.bincount(pairs.user_codes, minlength=len(pairs.users))
             _append(spool, block)
-            origins.append(sheet.emptied())
+            pieces.append(replace(sheet, column=pa.table({}).column, peek=None))
             done += sheet.size
         if not len(users):
-            raise opening[0].error("no row has both a user and an item")
-        report(origins[0], taken)
-        opening.clear()
+            raise InputError(f"{source}: no row has both a user and an item")
+        whole = Sheet.joined(str(source), pieces)
         for part in _split(spool, record, (np.cumsum(counts) - counts) // rows, rows):
             block = np.fromfile(part, record)
             part.unlink()
-            first = int(block["user"].min())
-            offsets, order = by_user(block["user"] - first, int(block["user"].max()) - first + 1)
-            block = block if order is None else block[order]
-            codes = np.ascontiguousarray(block["item"])
-            if (place := first_repeat(offsets, codes, np.full(len(items), -1, np.int32))) >= 0:
-                user, item, _, row, _ = block[place].item()
-                raise Sheet.error_among(origins, repeated(users, user, items, item), row)
-            score = arrow.from_numpy(block["score"].astype(scores.dtype))
-            table = {"user": users.take(block["user"]), "item": items.take(codes), "score": score}
+            offsets, order = by_user(block["user"] - block["user"].min(), np.ptp(block["user"]) + 1)
+            block = block[order]
+            pairs = Pairs(whole.take(block["row"]), users, block["user"], items, block["item"])
+            table = {
+                "user": users.take(block["user"]),
+                "item": items.take(items_in_order(pairs, offsets, slice(None))),
+                "score": arrow.from_numpy(block["score"].astype(scores.dtype)),
+            }
             if name:
                 flat = arrow.from_numpy(block["vector"].ravel())
                 table["vector"] = pa.FixedSizeListArray.from_arrays(flat, width)
@@ -112,7 +107,7 @@ def _split(spool: Path, record: np.dtype, part_of_user: np.ndarray, rows: int) -
     with spool.open("rb") as file:
         while len(block := np.fromfile(file, record, rows)):
             offsets, order = by_user(part_of_user[block["user"]].astype(np.int32), len(parts))
-            block = block if order is None else block[order]
+            block = block[order]
             for number in np.flatnonzero(np.diff(offsets)):
                 _append(parts[number], block[offsets[number] : offsets[number + 1]])
     spool.unlink()

@@ -35,13 +35,11 @@ def read_candidates(
     sheet = open_sheet(source, "candidates", reading)
     taken, lower = score_columns(sheet, reading, None if alone else items or None)
     pairs = read_pairs(sheet, taken)
-    scores = upward_scores(sheet, taken, lower, pairs)
     offsets, order = by_user(pairs.user_codes, len(pairs.users))
-    codes = pairs.item_codes if order is None else pairs.item_codes[order]
-    refuse_repeats(sheet, pairs, offsets, codes, order)
+    scores, codes = upward_scores(pairs.sheet, taken, lower)[order], items_in_order(pairs, offsets, order)
     vectors = None
     if with_vectors and (name := vector_column(sheet)):
-        taken["vector"], vectors = name, own_vectors(sheet, name, pairs, order)
+        taken["vector"], vectors = name, vectors_in(pairs.sheet, [name], np.arange(len(codes))[order])
     report(sheet, taken)
     ids, variants = pairs.items, None
     if items is not None:
@@ -51,7 +49,6 @@ def read_candidates(
         if items.aliases is not None:
             variants = items.aliases.encode(pairs.items.values).take(codes)
         codes = places.take(codes)
-    scores = scores if order is None else scores[order]
     return OutsideScores(pairs.users, ids, offsets, codes, scores, variants, vectors)
 
 
@@ -137,27 +134,22 @@ def _is_lower_better(sheet: Sheet, taken: dict[str, str], ranks: list[str]) -> b
     raise sheet.error(f"column {name} could hold ranks or scores; {remedy}")
 
 
-def upward_scores(sheet: Sheet, taken: dict[str, str], lower: bool, pairs: Pairs) -> np.ndarray:
-    """Read scores that run upward: ranks and distances are negated."""
+def upward_scores(sheet: Sheet, taken: dict[str, str], lower: bool) -> np.ndarray:
+    """Read scores that run upward: ranks and distances are negated. Without either, all rows tie."""
     role = "rank" if "rank" in taken else "score"
-    scores = sheet.numbers(taken[role], role, pairs.rows)
+    scores = sheet.numbers(taken[role], role) if role in taken else np.zeros(sheet.size)
     return 0 - scores if lower else scores
 
 
-def own_vectors(sheet: Sheet, name: str, pairs: Pairs, order: np.ndarray | None = None) -> np.ndarray:
-    rows = np.arange(sheet.size) if pairs.rows is None else pairs.rows
-    return vectors_in(sheet, [name], rows if order is None else rows[order])
-
-
-def by_user(users: np.ndarray, n_users: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return offsets, and the order that groups the rows, or None if they are grouped already."""
+def by_user(users: np.ndarray, n_users: int) -> tuple[np.ndarray, np.ndarray | slice]:
+    """Return offsets, and the order that groups the rows: a slice if they are grouped already."""
     if (users[1:] >= users[:-1]).all():
-        return np.searchsorted(users, np.arange(n_users + 1, dtype=np.int32)).astype(np.int64), None
+        return np.searchsorted(users, np.arange(n_users + 1, dtype=np.int32)).astype(np.int64), slice(None)
     return grouped(users, n_users)
 
 
 @kernel
-def first_repeat(offsets: np.ndarray, codes: np.ndarray, last_user: np.ndarray) -> int:
+def _first_repeat(offsets: np.ndarray, codes: np.ndarray, last_user: np.ndarray) -> int:
     for user in range(len(offsets) - 1):
         for place in range(offsets[user], offsets[user + 1]):
             item = np.uint32(codes[np.uint64(place)])
@@ -167,20 +159,13 @@ def first_repeat(offsets: np.ndarray, codes: np.ndarray, last_user: np.ndarray) 
     return -1
 
 
-def refuse_repeats(
-    sheet: Sheet,
-    pairs: Pairs,
-    offsets: np.ndarray,
-    codes: np.ndarray,
-    order: np.ndarray | None,
-    what: str = "a candidate",
-) -> None:
-    """Refuse an item that a user has twice. `codes` are grouped by user, through `order` if they were not."""
-    if (place := first_repeat(offsets, codes, np.full(len(pairs.items), -1, np.int32))) >= 0:
-        place = place if order is None else int(order[place])
-        cause = repeated(pairs.users, pairs.user_codes[place], pairs.items, pairs.item_codes[place], what)
-        raise sheet.error(cause, pairs.row(place))
-
-
-def repeated(users: Ids, user: int, items: Ids, item: int, what: str = "a candidate") -> str:
-    return f"item {items.values[item].as_py()!r} is {what} twice for user {users.values[user].as_py()!r}"
+def items_in_order(
+    pairs: Pairs, offsets: np.ndarray, order: np.ndarray | slice, what: str = "a candidate"
+) -> np.ndarray:
+    """Return the item codes in an order that groups them by user, and refuse a pair that repeats."""
+    codes = np.ascontiguousarray(pairs.item_codes[order])
+    if (place := _first_repeat(offsets, codes, np.full(len(pairs.items), -1, np.int32))) >= 0:
+        row = np.arange(len(codes))[order][place]
+        item, user = pairs.items.values[codes[place]], pairs.users.values[pairs.user_codes[row]]
+        raise pairs.sheet.error(f"item {item.as_py()!r} is {what} twice for user {user.as_py()!r}", row)
+    return codes

@@ -96,12 +96,7 @@ def _repeated(sheet: Sheet, lists: arrow.Column) -> tuple[Sheet, np.ndarray]:
     lengths = arrow.to_numpy(pc.list_value_length(lists), 0)
     rows = np.repeat(np.arange(sheet.size), np.maximum(lengths, 1))
     places = np.where(lengths[rows] > 0, np.cumsum(lengths[rows] > 0) - 1, -1)
-    origins = rows if sheet.origins is None else sheet.origins[rows]
-
-    def column(name: str) -> arrow.Column:
-        return arrow.take(arrow.plain(sheet.column(name)), rows)
-
-    return replace(sheet, size=len(rows), column=column, peek=None, origins=origins), places
+    return sheet.take(rows), places
 
 
 def guest_codes(sheet: Sheet, users: Ids, codes: np.ndarray) -> np.ndarray:
@@ -139,7 +134,7 @@ def order_lines(
         # Under any other name, its values have digits, and the user is on no line but the first.
         if not len(values.values) or not (is_hinted or _could_number_orders(sheet, name, taken["user"])):
             continue
-        orders = _group_codes(sheet, name)
+        orders = sheet.census(name).codes
         if (orders[named] < 0).any():
             continue
         orders = orders[np.maximum.accumulate(np.where(orders < 0, 0, rows))]  # it may be left blank too
@@ -166,7 +161,7 @@ def with_variants_filled(sheet: Sheet, key: str) -> Sheet:
     """Give each variant the cells that only the first row of its product has."""
     for name in sheet.names:
         if name != key and hinted(name, "product") and len(sheet.profile(name).values):
-            first_rows = _first_rows(_group_codes(sheet, name), np.ones(sheet.size, bool))
+            first_rows = _first_rows(sheet.census(name).codes, np.ones(sheet.size, bool))
             if shared := only_on_first_rows(sheet, set(sheet.names) - {key}, first_rows):
                 return filled_down(sheet, shared, first_rows)
     return sheet
@@ -188,11 +183,6 @@ def filled_down(sheet: Sheet, names: Iterable[str], first_rows: np.ndarray) -> S
         )
 
     return sheet.with_columns({name: partial(column, name) for name in names})
-
-
-def _group_codes(sheet: Sheet, name: str) -> np.ndarray:
-    values, codes = arrow.distinct(sheet.column(name))
-    return np.where(arrow.spread(gaps_in(values), codes, True), -1, codes)
 
 
 def _first_rows(groups: np.ndarray, eligible: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -22,7 +21,7 @@ from broaden.io.delimited import as_utf8, delimited_sheets
 from broaden.io.layout import Hints
 from broaden.io.profile import SAMPLE_ROWS
 from broaden.io.records import json_line_sheets, json_sheet, matrix_market_sheet, npz_sheet
-from broaden.io.sheet import Sheet, flat_names, flattened, unique_names, unreadable
+from broaden.io.sheet import Sheet, flattened, rows_of, unique_names, unreadable
 from broaden.io.workbooks import check_extent, workbook_sheet
 
 # Real tables shrink about 5 to 30 times. A file may unpack to the larger of these two.
@@ -108,34 +107,37 @@ def _unpacked(source: pa.NativeFile, codec: str, name: str) -> Iterator[bytes]:
 def _parquet_sheets(path: Path, batch_rows: int | None) -> Iterator[Sheet]:
     from pyarrow.parquet import ParquetFile
 
-    def column(name: str) -> arrow.Column:
-        outer, inner = stored[name]
+    @cache
+    def head() -> Sheet:
+        with _refusing_damage(path), ParquetFile(path, pre_buffer=False) as file:
+            return Sheet.of(name, next(file.iter_batches(SAMPLE_ROWS), None) or file.read())
+
+    def column(asked: str) -> arrow.Column:
+        outer, inner = stored[asked]
         # One reader a call, so that threads may share the sheet.
         with _refusing_damage(path), ParquetFile(path) as file:
             return flattened(file.read([outer])).column(inner)
 
-    @cache
-    def head() -> Sheet:
-        with _refusing_damage(path), ParquetFile(path, pre_buffer=False) as file:
-            return Sheet.of(str(path), next(file.iter_batches(SAMPLE_ROWS), None) or file.read())
-
     # By default Arrow keeps all the bytes that it has read, so that memory would grow with the file.
     with ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
-        size = file.metadata.num_rows
-        fields = [(field.name, name) for field in file.schema_arrow for name in flat_names(field)]
-        stored = dict(zip(unique_names([name for _, name in fields]), fields, strict=True))
+        name, size, empty = str(path), file.metadata.num_rows, pa.Table.from_batches([], file.schema_arrow)
+        fields = [
+            (outer, inner)
+            for place, outer in enumerate(empty.column_names)
+            for inner in flattened(empty.select([place])).column_names
+        ]
+        stored = dict(zip(unique_names([inner for _, inner in fields]), fields, strict=True))
         unpacked = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
         if batch_rows is None:
             needed = size * _BYTES_A_CELL * min(len(stored), 4)
             require_memory(needed, f"{path}: reading {size:,} rows", "read a part of it, or use Spark")
-        check_expansion(path.stat().st_size, max(size, unpacked), str(path))
+        check_expansion(path.stat().st_size, max(size, unpacked), name)
         if batch_rows is None or size <= batch_rows:
-            peek = (lambda name: head().column(name)) if size else None
-            yield Sheet(str(path), list(stored), size, column, peek=peek)
+            yield Sheet(name, list(stored), size, column, rows_of(name), peek=lambda n: head().column(n))
             return
         done = 0
         for batch in file.iter_batches(batch_rows):
-            yield replace(Sheet.of(str(path), batch), first_row=done + 1)
+            yield Sheet.of(name, batch, done + 1)
             done += batch.num_rows
 
 

@@ -42,7 +42,7 @@ def _from_table(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
         return _from_values([], data)
     log = read_log(open_sheet(history, "history"), DEFAULTS, data.feedback, one_person=True)
     if len(log.pairs.users) > 1:
-        raise log.sheet.error(f"a history is one person's, but this has {len(log.pairs.users):,} users")
+        raise log.pairs.sheet.error(f"a history is one person's, but this has {len(log.pairs.users):,} users")
     given = log.pairs.items.plain(log.pairs.item_codes)
     return replace(log.events(data.feedback), items=data.items.positions(given)), given
 

@@ -89,7 +89,7 @@ def _as_asked(data: Dataset, reading: Reading) -> Dataset:
 
 
 def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
-    sheet, pairs = log.sheet, log.pairs
+    sheet, pairs = log.pairs.sheet, log.pairs
     described = facts_in_log(sheet, log.taken, reading) if describe else {}
     if describe and reading.variants and (name := named(sheet.names, reading.variants)):
         described |= {} if name in described.values() else {"variants": name}

@@ -15,13 +15,14 @@ from broaden.data.ids import Ids, gaps_in
 from broaden.data.names import best_matches, listed
 from broaden.data.numbers import TRUTHS, BadValue, parse_numbers, printed_integers
 from broaden.data.reading import DEFAULTS, Reading, option
-from broaden.io.columns import asked_columns, find_columns, free_columns, key_column, report
+from broaden.io.columns import asked_columns, find_columns, free_columns, report
 from broaden.io.exports import with_variants_filled
 from broaden.io.log import Log
 from broaden.io.log_columns import facts_in_log
+from broaden.io.profile import Profile
 from broaden.io.sheet import Sheet
 from broaden.io.tables import open_sheet
-from broaden.io.vectors import is_vector_column, last_rows, matched, read_vectors, vectors_in
+from broaden.io.vectors import is_vector_column, keyed, last_rows, read_vectors, vectors_in
 
 _NOT_NUMBERS = rf"(?i)^(0\d|\d{{16}}|({'|'.join(TRUTHS)})$)"  # though they would parse as numbers
 _LETTERED = r"^[a-z]+ ?\d|\d ?[a-z]+$"  # a currency in a price, but elsewhere a code
@@ -51,23 +52,18 @@ def read_catalogue(
 
 def _read_items(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, Catalogue, np.ndarray]:
     """Return the ids, the catalogue, and the item code of each row that is not blank."""
-    key = key_column(sheet, known, reading)
-    sheet = with_variants_filled(sheet, key)
-    found, codes = sheet.ids(key)
-    ids, codes = matched(known, found, codes, sheet.name)
+    key, ids, codes = keyed(sheet, known, reading)
+    sheet, rows = with_variants_filled(sheet, key), last_rows(codes, len(ids))
     nameless = np.flatnonzero(codes < 0)
-    blank = nameless[sheet.blank(nameless)]
-    if not len(found):
-        raise sheet.error("no row has an item id" if len(blank) < sheet.size else "a header but no rows")
-    rows = last_rows(codes, len(ids))
+    blank = sheet.blank(nameless)
     names = [name for name in sheet.names if name != key]
     embedded = next((name for name in names if is_vector_column(sheet.column(name))), None)
     names = [name for name in names if name != embedded]
     taken = _title_and_category(sheet, {"item": key, "vectors": embedded}, reading)
     columns = {name: arrow.plain(sheet.column(name)) for name in (*names, *taken.values())}
     report(sheet, {"item": key, **taken, **({"vectors": embedded} if embedded else {})})
-    repeats = sheet.size - len(nameless) - len(found)
-    joined = _labels_on_many_rows(sheet, columns, taken, rows[codes]) if repeats else []
+    repeats = sheet.size - len(nameless) - int((rows >= 0).sum())
+    joined = _labels_on_many_rows(sheet, names, taken, rows[codes]) if repeats else []
     for count, problem in (
         (len(nameless) - len(blank), "row(s) without an item left out"),
         (
@@ -105,18 +101,18 @@ def _title_and_category(sheet: Sheet, used: dict[str, str | None], reading: Read
 
 
 def _labels_on_many_rows(
-    sheet: Sheet, columns: dict[str, arrow.Column], taken: dict[str, str], lasts: np.ndarray
+    sheet: Sheet, names: list[str], taken: dict[str, str], lasts: np.ndarray
 ) -> list[str]:
     """Find the columns in which an item's rows each give a label. `lasts` has each row's item's last.
 
     Beside the category, that is any text that differs between them, unless a title, a price, a date or
     the stock differs too: then the later row is a correction.
     """
-    differing = []
-    for name, column in columns.items():
-        codes = np.zeros(sheet.size) if pa.types.is_nested(column.type) else arrow.distinct(column)[1]
-        differing += [name] if (codes != codes[lasts])[lasts >= 0].any() else []
-    kinds = {name: sheet.profile(name) for name in differing if not sheet.profile(name).is_row_number}
+    kinds = {
+        name: values
+        for name, values in zip(names, map(sheet.census, names), strict=True)
+        if (values.codes != values.codes[lasts])[lasts >= 0].any() and not values.is_row_number
+    }
     labels = [
         name
         for name, values in kinds.items()
@@ -175,26 +171,23 @@ def _typed(column: arrow.Column, kind: str) -> arrow.Column:
     return arrow.from_numpy(numbers, present) if present.any() else column
 
 
-def _modes(values: pa.Array, codes: np.ndarray, items: np.ndarray, size: int) -> pa.Array:
-    filled = ~arrow.spread(gaps_in(values), codes, True)
-    pairs, counts = np.unique(items[filled].astype(np.int64) << 32 | codes[filled], return_counts=True)
+def _modes(column: arrow.Column, items: np.ndarray, size: int) -> pa.Array:
+    """Return each item's commonest value, or of lists its last."""
+    if pa.types.is_nested(column.type):
+        return arrow.take(arrow.plain(column), last_rows(np.where(gaps_in(column), -1, items), size))
+    found = Profile.of(column)
+    pairs, counts = np.unique(
+        (items.astype(np.int64) << 32 | found.codes)[found.codes >= 0], return_counts=True
+    )
     pairs = pairs[np.argsort(counts, kind="stable")]
-    winners = last_rows(pairs >> 32, size)
-    return arrow.take(values, arrow.spread(pairs & 0xFFFFFFFF, winners, -1))
+    return arrow.take(found.values, arrow.spread(pairs & 0xFFFFFFFF, last_rows(pairs >> 32, size), -1))
 
 
 def catalogue_in_log(log: Log, taken: dict[str, str]) -> Catalogue:
-    """Describe items from some of a log's columns. An item's commonest value stands."""
-    rows, codes, size, columns = log.pairs.rows, log.pairs.item_codes, len(log.pairs.items), {}
-    for name in taken.values():
-        column = log.sheet.column(name)
-        if pa.types.is_nested(column.type):
-            column = arrow.plain(column) if rows is None else arrow.take(arrow.plain(column), rows)
-            columns[name] = arrow.take(column, last_rows(np.where(gaps_in(column), -1, codes), size))
-        else:
-            values, places = arrow.distinct(column)
-            columns[name] = _modes(values, places if rows is None else places[rows], codes, size)
-    return _catalogue(columns, taken, size, log.sheet)
+    """Describe items from some of a log's columns."""
+    sheet, size = log.pairs.sheet, len(log.pairs.items)
+    columns = {name: _modes(sheet.column(name), log.pairs.item_codes, size) for name in taken.values()}
+    return _catalogue(columns, taken, size, sheet)
 
 
 def with_words_from(log: Log, catalogue: Catalogue) -> Catalogue:
@@ -203,7 +196,7 @@ def with_words_from(log: Log, catalogue: Catalogue) -> Catalogue:
     gaps = gaps_in(table[title]) if title else np.ones(catalogue.size, bool)
     wanted = ["title"] if gaps[: len(log.pairs.items)].any() else []
     wanted += [] if best_matches(table.column_names, "description") else ["description"]
-    taken = facts_in_log(log.sheet, log.taken, DEFAULTS, wanted)
+    taken = facts_in_log(log.pairs.sheet, log.taken, DEFAULTS, wanted)
     own = catalogue_in_log(log, taken).padded(catalogue.size)
     for role, name in taken.items():
         if role == "title" and title:

@@ -48,7 +48,7 @@ def read_held_out(source: Any, data: Dataset, reading: Reading) -> HeldOut:
         users, rows = read_against(sheet, replace(data, feedback=feedback), reading)
         return HeldOut(users, replace(rows, weights=feedback.relevant(rows).astype(np.float32), ratings=None))
     pairs = read_pairs(sheet, taken)
-    grades = np.maximum(sheet.numbers(taken["grade"], "grade", pairs.rows), 0).astype(np.float32)
+    grades = np.maximum(pairs.sheet.numbers(taken["grade"], "grade"), 0).astype(np.float32)
     if reading.like_from is not None and not data.has_interactions:
         grades[grades < reading.like_from] = 0
     report(sheet, taken)
@@ -104,10 +104,10 @@ def read_subtopics(source: Any, known: Ids, reading: Reading, alpha: float) -> S
         raise sheet.error(f"subtopics need the columns query, subtopic and item, not {listed(sheet.names)}")
     taken = find_columns(sheet, roles, found, roles[: 3 if sheet.has_header else len(sheet.names)])
     pairs = read_pairs(sheet, taken)
-    subtopics = sheet.ids(taken["subtopic"])[1][slice(None) if pairs.rows is None else pairs.rows]
+    subtopics = pairs.sheet.ids(taken["subtopic"])[1]
     relevant = subtopics >= 0
     if "grade" in taken:
-        relevant &= sheet.numbers(taken["grade"], "grade", pairs.rows) > 0
+        relevant &= pairs.sheet.numbers(taken["grade"], "grade") > 0
     report(sheet, taken)
     items, places = known.joined(pairs.items)
     rows = np.column_stack([pairs.user_codes, places[pairs.item_codes], subtopics])

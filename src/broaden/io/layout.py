@@ -43,8 +43,8 @@ class Layout:
         if last is not None and _is_total(firsts[last]) and firsts.count(firsts[last]) == 1:
             cells = cells[: len(cells) - len(firsts) + last]
             notes.warning("%s, row %d: a closing total, left out", name, first_row + len(cells))
-        sheet = Sheet.of(name, cells.select(range(self.width)))
-        return replace(sheet, has_header=self.has_header, typed=False, first_row=first_row)
+        sheet = Sheet.of(name, cells.select(range(self.width)), first_row)
+        return replace(sheet, has_header=self.has_header, typed=False)
 
 
 def find_layout(rows: Sequence[Sequence[str]], hints: Hints) -> Layout | None:

@@ -11,10 +11,9 @@ from broaden._numeric.sparse import offsets_of
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.errors import check_number
-from broaden.io.candidates import is_trec_run, refuse_repeats, score_columns
+from broaden.io.candidates import is_trec_run, items_in_order, score_columns, upward_scores
 from broaden.io.columns import report
 from broaden.io.log import Pairs, read_pairs
-from broaden.io.sheet import Sheet
 from broaden.io.tables import open_sheet
 
 _SPARE_SLOTS = 20_000_000
@@ -39,8 +38,8 @@ def read_lists(
     taken, lower = score_columns(sheet, reading, items, are_lists=True)
     pairs = read_pairs(sheet, taken)
     sizes = np.bincount(pairs.user_codes)
-    order, places = _ordered(sheet, taken, lower, pairs, sizes)
-    refuse_repeats(sheet, pairs, offsets_of(sizes), pairs.item_codes[order], order, "listed")
+    order, places = _ordered(pairs, taken, lower, sizes)
+    codes = items_in_order(pairs, offsets_of(sizes), order, "listed")
     width = n or int(sizes.max())
     if len(sizes) * width > 10 * len(order) + _SPARE_SLOTS:
         typical = int(np.median(sizes))
@@ -50,8 +49,8 @@ def read_lists(
     report(sheet, taken)
 
     if width < sizes.max():
-        order, places = order[places < width], places[places < width]
-    listed, codes = pairs.items.used(pairs.item_codes[order])
+        order, places, codes = (rows[places < width] for rows in (order, places, codes))
+    listed, codes = pairs.items.used(codes)
     extended, known = items.joined(listed)
     if len(extended) > len(items) and not new_items:
         first = int(np.argmax(known[codes] >= len(items)))
@@ -60,7 +59,7 @@ def read_lists(
             f"{listed.values[codes[first]].as_py()!r}; check the ids, name them in {option('items')}, "
             f"or accept them with {option('new_items')}"
         )
-        raise sheet.error(cause, pairs.row(order[first]))
+        raise pairs.sheet.error(cause, order[first])
     padded = np.full((len(sizes), width), -1, np.int32)
     padded[pairs.user_codes[order], places] = known[codes]
     if items.aliases is not None and ((np.diff(rising := np.sort(padded)) == 0) & (rising[:, 1:] >= 0)).any():
@@ -69,15 +68,13 @@ def read_lists(
 
 
 def _ordered(
-    sheet: Sheet, taken: dict[str, str], lower: bool, pairs: Pairs, sizes: np.ndarray
+    pairs: Pairs, taken: dict[str, str], lower: bool, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sort the rows by user and then from best to worst, and give each one's place in its list."""
-    users, role = pairs.user_codes, "rank" if "rank" in taken else "score"
-    keys = sheet.numbers(taken[role], role, pairs.rows) if role in taken else np.zeros(len(users))
-    keys = keys if lower else -keys
+    sheet, users, keys = pairs.sheet, pairs.user_codes, 0 - upward_scores(pairs.sheet, taken, lower)
     steps = np.diff(users)
     in_order = ((steps > 0) | ((steps == 0) & (np.diff(keys) >= 0))).all()
-    if not in_order and not sheet.has_header and role == "rank":
+    if not in_order and not sheet.has_header and "rank" in taken:
         remedy = f"add a header, or say which with {option('lower_is_better')} or --higher-is-better"
         raise sheet.error(f"without a header, the third column could be a rank or a score; {remedy}")
     if is_trec_run(sheet):  # ties fall as in trec_eval: by id as text, from the last
@@ -85,7 +82,7 @@ def _ordered(
     else:
         order = np.arange(len(users)) if in_order else np.lexsort((keys, users))
     places = np.arange(len(users)) - np.repeat(offsets_of(sizes)[:-1], sizes)
-    if role == "rank" and lower:
+    if "rank" in taken and lower:
         first = 0 if keys.min() == 0 else 1
         if len(wrong := np.flatnonzero(keys[order] != places + first)):
             row = order[wrong[0]]
@@ -93,5 +90,5 @@ def _ordered(
                 f"user {pairs.users.values[users[row]].as_py()!r} has rank {keys[row]:g} where "
                 f"{places[wrong[0]] + first} is due; each list's ranks must count up with no gap or tie"
             )
-            raise sheet.error(cause, pairs.row(row))
+            raise sheet.error(cause, row)
     return order, places

@@ -1,4 +1,4 @@
-"""Describes a column from a sample of its rows: what kind of values it has, and what they are fixed for."""
+"""Describes a column, or a sample of its rows: what kind of values it has, and what they are fixed for."""
 
 import re
 from dataclasses import dataclass
@@ -30,21 +30,25 @@ def sample_runs(size: int) -> list[slice]:
     return [slice(start, start + length) for start in starts] if size > SAMPLE_ROWS else [slice(0, size)]
 
 
+def sampled(column: arrow.Column) -> arrow.Column:
+    if len(column) <= SAMPLE_ROWS:
+        return column
+    return pa.chunked_array(piece for run in sample_runs(len(column)) for piece in arrow.chunks(column[run]))
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """What a sample of one column holds. Every column of a table is sampled at the same rows."""
+    """What some rows of one column hold."""
 
     values: pa.Array  # distinct, and without gaps
-    codes: np.ndarray  # each sampled row's place among them, -1 for a gap
+    codes: np.ndarray  # each row's place among them, -1 for a gap
     kind: pa.DataType
 
     @classmethod
     def of(cls, column: arrow.Column) -> "Profile":
-        runs = [piece for run in sample_runs(len(column)) for piece in arrow.chunks(column[run])]
-        column = pa.chunked_array(runs, column.type)
         try:
             values, codes = arrow.distinct(column)
-            kept = ~gaps_in(values if arrow.is_number(values.type) else arrow.as_text(values))
+            kept = ~gaps_in(values if pa.types.is_primitive(values.type) else arrow.as_text(values))
         except (pa.ArrowException, ValueError):  # lists, bytes and the like
             return cls(pa.nulls(0), np.full(len(column), -1), column.type)
         if kept.all():
@@ -68,12 +72,12 @@ class Profile:
 
     @property
     def rows(self) -> np.ndarray:
-        """Each sampled row's number, or NaN."""
+        """Each row's number, or NaN."""
         return arrow.spread(self.numbers, self.codes if len(self.numbers) else self.codes * 0 - 1, np.nan)
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """The number of sampled rows that hold each value."""
+        """The number of rows that hold each value."""
         return np.bincount(self.codes + 1, minlength=1)[1:]
 
     @property
@@ -110,7 +114,7 @@ class Profile:
     @cached_property
     def is_scale(self) -> bool:
         """Whether the values could be stars: steps of a half, up to 10."""
-        numbers = self.numbers
+        numbers = self.numbers if len(self.values) <= _FEW_LABELS else np.empty(0)
         return len(numbers) > 0 and np.abs(numbers).max() <= 10 and not (2 * numbers % 1).any()
 
     @property
@@ -135,9 +139,10 @@ class Profile:
 
     @cached_property
     def is_dates(self) -> bool:
-        if not self.is_text:
+        if not arrow.is_text(self.values.type):
             return pa.types.is_timestamp(self.values.type) or pa.types.is_date(self.values.type)
-        return 10 * sum(bool(_is_date(text)) for text in self.texts[:50]) >= 9 * len(self.texts[:50])
+        texts = self.values[:50].to_pylist()
+        return 10 * sum(bool(_is_date(text)) for text in texts) >= 9 * len(texts) > 0
 
     @property
     def is_clocks(self) -> bool:

@@ -1,7 +1,7 @@
 """Reads JSON, JSON Lines, rows or columns of Python values, and sparse matrices."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
@@ -14,28 +14,31 @@ from broaden._numeric.machine import require_memory
 from broaden.data.frames import column_of, columns_of_records
 from broaden.errors import InputError
 from broaden.io.delimited import MAX_LINE_BYTES, as_utf8, whole_lines
-from broaden.io.sheet import MAX_NESTING, Sheet, unique_names
+from broaden.io.sheet import MAX_NESTING, Sheet, rows_of, unique_names
 
 
-def records_sheet(name: str, records: list[Any]) -> Sheet:
+def records_sheet(name: str, records: list[Any], first_row: int = 1) -> Sheet:
     """Read rows given as dicts, or as tuples in the usual order."""
     try:
         if records and all(isinstance(row, list | tuple) and len(row) == len(records[0]) for row in records):
-            columns = {str(place): values for place, values in enumerate(zip(*records, strict=True), 1)}
-            return replace(columns_sheet(name, columns), has_header=False)
-        return columns_sheet(name, columns_of_records(records))
+            return unnamed_sheet(name, zip(*records, strict=True))
+        return columns_sheet(name, columns_of_records(records), first_row)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
 
-def columns_sheet(name: str, given: Mapping[Any, Any]) -> Sheet:
+def unnamed_sheet(name: str, columns: Iterable[Any]) -> Sheet:
+    return replace(columns_sheet(name, dict(enumerate(columns, 1))), has_header=False)
+
+
+def columns_sheet(name: str, given: Mapping[Any, Any], first_row: int = 1) -> Sheet:
     """Read a dict of columns. A column of dicts becomes one column a field, named `outer.inner`."""
     names, values = zip(*_unnested(given, ""), strict=True) if given else ((), ())
     columns = dict(zip(unique_names(names), map(column_of, values), strict=True))
     sizes = {len(column) for column in columns.values()}
     if len(sizes) > 1:
         raise InputError(f"the columns differ in length: {', '.join(map(str, sorted(sizes)))}")
-    return Sheet(name, list(columns), max(sizes, default=0), columns.__getitem__)
+    return Sheet(name, list(columns), max(sizes, default=0), columns.__getitem__, rows_of(name, first_row))
 
 
 def _unnested(columns: Mapping[Any, Any], prefix: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -91,7 +94,7 @@ def json_line_sheets(pieces: Iterator[bytes], name: str) -> Iterator[Sheet]:
             records = json.loads(b"[%b]" % b",".join(text.strip() or b"{}" for text in lines))
         except (RecursionError, ValueError):
             records = [_loaded(text.strip() or b"{}", name, line + n) for n, text in enumerate(lines)]
-        yield replace(records_sheet(name, records), first_row=line)
+        yield records_sheet(name, records, line)
         line += len(lines)
 
 

@@ -1,8 +1,10 @@
 """A table as it arrived, whose columns load on demand and whose errors name the file and the row."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +17,18 @@ from broaden.data.ids import Ids, gaps_in
 from broaden.data.numbers import NOT_A_NUMBER, BadValue, parse_numbers, printed_integers
 from broaden.data.reading import option
 from broaden.errors import InputError
-from broaden.io.profile import SAMPLE_ROWS, Profile
+from broaden.io.profile import SAMPLE_ROWS, Profile, sampled
 from broaden.io.times import DAY, parse_clocks, parse_times
 
 MAX_COLUMNS = 10_000
 MAX_ROWS = 2**31 - 1
 MAX_NESTING = 5  # levels of nested fields that become columns
+
+Place: TypeAlias = Callable[[int], str]  # names a row, counted from 0, as its user would find it
+
+
+def rows_of(name: str, first_row: int = 1) -> Place:
+    return lambda row: f"{name}, row {first_row + row}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +37,10 @@ class Sheet:
     names: Sequence[str]  # "1", "2", ... where there is no header
     size: int
     column: Callable[[str], Column]
+    place: Place
     has_header: bool = True
     typed: bool = True  # False where the format keeps everything as text
-    first_row: int = 1  # as its user would count it
-    parts: Sequence["Sheet"] = field(default=())
     peek: Callable[[str], Column] | None = None  # a sample, where a whole column is slow to load
-    origins: np.ndarray | None = None  # the row that each came from, where lists were unpacked
 
     def __post_init__(self) -> None:
         if len(self.names) > MAX_COLUMNS:
@@ -43,10 +49,10 @@ class Sheet:
             raise self.error(f"{self.size:,} rows; the limit is {MAX_ROWS:,}")
 
     @classmethod
-    def of(cls, name: str, table: pa.Table) -> "Sheet":
+    def of(cls, name: str, table: pa.Table, first_row: int = 1) -> "Sheet":
         table = flattened(table)
-        names = unique_names(table.column_names)
-        return cls(name, names, table.num_rows, dict(zip(names, table.columns, strict=True)).__getitem__)
+        columns = dict(zip(unique_names(table.column_names), table.columns, strict=True))
+        return cls(name, list(columns), table.num_rows, columns.__getitem__, rows_of(name, first_row))
 
     @classmethod
     def joined(cls, name: str, parts: Sequence["Sheet"]) -> "Sheet":
@@ -57,24 +63,42 @@ class Sheet:
             try:
                 return pa.concat_tables(pieces, promote_options="permissive")[name]
             except (pa.ArrowTypeError, pa.ArrowInvalid):
-                texts = [pa.table({name: _as_strings(piece[name])}) for piece in pieces]
-                return pa.concat_tables(texts)[name]
+                return pa.concat_tables(pa.table({name: _as_strings(piece[name])}) for piece in pieces)[name]
 
-        if len(parts) == 1 or not any(part.size for part in parts):
+        def place(row: int) -> str:
+            number = int(np.searchsorted(starts, row, side="right")) - 1
+            return parts[number].place(row - starts[number])
+
+        *starts, size = accumulate((part.size for part in parts), initial=0)
+        if len(parts) == 1 or not size:
             return parts[0]
-        size, largest = sum(part.size for part in parts), max(parts, key=lambda part: part.size)
+        largest = max(parts, key=lambda part: part.size)
         peek = None if size <= SAMPLE_ROWS else largest.peek or largest.column
-        return replace(parts[0], name=name, size=size, column=column, parts=parts, peek=peek)
+        return replace(parts[0], name=name, size=size, column=column, place=place, peek=peek)
 
     @cached_property
     def _profiles(self) -> dict[str, Profile]:
         return {}
 
     def profile(self, name: str) -> Profile:
-        """Describe a column's values, once."""
+        """Describe a sample of a column, once. Every column is sampled at the same rows."""
         if name not in self._profiles:
-            self._profiles[name] = Profile.of((self.peek or self.column)(name))
+            self._profiles[name] = Profile.of(sampled((self.peek or self.column)(name)))
         return self._profiles[name]
+
+    def census(self, name: str) -> Profile:
+        """Describe every row of a column."""
+        return Profile.of(self.column(name))
+
+    def take(self, rows: np.ndarray) -> "Sheet":
+        """Select rows, which errors still name as the user knows them."""
+        return replace(
+            self,
+            size=len(rows),
+            column=lambda name: arrow.take(arrow.plain(self.column(name)), rows),
+            place=lambda row: self.place(int(rows[row])),
+            peek=self.peek or self.column,
+        )
 
     def with_columns(self, columns: Mapping[str, Callable[[], Column]]) -> "Sheet":
         """Add or replace columns, which load on demand."""
@@ -87,22 +111,7 @@ class Sheet:
         return pa.table({name: self.column(name) for name in self.names})
 
     def error(self, cause: str, row: int | None = None) -> InputError:
-        if row is None:
-            return InputError(f"{self.name}: {cause}")
-        row = row if self.origins is None else int(self.origins[row])
-        if self.parts:
-            return self.error_among(self.parts, cause, row)
-        return InputError(f"{self.name}, row {self.first_row + row}: {cause}")
-
-    @staticmethod
-    def error_among(parts: Sequence["Sheet"], cause: str, row: int) -> InputError:
-        starts = np.cumsum([0, *(part.size for part in parts[:-1])])
-        number = int(np.searchsorted(starts, row, side="right")) - 1
-        return parts[number].error(cause, row - int(starts[number]))
-
-    def emptied(self) -> "Sheet":
-        """Drop the data, and keep what is needed to name a row in an error."""
-        return replace(self, column=pa.table({}).column, peek=None, parts=[p.emptied() for p in self.parts])
+        return InputError(f"{self.name if row is None else self.place(row)}: {cause}")
 
     def ids(self, name: str) -> tuple[Ids, np.ndarray]:
         """Read a column as `Ids.of` does. In a text file, ids are integers if they all print as such."""
@@ -126,41 +135,35 @@ class Sheet:
                 raise self.error(cause, int((codes == code).argmax()))
         return ids, codes
 
-    def _parsed(
-        self, name: str, what: str, rows: np.ndarray | None, parse: Callable[[Column], np.ndarray]
-    ) -> np.ndarray:
+    def _parsed(self, name: str, what: str, parse: Callable[[Column], np.ndarray]) -> np.ndarray:
         column = self.column(name)
         try:
-            return parse(column if rows is None else arrow.take(column, rows))
+            return parse(column)
         except BadValue as bad:
-            row = bad.row if rows is None else int(rows[bad.row])
-            value = column[row].as_py()
+            value = column[bad.row].as_py()
             shown = "" if value is None or value == "" else f" {str(value)[:60]!r}"
             cause = f"the {what}{shown} {bad.cause}"
             if what in ("rating", "quantity") and bad.cause == NOT_A_NUMBER:
                 cause += f"; if column {name!r} is not the {what}, set {option(f'{what}_column')} to none"
-            raise self.error(cause, row) from None
+            raise self.error(cause, bad.row) from None
 
-    def numbers(self, name: str, what: str, rows: np.ndarray | None = None, gaps: bool = False) -> np.ndarray:
-        """Read finite floats from the given rows, perhaps read-only. With `gaps`, an empty cell is NaN."""
-        return self._parsed(name, what, rows, lambda column: parse_numbers(column, gaps, what))
+    def numbers(self, name: str, what: str, gaps: bool = False) -> np.ndarray:
+        """Read finite floats, perhaps read-only. With `gaps`, an empty cell is NaN."""
+        return self._parsed(name, what, lambda column: parse_numbers(column, gaps, what))
 
-    def times(self, taken: Mapping[str, str], rows: np.ndarray | None, date_format: str | None) -> np.ndarray:
+    def times(self, taken: Mapping[str, str], date_format: str | None = None) -> np.ndarray:
         """Read the "time" column, with any "clock" added, as seconds since 1970; NaN for an empty cell."""
-        times = self._parsed(taken["time"], "time", rows, lambda column: parse_times(column, date_format))
+        times = self._parsed(taken["time"], "time", lambda column: parse_times(column, date_format))
         if "clock" not in taken:
             return times
         is_bare_day = times % DAY == 0
-        return times + is_bare_day * self._parsed(taken["clock"], "time of day", rows, parse_clocks)
+        return times + is_bare_day * self._parsed(taken["clock"], "time of day", parse_clocks)
 
     def blank(self, rows: np.ndarray) -> np.ndarray:
-        """Mark which of the given rows hold nothing at all."""
-        blank = np.ones(len(rows), bool)
+        """Return those of the given rows that hold nothing at all."""
         for name in self.names:
-            if not blank.any():
-                break
-            blank &= gaps_in(arrow.take(self.column(name), rows))
-        return blank
+            rows = rows[gaps_in(arrow.take(self.column(name), rows))] if len(rows) else rows
+        return rows
 
 
 def _as_strings(column: Column) -> Column:
@@ -185,13 +188,6 @@ def flattened(table: pa.Table | pa.RecordBatch) -> pa.Table:
         if "pandas.period" in (kind, getattr(column.type, "extension_name", "")):
             table = table.set_column(place, column.name, period_starts(column, table.column(place)))
     return table
-
-
-def flat_names(column: pa.Field, depth: int = 0) -> list[str]:
-    """List the columns that `flattened` makes of one."""
-    if depth == MAX_NESTING or not pa.types.is_struct(column.type):
-        return [column.name]
-    return [name for inner in column.flatten() for name in flat_names(inner, depth + 1)]
 
 
 def unique_names(names: Sequence[object]) -> list[str]:

@@ -19,8 +19,8 @@ from broaden.errors import InputError
 from broaden.io.files import file_sheets
 from broaden.io.layout import Hints
 from broaden.io.profile import sample_runs
-from broaden.io.records import columns_sheet, matrix_sheet, records_sheet
-from broaden.io.sheet import Sheet, unique_names
+from broaden.io.records import columns_sheet, matrix_sheet, records_sheet, unnamed_sheet
+from broaden.io.sheet import Sheet, rows_of, unique_names
 from broaden.store import is_store
 from broaden.store.export import stored_interactions
 
@@ -139,8 +139,7 @@ def _frame_sheet(source: Any, what: str) -> Sheet:
     if isinstance(source, list | tuple):
         return records_sheet(what, list(source))
     if isinstance(source, np.ndarray) and source.ndim == 2:
-        columns = {str(place): values for place, values in enumerate(source.T, 1)}
-        return replace(columns_sheet(what, columns), has_header=False)
+        return unnamed_sheet(what, source.T)
     if hasattr(source, "__arrow_c_stream__") and kind == "arrow" and not isinstance(source, arrow.Column):
         return Sheet.of(what, pa.table(source))
     raise InputError(
@@ -171,5 +170,6 @@ def _lazy_sheet(what: str, names: list[str], frame: Any, series: Callable[[Any, 
         names,
         len(frame),
         lambda name: column_of(series(frame, names.index(name))),
+        rows_of(what),
         peek=lambda name: column_of(series(sample(), names.index(name))),
     )

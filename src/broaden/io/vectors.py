@@ -1,8 +1,7 @@
 """Reads the user's own item vectors."""
 
 import re
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from broaden.data.names import best_matches, listed, normalised
 from broaden.data.reading import Reading
 from broaden.errors import InputError
 from broaden.io.columns import key_column
-from broaden.io.sheet import Sheet
+from broaden.io.sheet import Place, Sheet, rows_of
 from broaden.io.tables import is_path, open_sheet
 
 MAX_DIMENSIONS = 16_384
@@ -25,7 +24,17 @@ _VECTOR_NAME = re.compile("(?!query|user|question).*(vector|embedding)s?|vec|emb
 _is_numeral = re.compile(r"[-+−(]?[.,]?\d|(?i:true|false|-?inf)$").match
 
 
-def matched(known: Ids, found: Ids, codes: np.ndarray, name: str) -> tuple[Ids, np.ndarray]:
+def keyed(sheet: Sheet, known: Ids, reading: Reading) -> tuple[str, Ids, np.ndarray]:
+    """Return the id column of a table about items, the known ids extended by its own, and each row's code."""
+    key = key_column(sheet, known, reading)
+    found, codes = sheet.ids(key)
+    if not len(found):
+        is_blank = len(sheet.blank(np.arange(sheet.size))) == sheet.size
+        raise sheet.error("a header but no rows" if is_blank else "no row has an item id")
+    return key, *_matched(known, found, codes, sheet.name)
+
+
+def _matched(known: Ids, found: Ids, codes: np.ndarray, name: str) -> tuple[Ids, np.ndarray]:
     """Extend the known ids by those found, and recode each row. A table that shares no id is refused."""
     ids, places = known.joined(found)
     if len(known) and len(found) and not (places < len(known)).any():
@@ -68,7 +77,10 @@ def read_vectors(
     if is_path(source) and Path(source).suffix.lower() == ".npy":
         source = _load(Path(source).expanduser())
     if isinstance(source, Mapping):
-        ids, matrix = _from_mapping(source, ids)
+        given = {item: vector for item, vector in source.items() if vector is not None}
+        matrix = _matrix(list(given.values()), name)
+        ids, codes = _matched(ids, *Ids.of(list(given)), name)
+        matrix = _in_item_order(matrix, last_rows(codes, len(ids)), lambda n: f"{name}, item {[*given][n]!r}")
     elif hasattr(source, "toarray"):
         raise InputError("vectors must be dense; reduce a sparse matrix to a few hundred columns first")
     elif (
@@ -112,13 +124,13 @@ def _matrix(source: Any, name: str) -> np.ndarray:
     return matrix
 
 
-def _in_item_order(matrix: np.ndarray, rows: np.ndarray, error: Callable[[int], InputError]) -> np.ndarray:
-    """Take row `rows[c]` for item c, or zeros for -1. `error` refuses a row that is not finite."""
+def _in_item_order(matrix: np.ndarray, rows: np.ndarray, place: Place) -> np.ndarray:
+    """Take row `rows[c]` for item c, or zeros for -1."""
     with np.errstate(over="ignore"):
         placed = np.ascontiguousarray(np.asarray(matrix)[rows], np.float32)
     placed[rows < 0] = 0
     if len(bad := rows[~np.isfinite(placed).all(axis=1)]):
-        raise error(int(bad.min()))
+        raise InputError(f"{place(int(bad.min()))}: the vector holds NaN, infinity or a gap")
     return placed
 
 
@@ -141,27 +153,11 @@ def _from_array(
                 f"a table with ids, or item ids that are row numbers from 0 to {len(matrix) - 1:,}"
             )
         notes.info("%s: row k, counting from 0, is taken as item k", name)
-    return ids, _in_item_order(
-        matrix, rows, lambda row: InputError(f"{name}, row {row + 1}: the vector holds NaN or infinity")
-    )
-
-
-def _from_mapping(source: Mapping[Any, Any], known: Ids) -> tuple[Ids, np.ndarray]:
-    given = {item: vector for item, vector in source.items() if vector is not None}
-    matrix = _matrix(list(given.values()), "vectors")
-    ids, codes = matched(known, *Ids.of(list(given)), "vectors")
-    cause = "vectors: that of item {!r} holds NaN or infinity"
-    return ids, _in_item_order(
-        matrix, last_rows(codes, len(ids)), lambda row: InputError(cause.format(list(given)[row]))
-    )
+    return ids, _in_item_order(matrix, rows, rows_of(name))
 
 
 def _from_sheet(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, np.ndarray]:
-    key = key_column(sheet, known, reading)
-    found, codes = sheet.ids(key)
-    if not len(found):
-        raise sheet.error("no row has an item id")
-    ids, codes = matched(known, found, codes, sheet.name)
+    key, ids, codes = keyed(sheet, known, reading)
     rows = last_rows(codes, len(ids))
     if len(repeated := np.flatnonzero((codes >= 0) & (rows[codes] != np.arange(len(codes))))):
         raise sheet.error(f"item {ids.plain(codes[repeated[:1]])[0]!r} has a second vector", int(repeated[0]))
@@ -195,8 +191,7 @@ def vectors_in(sheet: Sheet, names: list[str], rows: np.ndarray) -> np.ndarray:
     else:
         matrix = np.stack([sheet.numbers(name, f"value in {name!r}", gaps=True) for name in names], axis=1)
         matrix[np.isnan(matrix).all(axis=1)] = 0
-    error = partial(sheet.error, "the vector holds a gap, NaN or infinity")
-    return _in_item_order(_matrix(matrix, sheet.name), rows, error)
+    return _in_item_order(_matrix(matrix, sheet.name), rows, sheet.place)
 
 
 def _stacked_lists(sheet: Sheet, column: arrow.Column) -> np.ndarray:

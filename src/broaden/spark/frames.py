@@ -25,7 +25,7 @@ from broaden.io.columns import asked_columns, find_columns, report
 from broaden.io.log_columns import ROLES, LogColumns, facts_in_log, log_columns
 from broaden.io.profile import SAMPLE_ROWS
 from broaden.io.roles import RATING_EVENT
-from broaden.io.sheet import Sheet
+from broaden.io.sheet import Sheet, rows_of
 from broaden.io.vectors import vector_column
 
 KEY = "key"  # the hash by which `sample_order` orders users
@@ -68,7 +68,7 @@ def interactions_in(frame: DataFrame, what: str, reading: Reading) -> DataFrame:
         columns["rating"] = F.when(is_rating, columns["rating"])
     if "time" in found.guessed and reading.half_life is None and reading.date_format is None:
         try:
-            sheet.times(found.taken, None, None)
+            sheet.times(found.taken)
         except InputError:
             del columns["time"]
     if reading.ordered and "time" not in columns:
@@ -220,7 +220,9 @@ def _without_gaps(column: Column) -> Column:
 def _sampled(frame: DataFrame, what: str) -> Sheet:
     """Stand in for a DataFrame with its first rows."""
     sample = local(_checked(frame, what).limit(SAMPLE_ROWS))
-    return Sheet(what, frame.columns, len(sample), lambda name: sample.column(frame.columns.index(name)))
+    return Sheet(
+        what, frame.columns, len(sample), lambda name: sample[frame.columns.index(name)], rows_of(what)
+    )
 
 
 def _keyed(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:

@@ -177,7 +177,7 @@ def _feedback_rows(table: pa.Table, reading: Reading) -> pa.Table:
     sheet, keep = open_sheet(table, "interactions"), np.zeros(len(table), bool)
     columns = [sheet.numbers("rating", "rating", gaps=True)] if "rating" in sheet.names else []
     if "time" in sheet.names:
-        columns.append(sheet.times({role: role for role in sheet.names}, None, reading.date_format))
+        columns.append(sheet.times({role: role for role in sheet.names}, reading.date_format))
     for values in columns:
         if not np.isnan(values).all():
             keep[[np.nanargmin(values), np.nanargmax(values)]] = True
