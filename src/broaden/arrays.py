@@ -11,7 +11,7 @@ import numpy as np
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.coverage import bound_for, cover, weight_for
 from broaden._numeric.units import dot_products, require_finite, units
-from broaden.data.settings import Settings
+from broaden.data.settings import SCREENFUL, Settings
 from broaden.errors import InputError, check_number, choose
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["diversify"]
 
 DEFAULT_VARIETY = 0.5
+_MOST = 2**24  # of a cap or a spacing; no list is longer
 _OPTIONS = ("seed", "cluster_cap", "bound", "weight")
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _Chooser = Callable[..., np.ndarray]
@@ -37,6 +38,8 @@ def diversify(
     query: "ArrayLike | None" = None,
     groups: Iterable[Hashable] | Iterable[Iterable[Hashable]] | None = None,
     cap: int | None = None,
+    spacing: int | None = None,
+    after: "ArrayLike | SparseMatrix | None" = None,
     **options: "Unpack[MethodOptions]",
 ) -> np.ndarray:
     """Choose a varied list from a query's candidates, or one for each query of a batch.
@@ -59,7 +62,13 @@ def diversify(
     groups : k labels, or so many for each query, optional
         Such as each chunk's document. A label of None or NaN is in no group.
     cap : int, optional
-        The most that a list holds of one group; by default 1. It holds even if the list is then short.
+        The most that a list holds of one group; by default 1, unless there is `spacing`. It holds even if the
+        list is then short.
+    spacing : int, optional
+        No group comes twice in so many places in a row. It gives way before the list runs short.
+    after : array of shape (m, d), or one for each query, optional
+        The vectors of what is on screen already, top first. Candidates with one of these vectors are not
+        listed again, and tell `spacing` their groups.
     **options
         The methods' own `seed`, `cluster_cap`, `bound` and `weight`.
 
@@ -82,20 +91,24 @@ def diversify(
         pick = _chooser(n, method, variety, **options) if options else _chooser(n, method, variety)
     except TypeError:
         raise InputError("n, method, variety and the options are each one number or name") from None
-    if query is None and groups is None and cap is None and _is_ready(scores, 1) and _is_ready(vectors, 2):
+    is_plain = query is None and groups is None and cap is None and spacing is None and after is None
+    if is_plain and _is_ready(scores, 1) and _is_ready(vectors, 2):
         ready: Any = scores, vectors  # the usual call, which is spared the checks below
         if 0 < len(ready[0]) == len(ready[1]):
             return pick(*ready)
     if vectors is None or (scores is None) == (query is None):
         raise InputError("diversify takes vectors, and either scores or a query")
-    if groups is None and cap is not None:
-        raise InputError("cap needs groups: one label a candidate")
-    check_number("cap", cap, Integral, 1, np.inf)
+    for rule, number in ("cap", cap), ("spacing", spacing):
+        if groups is None and number is not None:
+            raise InputError(f"{rule} needs groups: one label a candidate")
+        check_number(rule, number, Integral, 1, np.inf)
     given, name = (scores, "scores") if query is None else (query, "query")
-    one = partial(_one_list, pick, name, min(cap or 1, 2**31))
+    one = partial(
+        _one_list, pick, name, min(cap or (_MOST if spacing else 1), _MOST), min(spacing or 1, _MOST)
+    )
     if _depth(given) < 2:
-        return one(given, vectors, groups)
-    return _batch(one, name, _rows(given), vectors, groups)
+        return one(given, vectors, groups, after)
+    return _batch(one, name, _rows(given), vectors, groups, after)
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -121,10 +134,11 @@ def _by_method(
     vectors: np.ndarray,
     groups: np.ndarray | None = None,
     cap: int = 0,
+    spacing: int = 1,
 ) -> np.ndarray:
-    from broaden.pipeline.vector_list import capping, vector_list
+    from broaden.pipeline.vector_list import group_limits, vector_list
 
-    return vector_list(settings, scores, vectors, capping(groups, cap))
+    return vector_list(settings, scores, vectors, group_limits(groups, len(scores), cap, spacing))
 
 
 @serial_blas
@@ -134,8 +148,11 @@ def _by_cover(
     vectors: np.ndarray,
     groups: np.ndarray | None = None,
     cap: int = 0,
+    spacing: int = 1,
 ) -> np.ndarray:
     """Return what `cover` picks, if the dial is up, then the rest by score: at most `cap` of a group."""
+    if spacing > 1:  # the greedy loop keeps it
+        return _by_method(settings, scores, vectors, groups, cap, spacing)
     require_finite(scores, vectors)
     n, order = min(settings.n, len(scores)), (-scores).argsort(kind="stable")
     if settings.varies:
@@ -143,7 +160,8 @@ def _by_cover(
         best = _capped(order, groups, max(cap * bound // n, cap))[:bound]  # enough groups to fill the list
         closed = None if groups is None else partial(_at_the_cap, groups[best], cap)
         weight = weight_for(settings.variety, settings.weight)
-        picks = best.take(cover(scores[best], dot_products(vectors.take(best, 0)), n, weight, closed=closed))
+        rows = best if len(vectors) == len(scores) else np.r_[len(scores) : len(vectors), best]
+        picks = best.take(cover(scores[best], dot_products(vectors.take(rows, 0)), n, weight, closed=closed))
         if len(picks) == n:
             return picks
         order = np.concatenate([picks, order[~np.isin(order, picks)]])
@@ -163,7 +181,9 @@ def _capped(order: np.ndarray, groups: np.ndarray | None, cap: int) -> np.ndarra
     return order[np.sort(by_group[np.arange(len(order)) - np.searchsorted(labels, labels) < cap])]
 
 
-def _one_list(pick: _Chooser, name: str, cap: int, given: Any, vectors: Any, groups: Any) -> np.ndarray:
+def _one_list(
+    pick: _Chooser, name: str, cap: int, spacing: int, given: Any, vectors: Any, groups: Any, after: Any
+) -> np.ndarray:
     given, vectors = _numbers(given, name), _numbers(vectors, "vectors")
     if vectors.shape[:1] == (0,) and given.ndim == 1 and (name == "query" or not given.size):
         return np.empty(0, np.int64)
@@ -176,23 +196,44 @@ def _one_list(pick: _Chooser, name: str, cap: int, given: Any, vectors: Any, gro
             f"{name} must have shape {shape} and vectors (k, d), not {given.shape} and {vectors.shape}{hint}"
         )
     scores = given if name == "scores" else _cosines(given, vectors)
-    return (
-        pick(scores, vectors) if groups is None else pick(scores, vectors, _codes(groups, len(scores)), cap)
-    )
+    codes = None if groups is None else _codes(groups, len(scores))
+    if after is None or not len(shown := _numbers(after, "after")):
+        return pick(scores, vectors, codes, cap, spacing)
+    if shown.shape[1:] != vectors.shape[1:]:
+        raise InputError(f"after must be vectors, of shape (m, {vectors.shape[1]}), not {shown.shape}")
+    if not np.isfinite(shown := shown.astype(vectors.dtype, copy=False)).all():
+        raise InputError("after must be finite")
+    require_finite(scores, vectors)
+    left, same = _not_shown(scores, vectors, shown)
+    above = min(len(shown), max(SCREENFUL, spacing - 1))
+    if codes is not None:  # an item that is no candidate gets a group that none has
+        codes = np.append(codes, np.int32(len(codes)))[np.append(left, same[-above:])]
+    rest = np.vstack([vectors[left], shown[-above:]])
+    return left[pick(scores[left], rest, codes, cap, spacing)] if len(left) else left
 
 
-def _batch(one: _Chooser, name: str, given: Sequence[Any], vectors: Any, groups: Any) -> np.ndarray:
-    """Return each query's list. Vectors and groups that are given once are shared."""
+def _not_shown(scores: np.ndarray, vectors: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the candidates whose vectors were not shown, and the best that has each shown one, or -1."""
+    keys, seen = [row.tobytes() for row in vectors], [row.tobytes() for row in shown]
+    best, gone = {keys[at]: at for at in (-scores).argsort(kind="stable")[::-1].tolist()}, set(seen)
+    return np.flatnonzero([key not in gone for key in keys]), np.array([best.get(key, -1) for key in seen])
+
+
+def _batch(
+    one: _Chooser, name: str, given: Sequence[Any], vectors: Any, groups: Any, after: Any
+) -> np.ndarray:
+    """Return each query's list. Vectors, groups and `after` that are given once are shared."""
     count, groups = len(given), groups if groups is None or _depth(groups) else list(groups)
     vectors = _rows(vectors) if _depth(vectors) > 2 else [_numbers(vectors, "vectors")] * count
     groups = _rows(groups) if groups is not None and _depth(groups) > 1 else [groups] * count
-    for other, rows in ("vectors", vectors), ("groups", groups):
+    after = _rows(after) if _depth(after) > 2 else [after] * count
+    for other, rows in ("vectors", vectors), ("groups", groups), ("after", after):
         if len(rows) != count:
             raise InputError(f"{name} has {count} queries, and {other} has {len(rows)}")
     lists = np.empty(count, object)
     for row in range(count):
         try:
-            lists[row] = one(given[row], vectors[row], groups[row])
+            lists[row] = one(given[row], vectors[row], groups[row], after[row])
         except InputError as error:
             raise InputError(f"query {row}: {error}") from None
     if len(set(map(len, lists))) > 1:

@@ -15,9 +15,10 @@ from broaden.data.reading import split_options
 from broaden.errors import InputError
 from broaden.io.interactions import read_dataset
 from broaden.io.rules import id_list
-from broaden.options import FitOptions, Frame, IdList, ItemValues, ListOptions, Path, PlainTable, Table
+from broaden.options import FitOptions, Frame, Id, IdList, ItemValues, ListOptions, Path, PlainTable, Table
 from broaden.pipeline.audience import Notices
 from broaden.pipeline.fitted import Call, Fitted, fit_model
+from broaden.pipeline.mask import Mask
 from broaden.pipeline.requests import Requests, codes_of
 from broaden.pipeline.results import result_tables
 from broaden.predictors import Predictor, RatingPredictor
@@ -117,7 +118,7 @@ class Model(Ranker, Generic[Frame]):
         variety, reach : float, optional
             The dials, from 0 to 1. By default 0, or what `tune` stored.
         **options
-            The methods, the rules, `page` and `explain`.
+            The methods, the rules and `explain`; and `after`, the items already on screen, or a `page`.
 
         Returns
         -------
@@ -167,6 +168,7 @@ class Model(Ranker, Generic[Frame]):
         items: IdList,
         n: int | None = None,
         *,
+        user: Id | None = None,
         variety: float | None = None,
         reach: float | None = None,
         **options: Unpack[ListOptions],
@@ -177,6 +179,8 @@ class Model(Ranker, Generic[Frame]):
         ----------
         items : id or ids
             The items asked about.
+        user : id, optional
+            Who is looking. What they already have is left out, unless the call allows `repeats`.
         n, variety, reach, **options
             As for `recommend`.
 
@@ -195,7 +199,9 @@ class Model(Ranker, Generic[Frame]):
         if (codes < 0).any():
             raise InputError(f"there is no item {asked[codes.argmin()]!r}")
         settings = self._fitted.settings({"n": n, "variety": variety, "reach": reach, **options})
-        parts = result_tables(*self._fitted.similar(codes, settings))
+        history = self.data.histories.take(self.data.users.positions([user]))
+        had = None if user is None else Mask.seen(history, bool(options.get("repeats"))).items
+        parts = result_tables(*self._fitted.similar(codes, settings, had=had))
         return self._as_frame((part.rename_columns({"user": "like"}) for part in parts), items)
 
     def audience(

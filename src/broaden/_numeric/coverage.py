@@ -31,8 +31,11 @@ def cover(
     """Return the positions of up to n candidates, in the order to show them.
 
     Candidates come best first, with their vectors' dot `products`. The first `placed` are on the list
-    already, and `closed(picks)` selects those that may not come next.
+    already, and `closed(picks)` selects those that may not come next. The products may begin with those
+    of items in the places above the list, which have no scores and no positions.
     """
+    if above := len(products) - len(scores):
+        scores, n, placed = np.append(scores[:1].repeat(above), scores), n + above, placed + above
     cosines, unknown = _cosines(products)
     copies = _copies(cosines)
     originals = copies.argmax(axis=1) == np.arange(len(scores))
@@ -52,18 +55,18 @@ def cover(
     worth = shares * (weight * vagueness / coverage.item(coverage.argmax()))
 
     picks, uncovered = [0], counted * (1 - alike[0])
-    for place in range(1, min(n, len(scores), _MOST_PLACES)):
+    for place in range(1, min(n, len(scores), above + _MOST_PLACES)):
         np.subtract(relevance, _LAST, out=relevance, where=copies[picks[-1]])
         relevance[picks[-1]] = -np.inf
         gain = relevance + uncovered * alike.dot(uncovered * worth)
         if closed and place >= placed:
-            gain[closed(picks)] = -np.inf
+            gain[above:][closed([pick - above for pick in picks[above:]])] = -np.inf
         pick = place if place < placed else int(gain.argmax())
         if gain[pick] == -np.inf:
             break
         picks.append(pick)
         uncovered -= uncovered * alike[pick]
-    return picks
+    return [pick - above for pick in picks[above:]]
 
 
 def bound_for(n: int, bound: int | None) -> int:

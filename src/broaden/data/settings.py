@@ -34,6 +34,7 @@ class DataFrame(Protocol):
 Id: TypeAlias = int | str | float | SupportsIndex
 IdList: TypeAlias = Id | Iterable[Any] | os.PathLike[str] | DataFrame
 
+SCREENFUL = 10  # the last items of `after`, which `variety` looks back at
 _METHODS = "max-sum mmr dpp cover calibrated clusdiv greedy topic quadratic profile random"
 
 
@@ -64,6 +65,15 @@ class RuleOptions(TypedDict, total=False):
             alias="cap",
             example="{'brand': 2}",
             amount=Count("cap", low=0),
+        ),
+    ]
+    spacing: Annotated[
+        Mapping[str, int] | None,
+        Amounts(
+            "No label twice in so many places in a row, as in 'author=4'.",
+            "COLUMN=PLACES",
+            example="{'author': 4}",
+            amount=Count("spacing", high=1000),
         ),
     ]
     boost: Annotated[
@@ -104,7 +114,7 @@ class RuleOptions(TypedDict, total=False):
         Field("Let reach even out sellers, say, in place of items.", "COLUMN", takes=str, example="'seller'"),
     ]
     pool: Annotated[int | None, Count("How many candidates the dials choose from.")]
-    page: Annotated[int | None, Count("A later page, which repeats nothing.", "P", high=1000)]
+    page: Annotated[int | None, Count("A later page: the list after those before it.", "P", high=1000)]
     fallback: Annotated[bool | None, Switch("Top a short list up with popular items.")]
     key: Annotated[
         str | Mapping[Any, float] | None, Field("What popularity ranks by, lowest first; -NAME for highest.")
@@ -126,6 +136,10 @@ class ListOptions(RuleOptions, MethodOptions, total=False):
     method: Annotated[str | None, Field("The method for variety.", choices=tuple(_METHODS.split()))]
     reach_method: Annotated[str | None, Field("The method for reach.", choices=("exposure", "popularity"))]
     rank_threshold: Annotated[float | None, Number("popularity's T_R, in place of reach.", "SCORE")]
+    after: Annotated[
+        IdList | Mapping[Any, IdList] | None,
+        ItemIds("Go on below these items, which are on screen already, top first.", by_user=True),
+    ]
     explain: Annotated[bool | None, Switch("Say why each item is there.")]
     titles: Annotated[bool | None, Switch("Add each item's title.")]
     repeats: Annotated[bool | None, Switch("Allow items that a user already has.")]
@@ -153,6 +167,7 @@ class Settings:
     method: str = "max-sum"
     reach_method: str = "exposure"
     reach_by: str | None = None
+    after: Any = None
     page: int = 1
     pool: int | None = None
     seed: int = 0
@@ -174,6 +189,7 @@ class Settings:
     exclude: Any = None
     where: Any = None
     caps: Any = None
+    spacing: Mapping[str, int] | None = None
     pin: Any = None
     fade: Mapping[Any, float] | None = None
     boost: Mapping[str, float] | None = None

@@ -22,7 +22,14 @@ from broaden.metrics.slots import ratio
 _GROUPS, _T = 20, 2.093  # of the jackknife, and Student's 97.5% point for them
 _NEXT_TO_NOTHING = 0.0005  # of the slots
 _WHOLE_RULES = ("allow", "exclude", "pin", "fade", "min_score")
-_LISTED_RULES = {"where": "where", "caps": "cap", "boost": "boost", "floors": "floor", "shares": "share"}
+_LISTED_RULES = {
+    "where": "where",
+    "caps": "cap",
+    "spacing": "spacing",
+    "boost": "boost",
+    "floors": "floor",
+    "shares": "share",
+}
 
 
 class Outcome:

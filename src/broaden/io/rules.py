@@ -32,9 +32,11 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
     sheet = whole_sheet(source, f"{role}s", DEFAULTS)
     if sheet.size == 1 and not sheet.has_header:
         return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
-    if by_user and len(sheet.names) > 1 and _has_users(sheet):
-        pairs = read_pairs(sheet, find_columns(sheet, IDS, {}, IDS), may_be_empty=True)
-        return [UserItems.of_pairs(pairs.users, pairs.user_codes, pairs.items, pairs.item_codes)]
+    is_similar = list(sheet.names[:2]) == ["like", "item"]  # each item asked about has its own list
+    if by_user and len(sheet.names) > 1 and (is_similar or _has_users(sheet)):
+        taken = find_columns(sheet, IDS, {"user": "like"} if is_similar else {}, IDS)
+        if not 0 < sheet.size == sheet.column(taken["user"]).null_count:  # a visitor's list has no user
+            return [_of_table(sheet, taken)]
     if len(sheet.names) > 1 and not sheet.has_header:
         raise sheet.error(
             f"the {role} could be any of the columns {listed(sheet.names)}; name just one {role!r}"
@@ -48,6 +50,15 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
     )
     name = find_columns(sheet, [role], dict(zip([role], plain, strict=False)), [role])[role]
     return sheet.ids(name)[0].values.to_pylist()
+
+
+def _of_table(sheet: Sheet, taken: dict[str, str]) -> UserItems:
+    """Return each user's items, by their rank if they have one."""
+    pairs = read_pairs(sheet, taken, may_be_empty=True)
+    order = np.arange(len(pairs.user_codes))
+    if "rank" in sheet.names:
+        order = sheet.numbers("rank", "rank", pairs.rows, gaps=True).argsort(kind="stable")
+    return UserItems.of_pairs(pairs.users, pairs.user_codes[order], pairs.items, pairs.item_codes[order])
 
 
 def _has_users(sheet: Sheet) -> bool:
@@ -123,8 +134,10 @@ def _of_mapping(given: Mapping[Any, Any], rule: str) -> UserItems:
 
 
 def with_rules_read(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options with `allow` and `exclude` read, for a caller that will plan many times."""
+    """Return the options with the rules for each user read, for a caller that will plan many times."""
     read = {
-        rule: read_rule(options[rule], rule) for rule in ("allow", "exclude") if options.get(rule) is not None
+        rule: read_rule(options[rule], rule)
+        for rule in ("allow", "exclude", "after")
+        if options.get(rule) is not None
     }
     return {**options, **read}

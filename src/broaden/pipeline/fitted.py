@@ -144,9 +144,10 @@ class Fitted:
     def _plan_once(
         self, settings: Settings, call: str, make: Callable[[], Plan], as_fitted: bool = True
     ) -> Plan:
-        """Return `make()`, and keep it for the next such call if its settings are plain values."""
-        key = frozen((call, *vars(settings).values())) if as_fitted else None
-        return self._plans.get(key, make)
+        """Return `make()`, and keep it for the next such call, whatever that comes `after`."""
+        parts = vars(settings) | {"after": settings.after is None}
+        plan = self._plans.get(frozen((call, *parts.values())) if as_fitted else None, make)
+        return plan.going_on(settings.after)
 
     def following(self, before: "Fitted") -> "Fitted":
         """Take over what was solved before a change to the item table, and return this."""
@@ -156,7 +157,10 @@ class Fitted:
     def recommend(self, requests: Requests, plan: Plan) -> Call:
         return Call(PredictorScores(self.own_predictor), requests, plan)
 
-    def similar(self, codes: np.ndarray, settings: Settings, live: Live = AS_FITTED) -> Call:
+    def similar(
+        self, codes: np.ndarray, settings: Settings, live: Live = AS_FITTED, had: np.ndarray | None = None
+    ) -> Call:
+        """Return the call for the items most like each of `codes`, but for those that a user has `had`."""
         source = SimilarityScores(self.calibration.similarity.space, self.own_predictor)
         plan = self._plan_once(
             settings,
@@ -166,7 +170,8 @@ class Fitted:
         )
         if plan.rules.differs_by_user or (settings.shares and settings.shares != self.defaults.get("shares")):
             raise InputError("similar has no users, so it takes no shares and no rule for each user")
-        return Call(source, Requests.of_items(self.data.items, codes), plan)
+        excluded = None if had is None else np.tile(had, (len(codes), 1))
+        return Call(source, replace(Requests.of_items(self.data.items, codes), excluded=excluded), plan)
 
     def rerank(
         self,

@@ -49,11 +49,15 @@ def pick_by_vectors(pool: Pool, codes: np.ndarray, scores: Scores, context: Cont
     for row in np.flatnonzero(pool.sizes).tolist():
         own, items = scores.span(row, row + 1), codes[row, : pool.sizes[row]]
         assert own.vectors is not None
-        vectors = np.zeros((len(items), own.vectors.shape[1]), np.float32)  # a pin need not be a candidate
-        _, places, entries = np.intersect1d(items, own.items, assume_unique=True, return_indices=True)
-        vectors[places] = own.vectors[entries]
+        above = context.above[row][context.above[row] >= 0] if context.above.size else items[:0]
+        wanted, order = np.append(items, above), own.items.argsort()
+        vectors = np.zeros((len(wanted), own.vectors.shape[1]), np.float32)
+        found = np.isin(wanted, own.items)  # a pin or an item above need not be a candidate
+        vectors[found] = own.vectors[order[own.items.searchsorted(wanted[found], sorter=order)]]
         listings = None if limits.listings is None else limits.listings[row : row + 1]
-        rules = limits._replace(pinned=limits.pinned[row : row + 1], listings=listings)
+        rules = limits._replace(
+            pinned=limits.pinned[row : row + 1], listings=listings, above=limits.above[row : row + 1]
+        )
         chosen = vector_list(context.settings, pool.relevance[row, : len(items)], vectors, rules)
         picks[row, : len(chosen)] = chosen
     return picks

@@ -1,7 +1,7 @@
 """Plans a call: checks its settings, and prepares all that its blocks share."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class Plan:
     @property
     def n(self) -> int:
         return self.context.n
+
+    def going_on(self, after: Any) -> "Plan":
+        """Return the plan for another feed. Only `run` reads `after`, so feeds can share a plan."""
+        return self if after is None else replace(self, settings=replace(self.settings, after=after))
 
 
 def make_plan(

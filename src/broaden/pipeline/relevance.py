@@ -1,6 +1,6 @@
 """Turns each row's best scores into the pool of candidates that the dials work on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,13 +22,16 @@ class Relevance(NamedTuple):
     off_sale: np.ndarray | None  # bool: the listings that are left out, unless the plain top `n` has them
     n: int
 
-    def pool(self, best: Top, histories: Histories, listings: np.ndarray | None = None) -> Pool:
+    def pool(
+        self, best: Top, histories: Histories, listings: np.ndarray | None = None, opens: Any = True
+    ) -> Pool:
+        """Return the pool. `opens` marks the rows whose list is the top of a feed."""
         best = by_rank(best, self.rank_profile)
         items = with_blanks(best.items, self.known_items, histories.n_items)
         pool = Pool(items, relevance_of(best, self.unit), best.sizes)
         if self.learned is not None:
             worth = self.learned.worth(Ranked(items, best, histories, self.popularity.get()))
-            worth[:, 0] = worth.max(axis=1)  # the ranker's best stays first
+            np.copyto(worth[:, 0], worth.max(axis=1), where=opens)  # the ranker's best stays first
             pool = pool.reranked(worth)
         if self.off_sale is None:
             return pool

@@ -108,13 +108,13 @@ def _rows(lists: Lists, start: int, source: Source, requests: Requests, plan: Pl
     filled, settings = lists.items >= 0, plan.settings
     rows, slots = filled.nonzero()
     keep = slice(None) if len(rows) == filled.size else filled.ravel()
-    items, listings, scores, fallback, sources = (part.ravel()[keep] for part in lists)
+    items, listings, scores, fallback, sources = (part.ravel()[keep] for part in lists[:5])
     because = None
     if settings.explain:
         because = _reasons(lists, source, requests.histories.span(start, start + len(filled)), plan)[keep]
-    shortfalls = plan.rules.shortfalls(lists.listings, settings.n)
+    shortfalls = plan.rules.shortfalls(lists.listings, lists.crowded, settings.n)
     short = {note: start + np.flatnonzero(each) for note, each in shortfalls.items()}
-    ranks = slots + ((settings.page - 1) * plan.n + 1)
+    ranks = slots + lists.starts[rows] + 1
     return Rows(rows + start, items, listings, ranks, scores, fallback, sources, because, short)
 
 

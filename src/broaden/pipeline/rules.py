@@ -18,6 +18,7 @@ from broaden.data.user_items import UserItems
 from broaden.errors import InputError, check_number
 from broaden.io.conditions import matching
 from broaden.io.rules import id_list, read_rule
+from broaden.pipeline.feed import Feed
 from broaden.pipeline.mask import EVERYTHING, Mask
 from broaden.pipeline.requests import Requests
 from broaden.variety.limits import NO_LIMITS
@@ -92,12 +93,15 @@ class Rules:
         boosts = self._groups(settings.boost, "boost")
         boost = np.sum([one.members * np.float32(one.amount) for one in boosts], axis=0) if boosts else None
         self.bonus = self._less_fades(boost, settings.fade) if settings.fade else boost
-        self.share_bonuses: list[np.ndarray | None] = [None]  # for each page, once `shares` has solved them
+        self.share_bonuses: np.ndarray | None = None  # pages × listings, once `shares` has solved them
 
         # The constraints.
         self.floors, self.shares = self._groups(settings.floors), self._groups(settings.shares)
         self._note_unmet_floors(eligible, n)
         self.limits, self.room = NO_LIMITS, np.inf  # the caps let in no more items than `room`
+        self.has_caps, self.can_space = bool(settings.caps), bool(settings.spacing)
+        if settings.spacing:
+            self._space(settings.spacing, eligible)
         if settings.caps:
             self._cap(settings.caps, eligible, n)
         favoured = [one for one in (*self.floors, *self.shares, *boosts) if one.amount > 0]
@@ -106,20 +110,29 @@ class Rules:
         self.quotas = self._quotas(boost, n)
 
     @property
-    def has_caps(self) -> bool:
-        return len(self.limits.caps) > 0
-
-    @property
     def chooses(self) -> bool:
         """Whether a list may differ from the first of the items that the mask lets through."""
-        return self.has_caps or self.bonus is not None or self.quotas is not None
+        return len(self.limits.caps) > 0 or self.bonus is not None or self.quotas is not None
 
     @property
     def differs_by_user(self) -> bool:
         return self.allowed_for is not None or self.excluded_for is not None
 
-    def share_bonus(self, page: int) -> np.ndarray | None:
-        return self.share_bonuses[min(page, len(self.share_bonuses)) - 1]
+    def feeds(self, after: Any, requests: Requests) -> tuple[Feed, np.ndarray]:
+        """Return the feeds that `after` names, without unknown items, and each request's row among them."""
+        ids, rule = self._read(after, "after")
+        if rule is None or requests.users is None:
+            listings, rows = self._listings(ids or []), np.zeros(len(requests), np.int32)
+            offsets = np.array([0, len(listings)])
+        else:
+            listings, rows = self._listings(rule.items.values)[rule.codes], rule.users.encode(requests.users)
+            offsets = rule.offsets
+        offsets, listings = offsets_of(listings >= 0)[offsets], listings[listings >= 0]
+        items = listings.copy()
+        items[listings >= len(self.items)] = self._products[
+            listings[listings >= len(self.items)] - len(self.items)
+        ]
+        return Feed(offsets, items, listings), rows
 
     def mask(self, requests: Requests) -> Mask | None:
         """Return what holds for each request alone, beside its history; None where nothing does."""
@@ -158,10 +171,12 @@ class Rules:
         items = np.where(kept, scores.items, np.int32(-1))
         return mask.joined(Mask(scores.offsets, items, listings, mask.restricted, mask.n_items, True))
 
-    def shortfalls(self, listings: np.ndarray, n: int) -> dict[str, np.ndarray]:
+    def shortfalls(self, listings: np.ndarray, crowded: np.ndarray, n: int) -> dict[str, np.ndarray]:
         """Return, for each way in which a rule can fall short, the lists in which it did."""
         sizes = np.count_nonzero(listings >= 0, axis=1)
         found = {f"the caps left {{}} short of {n} items": (sizes > 0) & (sizes < n)} if self.has_caps else {}
+        if self.limits.span > 1:
+            found["the spacing gave way in {}"] = crowded.any(axis=1)
         for floor in self.floors:
             condition = repr(floor.condition).replace("{", "{{").replace("}", "}}")
             found[f"the floor {condition} is not met in {{}}"] = floor.held(listings) < floor.amount
@@ -195,14 +210,14 @@ class Rules:
         return np.where(variants < 0, self.items.encode(ids), variants + np.int32(len(self.items)))
 
     def _read(self, given: Any, rule: str) -> tuple[list[Any] | None, UserItems | None]:
-        """Return the ids that `allow` or `exclude` names for everyone, and each user's own."""
+        """Return the ids that a rule names for everyone, and each user's own."""
         if given is None:
             return None, None
         ids, tables = split_entries(read_rule(given, rule, self.items))
-        if len(tables) > 1 or (tables and ids and rule == "allow"):
-            beside = ", and no ids beside it" * (rule == "allow")
+        if len(tables) > 1 or (tables and ids and rule != "exclude"):
+            beside = ", and no ids beside it" * (rule != "exclude")
             raise InputError(f"{rule} takes one table of users and items{beside}")
-        for named in ids, *(table.items.values for table in tables):
+        for named in () if rule == "after" else (ids, *(table.items.values for table in tables)):
             if len(named) and self.items.encode(named[:1])[0] < 0 and (self.items.encode(named) < 0).all():
                 self.notes.append(f"{rule} names no known item; its first is {id_list(named[:1])[0]!r}")
         return (ids or None, tables[0]) if tables else (ids, None)
@@ -269,14 +284,25 @@ class Rules:
                 cause = f"only {found:,} eligible item(s) match" if found < n else f"a list holds {n:,}"
                 self.notes.append(f"the floor {floor.condition!r} cannot be met: {cause}")
 
+    def _labels(self, column: str, eligible: np.ndarray) -> tuple[Sparse, np.ndarray, int]:
+        """Return each listing's labels, how many eligible ones have each label, and how many have none."""
+        labels = self.table.groups(column)[1]
+        labels = labels.lengthened(len(eligible)) if self.variants is None else labels.take(self.variants)
+        supply = np.bincount(labels.columns[np.repeat(eligible, labels.sizes)], minlength=labels.width)
+        return labels, supply, int(np.count_nonzero(eligible & (labels.sizes == 0)))
+
+    def _space(self, spacing: Mapping[str, int], eligible: np.ndarray) -> None:
+        """Add to `limits`. With fewer labels than places, no list can keep its distance."""
+        for column, distance in spacing.items():
+            labels, supply, unlabelled = self._labels(column, eligible)
+            self.can_space &= int(np.count_nonzero(supply)) + unlabelled >= distance
+            self.limits = self.limits.adding(labels, distance=distance)
+
     def _cap(self, caps: Mapping[str, int], eligible: np.ndarray, n: int) -> None:
-        """Set `limits` and `room`."""
+        """Add to `limits`, and set `room`."""
         too_many = False
         for column, cap in caps.items():
-            labels, cap = self.table.groups(column)[1], min(cap, len(self.items))
-            labels = labels.lengthened(len(eligible)) if self.variants is None else labels.take(self.variants)
-            supply = np.bincount(labels.columns[np.repeat(eligible, labels.sizes)], minlength=labels.width)
-            unlabelled = np.count_nonzero(eligible & (labels.sizes == 0))
+            (labels, supply, unlabelled), cap = self._labels(column, eligible), min(cap, len(self.items))
             self.room = min(self.room, np.minimum(supply, cap).sum() + unlabelled)
             self.limits = self.limits.adding(labels, cap)
             too_many |= np.bincount(labels.take(self.pins[:n]).columns).max(initial=0) > cap

@@ -1,5 +1,6 @@
 """Selects each row's list from its candidates: relevance, reach and variety, within the rules."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ from broaden._numeric.compute import kernel
 from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED
 from broaden._numeric.top_k import gathered
+from broaden.data.settings import SCREENFUL
 from broaden.pipeline.candidates import Candidates
+from broaden.pipeline.feed import Feed
 from broaden.pipeline.own_vectors import pick_by_vectors
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.rules import choice_for
@@ -27,10 +30,13 @@ class Lists(NamedTuple):
     scores: np.ndarray  # the ranker's own
     fallback: np.ndarray  # bool: the ranker did not score it
     sources: np.ndarray  # int8, with `explain`: what placed it, as a position in SOURCES
+    crowded: np.ndarray  # bool: the spacing gave way here
+    starts: np.ndarray  # one a user: how many places lie above the list
 
     @classmethod
     def empty(cls, n: int) -> "Lists":
-        return cls(*(np.empty((0, n), kind) for kind in (np.int32, np.int32, np.float32, bool, np.int8)))
+        kinds = np.int32, np.int32, np.float32, bool, np.int8, bool
+        return cls._make([*(np.empty((0, n), kind) for kind in kinds), np.empty(0, np.int64)])
 
     @classmethod
     def stacked(cls, blocks: list["Lists"]) -> "Lists":
@@ -41,24 +47,36 @@ class Lists(NamedTuple):
         return np.count_nonzero(self.items >= 0, axis=1)
 
 
-def select(plan: Plan, candidates: Candidates, page: int) -> Lists:
-    """Return one page of lists. Until they are written out, they are places among the candidates."""
-    rules, pins = plan.rules, candidates.pins
+def select(plan: Plan, candidates: Candidates, feed: Feed | None) -> Lists:
+    """Return the lists below the feed. Until they are written out, they are places among the candidates."""
+    rules, pins, bonus = plan.rules, candidates.pins, None
+    starts = np.zeros(len(candidates.items), np.int64) if feed is None else np.diff(feed.offsets)
     if not (plan.variety or plan.reach or rules.chooses or pins is not None):
         places = Pool(*candidates.best).first(plan.n)
-        return _lists(plan, candidates, places, places, page)
-    pool = lifted = _rescored(plan, candidates)
-    if (bonus := rules.share_bonus(page)) is not None:  # a share decides who gets in, and not the order
-        lifted = pool.reranked(pool.relevance + bonus.take(pool.arrange(candidates.listings)))
-        pool = pool.without(~_marked(_picked(plan, candidates, lifted, pins), candidates), 0)
+        return _lists(plan, candidates, places, places, bonus, starts)
+    if feed is not None:
+        limits = plan.context.limits._replace(above=feed.last(plan.context.limits.span - 1, feed.listings))
+        above = feed.last(SCREENFUL, feed.items)
+        plan = replace(plan, context=plan.context._replace(limits=limits, above=above))
+    pool = _rescored(plan, candidates, starts == 0)
+    if rules.share_bonuses is not None:
+        pages = np.minimum(-(-starts // plan.n), len(rules.share_bonuses) - 1)
+        bonus = rules.share_bonuses[pages[:, None], candidates.listings]
+        plain, pool = pool, pool.reranked(pool.relevance + pool.arrange(bonus, 0))
     picks = _picked(plan, candidates, pool, pins)
-    places = _with_floors(plan, candidates, lifted, picks) if rules.floors else picks
-    return _lists(plan, candidates, places, picks, page)
+    if bonus is not None:  # a share decides who gets in, and not the order, unless the spacing needs that
+        ordered = _picked(plan, candidates, plain.without(~_marked(picks, candidates), 0), pins)
+        crowded = plan.context.limits.crowded(gathered(candidates.listings, ordered))
+        picks = np.where((bonus.any(axis=1) & ~crowded.any(axis=1))[:, None], ordered, picks)
+    places = _with_floors(plan, candidates, pool, picks) if rules.floors else picks
+    if rules.floors and plan.context.limits.span > 1:
+        places = _spaced(plan, candidates, pool, places, (places == picks).all(axis=1))
+    return _lists(plan, candidates, places, picks, bonus, starts)
 
 
-def _rescored(plan: Plan, candidates: Candidates) -> Pool:
+def _rescored(plan: Plan, candidates: Candidates, opens: np.ndarray) -> Pool:
     """Return the candidates by their relevance, with boosts and reach added."""
-    pool = plan.relevance.pool(candidates.best, candidates.histories, candidates.listings)
+    pool = plan.relevance.pool(candidates.best, candidates.histories, candidates.listings, opens)
     if plan.rules.bonus is not None:
         pool = pool.reranked(pool.relevance + plan.rules.bonus.take(pool.arrange(candidates.listings)))
     if plan.reach:
@@ -81,6 +99,8 @@ def _picked(plan: Plan, candidates: Candidates, pool: Pool, first: np.ndarray | 
     if plan.variety and candidates.with_vectors is not None:
         codes = pool.arrange(candidates.items)
         return pool.ranks_of(pick_by_vectors(pool, codes, candidates.with_vectors, context))
+    if context.above.size:
+        context = context._replace(above=np.minimum(context.above, plan.relevance.known_items))
     return pool.ranks_of(pick(plan.variety, pool, context))
 
 
@@ -91,7 +111,14 @@ def _marked(places: np.ndarray, candidates: Candidates) -> np.ndarray:
     return marks[:, :-1].copy()
 
 
-def _lists(plan: Plan, candidates: Candidates, places: np.ndarray, picks: np.ndarray, page: int) -> Lists:
+def _lists(
+    plan: Plan,
+    candidates: Candidates,
+    places: np.ndarray,
+    picks: np.ndarray,
+    shared: np.ndarray | None,
+    starts: np.ndarray,
+) -> Lists:
     """Return the lists at `places`, which were `picks` before their floors were met."""
     items, sources = gathered(candidates.items, places), np.zeros(places.shape, np.int8)
     listings, is_pin = gathered(candidates.listings, places), places >= candidates.best.items.shape[1]
@@ -102,13 +129,16 @@ def _lists(plan: Plan, candidates: Candidates, places: np.ndarray, picks: np.nda
         lifted = (places >= plan.n) | fallback
         sources[lifted] = DIAL if plan.variety or plan.reach else RANKING
         sources[fallback] = FALLBACK
-        for source, bonus in (BOOST, plan.rules.bonus), (SHARE, plan.rules.share_bonus(page)):
-            if bonus is not None:
-                sources[lifted & (bonus[listings] > 0)] = source
+        if plan.rules.bonus is not None:
+            sources[lifted & (plan.rules.bonus[listings] > 0)] = BOOST
+        if shared is not None:
+            sources[lifted & (gathered(shared, places) > 0)] = SHARE
         sources[is_pin] = PIN
         if places is not picks:
             sources[~gathered(_marked(picks, candidates), places, True)] = FLOOR
-    return Lists(items, listings, gathered(candidates.scores, places, UNSCORED), fallback, sources)
+    crowded = plan.rules.limits._replace(above=plan.context.limits.above).crowded(listings)
+    scores = gathered(candidates.scores, places, UNSCORED)
+    return Lists(items, listings, scores, fallback, sources, crowded, starts)
 
 
 def _with_floors(plan: Plan, candidates: Candidates, pool: Pool, picks: np.ndarray) -> np.ndarray:
@@ -135,6 +165,35 @@ def _with_floors(plan: Plan, candidates: Candidates, pool: Pool, picks: np.ndarr
         found = _picked(plan, candidates, own.head(choice_for(need)), chosen)
         chosen = np.where(np.arange(plan.n) < ends[:, None], found, np.int32(-1))
     return met_from(chosen, rest)
+
+
+def _spaced(plan: Plan, candidates: Candidates, pool: Pool, met: np.ndarray, done: np.ndarray) -> np.ndarray:
+    """Space out the lists that floors have changed. Their items move up until there is room between them.
+
+    Where there never is, the floors hold and the spacing gives way.
+    """
+    floors, listings = plan.rules.floors, gathered(candidates.listings, met)
+    needs = [np.minimum(floor.held(listings), floor.amount) for floor in floors]
+    is_member = np.any([floor.members.take(listings) for floor in floors], axis=0)
+    priorities = np.zeros((len(met), candidates.items.shape[1] + 1), np.float32)
+    rest = np.where(pool.items >= 0, -np.arange(pool.items.shape[1], dtype=np.float32), UNSCORED)
+    leads: list[tuple[float, Any]] = [
+        (0, rest),
+        *((2**power + 0.5, rest) for power in range(plan.n.bit_length() + 1)),
+        (plan.n, UNSCORED),
+    ]
+    spaced = met.copy()
+    for lead, others in leads:
+        if done.all():
+            break
+        np.put_along_axis(priorities, met, np.arange(plan.n, 0, -1) + lead * is_member, axis=1)
+        own = pool.arrange(priorities, 0)
+        queue = pool.reranked(np.where(own > 0, own, others))
+        tried = _picked(replace(plan, variety=None), candidates, queue, candidates.pins)
+        held = [floor.held(gathered(candidates.listings, tried)) for floor in floors]
+        fine = ~done & np.greater_equal(held, needs).all(axis=0) & ((tried < 0) == (met < 0)).all(axis=1)
+        spaced[fine], done = tried[fine], done | fine
+    return spaced
 
 
 @kernel

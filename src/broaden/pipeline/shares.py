@@ -98,7 +98,7 @@ class Solutions:
                 source = self._candidates.get(undialled if live is as_fitted else None, make)
             return _solve(source, sample, sampled, pages)
 
-        for page in range(min(plan.settings.page, _PAGES)):
+        for page in range(min(plan.settings.page, _PAGES) if plan.settings.after is None else _PAGES):
             found = self._solved((key, page), partial(solve, as_fitted))
             if (drift := np.rint(_supply(plan.rules, found.shown) - found.supply).astype(int)).any():
                 stocked = as_fitted._replace(unavailable=gone, on_offer=live.on_offer)
@@ -149,7 +149,7 @@ def missed(rules: Rules, held: np.ndarray, slots: int, lists: int) -> Iterator[s
 def _with_bonuses(plan: Plan, pages: list[Bonuses]) -> Plan:
     rules = copy(plan.rules)
     members = [share.members for share in rules.shares]
-    rules.share_bonuses = [np.array(page, np.float32) @ members if any(page) else None for page in pages]
+    rules.share_bonuses = np.array(pages, np.float32) @ members if np.any(pages) else None
     return replace(plan, rules=rules)
 
 
@@ -243,6 +243,7 @@ def _shared(settings: Settings, items: Ids) -> tuple[Settings, Hashable]:
         allow=allow,
         exclude=exclude,
         pin=known or None,
+        after=None,
         page=1,
         fade=None,
         explain=False,

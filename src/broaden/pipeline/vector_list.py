@@ -6,7 +6,7 @@ from broaden._numeric.pool import Pool
 from broaden._numeric.sparse import Sparse
 from broaden._numeric.top_k import Top
 from broaden._numeric.units import require_finite, units
-from broaden.data.settings import Settings
+from broaden.data.settings import SCREENFUL, Settings
 from broaden.similarity.items import CLUSTERS, Similarity
 from broaden.similarity.space import Space
 from broaden.similarity.vectors import ItemVectors
@@ -16,16 +16,20 @@ from broaden.variety.limits import NO_LIMITS, Limits
 from broaden.variety.scales import relevance_of, similarity_spread
 
 
-def capping(groups: np.ndarray | None, cap: int) -> Limits:
-    """Return the limits that hold a list to `cap` of each group. Candidates are numbered by position."""
+def group_limits(groups: np.ndarray | None, count: int, cap: int, spacing: int) -> Limits:
+    """Return the limits on the groups of `count` candidates, and of the items above that follow them."""
     if groups is None:
         return NO_LIMITS
-    labels = Sparse(np.arange(len(groups) + 1), groups, np.ones(len(groups), np.float32), len(groups))
-    return NO_LIMITS.adding(labels, min(cap, len(groups)))
+    labels = Sparse(np.arange(len(groups) + 1), groups, np.ones(len(groups), np.float32), groups.max() + 1)
+    above = np.arange(count, len(groups), dtype=np.int32)[None]
+    return NO_LIMITS.adding(labels, cap, spacing)._replace(above=above)
 
 
 def vector_list(settings: Settings, scores: np.ndarray, vectors: np.ndarray, limits: Limits) -> np.ndarray:
-    """Return the list's positions, as shown. Pins score highest."""
+    """Return the list's positions, as shown. Pins score highest.
+
+    Any `vectors` past the candidates' are those of the items above the list.
+    """
     method, order = METHODS[settings.method], (-scores).argsort(kind="stable").astype(np.int32)
     best = Top(order[None], scores[order][None], np.array([len(order)], np.int32))
     similarity = _OwnVectors(_unit_vectors(scores, vectors), settings)
@@ -33,8 +37,9 @@ def vector_list(settings: Settings, scores: np.ndarray, vectors: np.ndarray, lim
     spread = similarity_spread(similarity.space, [pool])
     n = min(settings.n, len(order))
     shortlist = None if method.lazy and not settings.bound else method.shortlist(settings, n)
-    context = Context(n, settings, similarity, spread, limits, None, shortlist)
-    picks = pick(method, pool, context)[0]
+    above = np.arange(max(len(scores), len(vectors) - SCREENFUL), len(vectors), dtype=np.int32)[None]
+    context = Context(n, settings, similarity, spread, limits, None, shortlist, above)
+    picks = pick(method if settings.varies else None, pool, context)[0]
     return order[picks[picks >= 0]].astype(np.int64)
 
 

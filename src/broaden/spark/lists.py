@@ -236,7 +236,7 @@ def _check(fitted: Fitted, settings: Settings) -> None:
 
 def _rules_read(settings: dict[str, Any]) -> dict[str, Any]:
     """Read the rules on the driver, collecting any that came as a DataFrame."""
-    for rule in ("allow", "exclude", "pin"):
+    for rule in ("allow", "exclude", "after", "pin"):
         if isinstance(ids := settings.get(rule), DataFrame):
             table = ids.limit(_MOST_RULE_ROWS + 1).toArrow()
             if len(table) > _MOST_RULE_ROWS:

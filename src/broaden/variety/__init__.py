@@ -5,7 +5,7 @@ import numpy as np
 from broaden._numeric.pool import Pool
 from broaden.variety import calibrated, clusdiv, cover, dpp, max_sum, mmr, profile, quadratic, random, topic
 from broaden.variety.context import Context, Method
-from broaden.variety.limits import enforced
+from broaden.variety.loop import enforced
 
 METHODS: dict[str, Method] = {
     "max-sum": Method(max_sum.select, reads_histories=True, spaces_families=True),
@@ -28,10 +28,10 @@ def pick(method: Method | None, pool: Pool, context: Context) -> np.ndarray:
     if method:
         shortlist = _shortlist(method, pool._replace(ranks=None), context)
         picks = shortlist.ranks_of(method.select(shortlist, context._replace(limits=limits.of(shortlist))))
-    by_relevance = method is not None and not method.ordered
-    if len(limits.caps) or len(limits.pinned):
-        picks = enforced(pool, _in_order(picks) if by_relevance else picks, limits)
-    return _in_order(picks) if by_relevance else picks
+    limited = len(limits.caps) or len(limits.pinned)
+    if method and not method.ordered:
+        picks = _in_order(enforced(pool, _in_order(picks), context) if limited else picks)
+    return enforced(pool, picks, context) if limited else picks
 
 
 def _shortlist(method: Method, pool: Pool, context: Context) -> Pool:

@@ -11,7 +11,7 @@ from broaden._numeric.sparse import Sparse, offsets_of
 from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.similarity.items import Similarity
-from broaden.variety.limits import Limits
+from broaden.variety.limits import NO_ROWS, Limits
 
 
 class Context(NamedTuple):
@@ -22,6 +22,7 @@ class Context(NamedTuple):
     limits: Limits
     histories: Histories | None
     shortlist: int | None  # how many of the best candidates the method chooses from; None for all
+    above: np.ndarray = NO_ROWS  # the screenful of items above each row's list, padded with -1 in front
 
     def weight(self, strength: float) -> float:
         """Return the w of a method's formula. `strength` makes a dial value cost each method alike."""
@@ -47,7 +48,7 @@ class Context(NamedTuple):
 class Method:
     """A variety method. `select` returns each row's chosen positions in the pool, padded with -1.
 
-    Caps and pins are enforced afterwards where the method did not.
+    The limits are enforced afterwards where the method did not.
     """
 
     select: Callable[[Pool, Context], np.ndarray]

@@ -8,22 +8,26 @@ from broaden._numeric.coverage import bound_for, cover, weight_for
 from broaden._numeric.pool import Pool
 from broaden._numeric.sparse import row_entries, row_numbers
 from broaden.variety.context import Context
-from broaden.variety.limits import Limits, enforced
+from broaden.variety.limits import Limits
+from broaden.variety.loop import enforced
 
 
 def select(pool: Pool, context: Context) -> np.ndarray:
     settings, limits, space = context.settings, context.limits, context.similarity.space
     bound, weight = bound_for(context.n, settings.bound), weight_for(settings.variety, settings.weight)
     sizes = np.minimum(pool.sizes, bound)
-    picks = np.full((len(sizes), context.n), -1, np.int32)
+    n = context.n * (2 if limits.span > 1 else 1)  # spacing passes some over
+    picks = np.full((len(sizes), n), -1, np.int32)
     for row in np.flatnonzero(sizes):
         items, relevance = pool.items[row, : sizes[row]], pool.relevance[row, : sizes[row]]
+        if context.above.size:
+            items = np.append(context.above[row][context.above[row] >= 0], items)
         pins = limits.pinned[row] if len(limits.pinned) else 0
         listings = limits.listings_of(pool)[row, : sizes[row]]
         closed = partial(_at_their_caps, limits, listings) if len(limits.caps) else None
-        chosen = cover(relevance, space.between(items, items), context.n, weight, pins, closed)
+        chosen = cover(relevance, space.between(items, items), n, weight, pins, closed)
         picks[row, : len(chosen)] = chosen
-    return enforced(pool, picks, limits)  # relevance fills what is left
+    return enforced(pool, picks, context)  # relevance fills what is left
 
 
 def _at_their_caps(limits: Limits, items: np.ndarray, picks: list[int]) -> np.ndarray:

@@ -20,7 +20,7 @@ _FLOOR = np.float32(1e-4)  # what is left below this is rounding error
 
 
 def select(pool: Pool, context: Context) -> np.ndarray:
-    shape = context.n, pool.items.shape[1]
+    shape = context.above.shape[1] + context.n, context.above.shape[1] + pool.items.shape[1]
     if shape[0] * shape[1] > 10**7:
         require_memory(4 * shape[0] * shape[1], "dpp with a list and a pool this long", "use max-sum or mmr")
     weight = context.weight(0.06 / context.similarity_spread**2 + 1)

@@ -1,6 +1,6 @@
 """Caps, spacing and pins: the rules that hold while a list is being chosen."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from broaden._numeric.sparse import Sparse
 from broaden._numeric.top_k import gathered
 
 _NONE = np.empty(0, np.int32)
+NO_ROWS = np.empty((0, 0), np.int32)
+NO_CAP = 2**31 - 1
 
 
 class Limits(NamedTuple):
@@ -19,17 +21,22 @@ class Limits(NamedTuple):
     groups: np.ndarray = _NONE
     caps: np.ndarray = _NONE  # the most that a list holds of each label
     distances: np.ndarray = _NONE  # how many places in a row hold at most one of each label
+    span: int = 1  # the longest of those distances
     pinned: np.ndarray = _NONE  # how many of each row's first candidates are pins; empty where none are
     listings: np.ndarray | None = None  # of the pool's candidates, where those are not its items
+    above: np.ndarray = NO_ROWS  # the listings in the places above each row's list, padded with -1 in front
 
-    def adding(self, labels: Sparse, cap: int = 2**31 - 1, distance: int = 1) -> "Limits":
+    def adding(self, labels: Sparse, cap: int = NO_CAP, distance: int = 1) -> "Limits":
         """Return these limits and one more, on each of the `labels` of the listings."""
         caps = np.append(self.caps, np.full(labels.width, cap, np.int32))
         distances = np.append(self.distances, np.full(labels.width, distance, np.int32))
         if len(self.caps):
             own = Sparse(self.offsets, self.groups, np.ones(len(self.groups), np.float32), len(self.caps))
             labels = Sparse.beside([own, labels])
-        return self._replace(offsets=labels.offsets, groups=labels.columns, caps=caps, distances=distances)
+        span = max(self.span, distance)
+        return self._replace(
+            offsets=labels.offsets, groups=labels.columns, caps=caps, distances=distances, span=span
+        )
 
     def of(self, part: Pool) -> "Limits":
         """Return the limits for a part of the pool, whose `ranks` are positions in the whole."""
@@ -40,15 +47,16 @@ class Limits(NamedTuple):
     def listings_of(self, pool: Pool) -> np.ndarray:
         return pool.items if self.listings is None else self.listings
 
+    def crowded(self, listings: np.ndarray) -> np.ndarray:
+        """Mark the places of each list that come too soon after another with the same label."""
+        shown = np.hstack([self.above, listings]) if self.above.size else listings
+        found = np.zeros(shown.shape, bool)
+        if self.span > 1:
+            _mark_crowded(self.offsets, self.groups, self.distances, self.span, shown, found)
+        return found[:, self.above.shape[1] :]
+
 
 NO_LIMITS = Limits()
-
-
-def enforced(pool: Pool, picks: np.ndarray, limits: Limits) -> np.ndarray:
-    """Return the pins, then the picks, then the rest by relevance: as many of them as the caps let in."""
-    kept = np.full_like(picks, -1)
-    _enforce(limits.listings_of(pool), pool.sizes, (*limits[:3], limits.pinned), picks, kept)
-    return kept
 
 
 @kernel
@@ -66,24 +74,18 @@ def use_room(offsets: np.ndarray, groups: np.ndarray, room: np.ndarray, item: in
 
 
 @kernel
-def _enforce(items: np.ndarray, sizes: np.ndarray, limits: Any, picks: np.ndarray, kept: np.ndarray) -> None:
-    offsets, groups, caps, pinned = limits
-    room, taken_in, n = caps.copy(), np.zeros(items.shape[1], np.int64), picks.shape[1]
-    for row in range(len(items)):
-        pins, count = pinned[row] if len(pinned) else 0, 0
-        for turn in range(pins + n + sizes[row]):
-            position = (
-                turn if turn < pins else picks[row, turn - pins] if turn < pins + n else turn - pins - n
-            )
-            if position < 0 or taken_in[position] == row + 1:
-                continue
-            if len(caps):
-                if not fits(offsets, groups, room, items[row, position]):
-                    continue
-                use_room(offsets, groups, room, items[row, position], 1)
-            kept[row, count], taken_in[position] = position, row + 1
-            count += 1
-            if count == n:
-                break
-        for slot in range(count if len(caps) else 0):
-            use_room(offsets, groups, room, items[row, kept[row, slot]], -1)
+def _mark_crowded(
+    offsets: np.ndarray,
+    groups: np.ndarray,
+    distances: np.ndarray,
+    span: int,
+    listings: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    free_from = np.zeros(len(distances), np.int64)
+    for row in range(len(listings)):
+        for place, listing in enumerate(listings[row]):
+            step = row * (listings.shape[1] + span) + place  # each row starts out of the last one's reach
+            for label in groups[offsets[listing] : offsets[listing + 1]]:
+                found[row, place] |= free_from[label] > step
+                free_from[label] = step + distances[label]

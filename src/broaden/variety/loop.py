@@ -8,24 +8,46 @@ import numpy as np
 from broaden._numeric.kernels import inlined, kernel
 from broaden._numeric.pool import Pool
 from broaden.variety.context import Context
+from broaden.variety.limits import NO_ROWS
 
-_PARTS, _LEAST_PART = 16, 24
+_PARTS, _LEAST_PART = 16, 24  # the first part has room for the items above the list
+_LONG_AGO = -(2**30)
 
 
 def run(
-    select: Callable[..., None], pool: Pool, context: Context, *state: Any, lazy: bool = False
+    select: Callable[..., None],
+    pool: Pool,
+    context: Context,
+    *state: Any,
+    lazy: bool = False,
+    falling_from: int = 2**31,
 ) -> np.ndarray:
     """Return each row's picks by a kernel that is just `pick_greedily(task, state, its_gains)`.
 
     A method whose gains never rise may be `lazy`: a part of the pool is then brought up to date only when
-    one of its old gains is the best, which spares most similarities of a large pool.
+    one of its old gains is the best, which spares most similarities of a large pool. From the position
+    `falling_from` on, each gain is lower than all before it.
     """
-    picks, width = np.full((len(pool.sizes), context.n), -1, np.int32), pool.items.shape[1]
-    span, limits = max(width // _PARTS + 1, _LEAST_PART) if lazy else width + 1, context.limits
+    items, relevance, limits = pool.items, pool.relevance, context.limits
+    if above := context.above.shape[1]:
+        items = np.hstack([context.above, items])
+        relevance = np.hstack([relevance[:, :1].repeat(above, axis=1), relevance])
+    picks, width = np.full((len(items), context.n), -1, np.int32), items.shape[1]
+    span = max(width // _PARTS + 1, _LEAST_PART) if lazy else width + 1
+    rows = items, relevance, pool.sizes, limits.listings_of(pool), limits.pinned, limits.above
     labels = limits.offsets, limits.groups, limits.caps.copy(), limits.distances
     scratch = np.empty((4, width), np.float32), np.empty(width, bool), np.zeros(len(limits.caps), np.int32)
-    select((*pool[:3], limits.listings_of(pool), limits.pinned, labels, scratch, span, picks), state)
+    select((*rows, labels, scratch, above, span, falling_from, picks), state)
     return picks
+
+
+def enforced(pool: Pool, picks: np.ndarray, context: Context) -> np.ndarray:
+    """Return the pins, then the picks, then the rest by relevance, each as soon as the limits let it in."""
+    priority = np.empty((len(picks), pool.items.shape[1] + 1), np.float32)  # the last takes the padding
+    priority[:] = np.arange(0, -priority.shape[1], -1)
+    priority[np.arange(len(picks))[:, None], picks] = np.arange(picks.shape[1], 0, -1)
+    queue, plain = pool._replace(relevance=priority), context._replace(above=NO_ROWS)
+    return run(_by_priority, queue, plain, falling_from=int(picks.max(initial=0)) + 1)
 
 
 @inlined
@@ -34,29 +56,39 @@ def pick_greedily(task: Any, state: Any, find_gains: Any) -> None:
 
     `find_gains(state, row, step, last, part, items, relevance, work, gains)` fills `gains` for one step, in
     which `last` is the position of the pick before. `work` is three rows of memory that last between steps.
-    Only a lazy method need heed `part`, the (start, stop) of the gains to fill.
+    Only a lazy method need heed `part`, the (start, stop) of the gains to fill. To a method, the items above
+    the list are its first candidates and its first picks.
     """
-    all_items, all_relevance, sizes, all_listings, pinned, labels, scratch, span, picks = task
-    (work, is_open, free_from), steps_done = scratch, np.empty(_PARTS, np.int64)
+    all_items, all_relevance, sizes, all_listings, pinned, shown = task[:6]
+    labels, (work, is_open, free_from), above, span, falling_from, picks = task[6:]
+    steps_done = np.empty(_PARTS, np.int64)
     for row in range(len(sizes)):
-        size, listings, pins = sizes[row], all_listings[row], pinned[row] if len(pinned) else 0
-        items, relevance, gains = all_items[row, :size], all_relevance[row, :size], work[3, :size]
+        listings, pins, placed = all_listings[row], pinned[row] if len(pinned) else 0, 0
+        while placed < above and all_items[row, above - placed - 1] >= 0:
+            placed += 1
+        start, stop = above - placed, above + sizes[row]
+        items, relevance = all_items[row, start:stop], all_relevance[row, start:stop]
+        gains = work[3, : len(items)]
         _start_row(gains, is_open, steps_done)
+        for place in range(-shown.shape[1], 0):
+            _count(shown[row, place], 0, place, labels, free_from)
         step = best = 0
-        while best >= 0 and step < min(picks.shape[1], size):
-            index = best // span
-            for done in range(steps_done[index], step + 1):
-                part = index * span, min(index * span + span, size)
-                find_gains(state, row, done, picks[row, done - 1], part, items, relevance, work, gains)
-            steps_done[index] = step + 1
-            best = _best(gains, is_open, listings, pins, step, labels, free_from)
-            if best >= 0 and steps_done[best // span] > step:  # its gain is up to date
+        while best >= 0 and step < min(picks.shape[1], sizes[row]):
+            index = (placed + best) // span
+            for done in range(steps_done[index], placed + step + 1):
+                part = index * span, min(index * span + span, len(items))
+                last = done - 1 if done <= placed else placed + picks[row, done - placed - 1]
+                find_gains(state, row, done, last, part, items, relevance, work, gains)
+            steps_done[index] = placed + step + 1
+            best = _best(gains[placed:], is_open, listings, pins, falling_from, step, labels, free_from)
+            if best >= 0 and steps_done[(placed + best) // span] > placed + step:  # its gain is up to date
                 picks[row, step], is_open[best] = best, False
                 _count(listings[best], 1, step, labels, free_from)
                 step, best = step + 1, 0
-        for pick in picks[row]:
-            if pick >= 0:
-                _count(listings[pick], -1, 0, labels, free_from)
+        for place in range(shown.shape[1]):
+            _count(shown[row, place], 0, _LONG_AGO, labels, free_from)
+        for place in range(step):
+            _count(listings[picks[row, place]], -1, _LONG_AGO, labels, free_from)
 
 
 @kernel
@@ -73,27 +105,29 @@ def _best(
     is_open: np.ndarray,
     listings: np.ndarray,
     pins: int,
+    falling_from: int,
     step: int,
     limits: Any,
     free_from: np.ndarray,
 ) -> int:
     """Return the position of the next pin, or else of the open candidate of most gain, or else -1.
 
-    Ties go to the earlier one. A cap always holds; a label's distance gives way if no candidate keeps it.
+    Ties go to the earlier one. A cap always holds. If no candidate keeps the labels' distances, those that
+    come closest to it are compared.
     """
     offsets, labels, room, _ = limits
-    best, most, best_is_apart = -1, np.float32(-np.inf), False
+    best, most, least_wait = -1, np.float32(-np.inf), -_LONG_AGO
     for k in range(len(gains)):
-        if (gains[k] > most or not best_is_apart) and is_open[k]:
-            is_apart = True
+        if k >= falling_from and not least_wait:
+            break
+        if (gains[k] > most or least_wait) and is_open[k]:
+            wait = 0
             if len(room):
                 for entry in range(offsets[listings[k]], offsets[listings[k] + 1]):
                     is_open[k] &= room[labels[entry]] > 0
-                    is_apart &= free_from[labels[entry]] <= step
-            if is_open[k] and (
-                best < 0 or is_apart > best_is_apart or (is_apart == best_is_apart and gains[k] > most)
-            ):
-                best, most, best_is_apart = k, gains[k], is_apart
+                    wait = max(wait, free_from[labels[entry]] - step)
+            if is_open[k] and (wait < least_wait or (wait == least_wait and gains[k] > most)):
+                best, most, least_wait = k, gains[k], wait
                 if k < pins:
                     break
     return best
@@ -106,4 +140,17 @@ def _count(listing: int, amount: int, step: int, limits: Any, free_from: np.ndar
     if len(room):
         for entry in range(offsets[listing], offsets[listing + 1]):
             room[labels[entry]] -= amount
-            free_from[labels[entry]] = step + distances[labels[entry]] if amount > 0 else 0
+            free_from[labels[entry]] = step + distances[labels[entry]]
+
+
+@inlined
+def _priorities(
+    state: Any, row: int, step: int, last: int, part: Any, items: Any, priority: Any, work: Any, gains: Any
+) -> None:
+    for k in range(0 if step else len(gains)):
+        gains[k] = priority[k]
+
+
+@kernel
+def _by_priority(task: Any, state: Any) -> None:
+    pick_greedily(task, state, _priorities)
