@@ -11,6 +11,7 @@ _THINGS = (
     "(item|movie|film|product|article|book|song|track|video|game|joke|recipe|anime|news|content|"
     "stock|sku|isbn|asin|business|listing|document|doc)"
 )
+_VOUCHER = "doc(ument)?(no|nr|number)"  # an order or an invoice, in accounting
 _DURATIONS = (
     "(?!.*(play|watch|dwell|read|run|(?<!re)view|listen|total|cook|prep|load|response|wait|lead|screen)(ing)?time$"
     "|.*(birth|release))"
@@ -20,13 +21,13 @@ _DURATIONS = (
 _NAMES = {
     "user": (
         f"{_PEOPLE}{_ID}?|uid|custid",
-        f".*{_PEOPLE}{_ID}|{_PEOPLE}(name|email)|users|(account|profile|household|query){_ID}?|qid",
+        f".*{_PEOPLE}(unique)?{_ID}|{_PEOPLE}(name|email)|users|(account|profile|household|query){_ID}?|qid",
         f"(userpseudo|anonymous|anon|distinct){_ID}",
         f"session{_ID}|email",
     ),
     "item": (
-        f"(?!(stock|content)$){_THINGS}(s?{_ID})?|iid",
-        f"(?!.*(order|line)items?id).*{_THINGS}s?{_ID}|.*sku|(parent|child|{_THINGS})asin|items|ean|upc|gtin|"
+        f"(?!(stock|content)$|{_VOUCHER}$){_THINGS}(s?{_ID})?|iid",
+        f"(?!.*((order|line)items?id|{_VOUCHER}$)).*{_THINGS}s?{_ID}|.*sku|(parent|child|{_THINGS})asin|items|ean|upc|gtin|"
         f"(artist|album|app|course|place|venue|post|page|corpus|passage){_ID}?",
         f"(line)?{_THINGS}s?(name|title)|artistname",
     ),
@@ -55,7 +56,12 @@ _NAMES = {
     "rank": ("rank|ranking|position|pos", "(pred|predicted|final|rec|recommendation|result|item)rank"),
     "grade": ("(relevance)?(grade|judge?ment|label)|relevance(score)?|rel|(is)?relevant", "score"),
     "subtopic": (f"(subtopic|intent|aspect|nugget|facet)s?{_ID}?", "iteration"),
-    "title": (f"{_THINGS}?title", f"((line)?{_THINGS}s?)?name|headline", f"{_THINGS}?description"),
+    "title": (
+        f"{_THINGS}?title",
+        f"((line)?{_THINGS}s?)?name|headline",
+        f"{_THINGS}?description",
+        "tit(el|re|olo)|t[ií]tulo|(artikel|produkt)?bezeichnung|d[eé]signation|название|наименование|商品名称?",
+    ),
     "description": (f"{_THINGS}?(description|desc)", "abstract|synopsis|overview|plot|summary"),
     "category": (
         f"{_THINGS}?(genres?|category|categories)",
@@ -66,6 +72,7 @@ _NAMES = {
     "price": (f"(unit|lineitem|{_THINGS})?price",),
     "id": (f"{_ID}|identifier",),
 }
+_NAMES["key"] = (*_NAMES["item"][:2], *_NAMES["id"])  # of a table with a row for each item
 # A nested field such as `stats.views` is often about the item, so for these roles its values must speak.
 _NESTED = {"rating": "", "time": "", "event": "", "quantity": "quantity|qty"}
 
@@ -93,7 +100,7 @@ _HINTS = {
         "session",
     ),
     "item": (
-        f"{_AN_ID}?(de|du|del|do)?{_MORE_THINGS}{_AN_ID}?|brand{_ID}",
+        f"(?!{_VOUCHER}$){_AN_ID}?(de|du|del|do)?{_MORE_THINGS}{_AN_ID}?|brand{_ID}",
         f"{_OTHER_ID}|title|url|.*{_MORE_THINGS}(name|description|ur[il])",
     ),
     "rating": (
@@ -106,6 +113,7 @@ _HINTS = {
     "time": (".*(time|date|stamp|epoch|[dn]at$|edon$|ts$).*|when|t|ts.*",),
     "event": (".*(event|action|behaviou?r|activity|feedback|type|kind|verb).*|status|vote|thumbs?",),
 }
+_HINTS["key"] = (_HINTS["item"][0], "|".join((_NAMES["item"][2], *_NAMES["title"])), _HINTS["item"][1])
 
 # What else a name may say of its column.
 _MEANINGS = {
@@ -119,7 +127,7 @@ _MEANINGS = {
     "status": ".*(stat(us|e|o|ut)|estado).*",
     "account": f"({_PEOPLE}|account|subscription|plan).*",
     "distance": ".*(distance|dissimilarity).*|(l[12])?dist(score)?|.*(cost|loss|error|penalty)(score)?",
-    "order": f"(order|invoice|transaction|receipt|basket|bill)(name|{_ID})?|name|id",
+    "order": f"(order|invoice|transaction|receipt|basket|bill)(name|{_ID})?|{_VOUCHER}|name|id",
     "product": f"(url)?handle|(parent|(item|product)group|style)(sku|{_ID})?|product{_ID}",
     "shop": "(order|invoice|billing).*|.*(customer|buyer|shopper).*",
     "work": "book|movie|film|song|track|game|recipe|anime",

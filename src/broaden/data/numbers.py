@@ -116,6 +116,10 @@ def _spelled_numbers(column: Column, is_price: bool) -> np.ndarray:
     return arrow.spread(np.array(numbers, np.float64), codes, np.nan)
 
 
+def could_be_number(text: str) -> bool:
+    return bool(_POINT_STYLE.fullmatch(bare := _bare(text)) or _COMMA_STYLE.fullmatch(bare))
+
+
 def _bare(text: str) -> str:
     if text.strip() in GAPS:
         return ""

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-
-import numpy as np
-import pyarrow as pa
+from typing import TypeVar
 
 from broaden._numeric.progress import notes
 from broaden.data.ids import Ids
-from broaden.data.names import HINTED, UNNAMED, best_matches, is_column_name, listed, name_rank, named
+from broaden.data.names import HINTED, UNNAMED, best_matches, listed, name_rank, named
 from broaden.data.reading import Reading, option
 from broaden.errors import InputError
 from broaden.io.roles import COSTS, LIKELY, NEVER, Claim
@@ -17,7 +15,7 @@ from broaden.io.sheet import Sheet
 IDS = ("user", "item")
 FACTS = ("title", "description", "category", "brand", "price")  # of items; of equal columns the first will do
 _MOST_RIVALS = 12
-_FIRST_COLUMN = 4  # its rank as a key
+_Choice = TypeVar("_Choice")
 
 
 def asked_columns(
@@ -66,8 +64,7 @@ def find_columns(
         for role in (role for role in COSTS if role in roles and role not in found and role not in IDS):
             if any(found.get(each) is None for each in needed if each in IDS):
                 break
-            costs = _costs(sheet, role, found, is_log)
-            best = [name for name in costs if costs[name] == min(costs.values())]
+            best = _cheapest(_costs(sheet, role, found, is_log))
             if len(best) > 1 and role == "time" and name_rank(best[0], role) >= HINTED:
                 notes.warning("%s; no time is read", _doubt(sheet, role, best))
             elif len(best) > 1 and role not in FACTS:
@@ -84,7 +81,22 @@ def find_columns(
     return taken
 
 
-def _costs(sheet: Sheet, role: str, found: Mapping[str, str | None], is_log: bool) -> dict[str, float]:
+def key_column(sheet: Sheet, known: Ids, reading: Reading) -> str:
+    """Find the ids in a table with a row for each item."""
+    asked = asked_columns(sheet, ["item"], reading, strict=False).get("item")
+    if len(best := [asked] if asked else _cheapest(_costs(sheet, "key", {}, False, known))) != 1:
+        raise _doubt(sheet, "item", best)
+    return best[0]
+
+
+def _cheapest(costs: Mapping[_Choice, float]) -> list[_Choice]:
+    least = min(costs.values(), default=NEVER)
+    return [choice for choice, cost in costs.items() if cost == least]
+
+
+def _costs(
+    sheet: Sheet, role: str, found: Mapping[str, str | None], is_log: bool, known: Ids | None = None
+) -> dict[str, float]:
     """Return the cost of each free column that could take a role."""
     taken = {role: name for role, name in found.items() if name is not None}
     ranks = {name: name_rank(name, role) for name in free_columns(sheet, found)}
@@ -97,7 +109,7 @@ def _costs(sheet: Sheet, role: str, found: Mapping[str, str | None], is_log: boo
         # Values never lower a cost by much, so columns that no name suggests are read only when needed.
         if ranks[name] >= HINTED and role != "title" and min(costs.values(), default=NEVER) < HINTED:
             break
-        costs[name] = COSTS[role](Claim(sheet, name, ranks[name], taken, is_log))
+        costs[name] = COSTS[role](Claim(sheet, name, ranks[name], taken, is_log, known))
     return {name: cost for name, cost in costs.items() if cost < NEVER}
 
 
@@ -124,8 +136,7 @@ def _ids(sheet: Sheet, roles: list[str], given: Mapping[str, str | None], is_log
             pairs[names] = total - 0.25 * (len(loose) == 2 and _is_described(sheet, pair["item"]))
     if not pairs:  # the caller names the role that is missing
         return found | {role: name for role in costs for name in best_matches(list(costs[role]), role)[:1]}
-    best = [names for names in pairs if pairs[names] == min(pairs.values())]
-    for role, names in zip(costs, zip(*best, strict=True), strict=True):
+    for role, names in zip(costs, zip(*_cheapest(pairs), strict=True), strict=True):
         rivals = list(dict.fromkeys(names))
         if role == "item" and name_rank(rivals[0], role) >= HINTED:
             rivals = [name for name in rivals if not any(_is_coarser(sheet, name, other) for other in rivals)]
@@ -158,53 +169,6 @@ def _is_coarser(sheet: Sheet, name: str, other: str) -> bool:
     own, theirs = sheet.profile(name), sheet.profile(other)
     is_less = (len(own.values), not own.is_prose) < (len(theirs.values), not theirs.is_prose)
     return is_less and bool(own.agreements(theirs)[0].all())
-
-
-def key_column(sheet: Sheet, known: Ids, reading: Reading) -> str:
-    """Find the ids in a table with a row for each item: the column that holds most of the known items."""
-    if asked := asked_columns(sheet, ["item"], reading, strict=False).get("item"):
-        return asked
-
-    def shared(name: str) -> int:
-        return len(np.unique(np.append(known.encode(sheet.column(name)), -1))) - 1 if len(known) else 0
-
-    ranks = {name: _key_rank(sheet, name) for name in sheet.names}
-    ranks = {name: rank for name, rank in ranks.items() if not pa.types.is_nested(sheet.profile(name).kind)}
-    worst = max(_FIRST_COLUMN, min(ranks.values(), default=0))
-    counts = {name: shared(name) for name in ranks if ranks[name] <= worst < NEVER}
-    best = max(counts, key=counts.__getitem__, default=None)
-    # A column of any name may stand in for one that matches nothing, or that only numbers the rows.
-    is_index = best is not None and ranks[best] > 1 and sheet.has_header and sheet.profile(best).is_row_number
-    if best is None or counts[best] < (min(len(known), sheet.size) if is_index else 1):
-        others = [name for name in ranks if ranks[name] < NEVER or _could_be_keys(sheet, name)]
-        counts |= {name: count for name in others if (count := shared(name)) > counts.get(best or "", 0)}
-    costs = {name: (-count, ranks[name]) for name, count in counts.items()}
-    if len(fits := [name for name in costs if costs[name] == min(costs.values())]) != 1:
-        raise _doubt(sheet, "item", fits)
-    return fits[0]
-
-
-def _key_rank(sheet: Sheet, name: str) -> float:
-    """Rank a key's name: an item's id, a bare id, a hint, the first column, a title, and any other id."""
-    rank, is_first = name_rank(name, "item"), name == sheet.names[0]
-    is_index = is_first and sheet.has_header and sheet.profile(name).is_row_number
-    kinds = (
-        rank == 0,
-        rank == 1,
-        bool(best_matches([name], "id")),
-        rank == HINTED,
-        is_first and not is_column_name(name) and not is_index,
-        rank < HINTED or bool(best_matches([name], "title")),
-        rank < UNNAMED,
-        is_index,
-    )
-    return kinds.index(True) if any(kinds) else NEVER
-
-
-def _could_be_keys(sheet: Sheet, name: str) -> bool:
-    values = sheet.profile(name)
-    is_kind = values.is_text or (values.is_whole and not pa.types.is_floating(values.kind))
-    return is_kind and values.uniqueness > 0.9 and not values.is_row_number
 
 
 def _described(sheet: Sheet, taken: Mapping[str, str]) -> str:

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from statistics import mode, multimode
 
 import pyarrow as pa
 
@@ -49,10 +51,8 @@ class Layout:
 
 def find_layout(rows: Sequence[Sequence[str]], hints: Hints) -> Layout | None:
     """Find the layout from the first rows, which may hold a title and blank lines."""
-    filled = [
-        (number, [cell.strip() for cell in row]) for number, row in enumerate(rows) if "".join(row).strip()
-    ]
-    filled = [(number, row) for number, row in filled if not _is_comment(row)] or filled
+    filled = {number: [*map(str.strip, row)] for number, row in enumerate(rows) if "".join(row).strip()}
+    filled = {number: row for number, row in filled.items() if not _is_comment(row)} or filled
     if not filled:
         return None
     wanted = {normalised(hint) for hint in hints.columns if not hint.isdecimal()}
@@ -60,32 +60,24 @@ def find_layout(rows: Sequence[Sequence[str]], hints: Hints) -> Layout | None:
     def known(row: list[str]) -> int:
         return sum(is_column_name(cell) or normalised(cell) in wanted for cell in row[:50])
 
-    def numeric(row: list[str]) -> bool:
-        return any(map(_is_number, row))
-
-    counts = Counter(sum(map(bool, row)) for _, row in filled)
-    usual = max(counts, key=lambda count: (counts[count], count))
-    for number, row in filled[:30]:
-        cells = sum(map(bool, row))
-        if (known(row) >= 2 and not numeric(row) and 2 * cells > usual) or (cells >= usual and numeric(row)):
-            if not numeric(row):
-                return Layout(unique_names(row), True, number + 1, len(row))
-            break
-    start = next(place for place, (_, row) in enumerate(filled) if sum(map(bool, row)) >= min(usual, 2))
-    number, row = filled[start]
-    below = [row for _, row in filled[start + 1 :]]
-    if numeric(row):  # columns may be numbered, as those of vectors are
-        is_header = (
-            (not row[0] or known(row[:1]) > 0) and len(row) > 2 and row[1:3] in (["0", "1"], ["1", "2"])
-        )
+    widths = {number: sum(map(bool, row)) for number, row in filled.items()}
+    numeric = {number for number, row in filled.items() if any(map(_is_number, row))}
+    usual = max(multimode(widths.values()))
+    # Known names mark a header anywhere above the first full row of data. Otherwise the first row decides.
+    opening = takewhile(lambda n: n not in numeric or widths[n] < usual, list(filled)[:30])
+    named = [n for n in opening if n not in numeric and 2 * widths[n] > usual and known(filled[n]) >= 2]
+    start = named[0] if named else next(n for n in filled if widths[n] >= min(usual, 2))
+    row, below = filled[start], [row for number, row in filled.items() if number > start]
+    if start in numeric:  # columns may be numbered, as those of vectors are
+        is_header = (not row[0] or known(row[:1]) > 0) and row[1:3] in (["0", "1"], ["1", "2"])
     else:
-        is_header = known(row[:2]) > 0 or 2 * sum(map(numeric, below)) > len(below) or _is_unlike(row, below)
+        is_over_numbers = 2 * sum(number > start for number in numeric) > len(below)
+        is_header = bool(named) or known(row[:2]) > 0 or is_over_numbers or _is_unlike(row, below)
     if is_header:
-        return Layout(unique_names(row), True, number + 1, len(row))
-    length = Counter(map(len, (row, *below))).most_common(1)[0][0]
-    used = max(place for cells in (row, *below) for place, cell in enumerate(cells, 1) if cell)
-    width = length - 1 if used < length else length
-    return Layout([str(place + 1) for place in range(length)], False, number, width)
+        return Layout(unique_names(row), True, start + 1, len(row))
+    length = mode(map(len, (row, *below)))
+    ends_empty = not any(cell for cells in (row, *below) for cell in cells[length - 1 :])
+    return Layout([str(place + 1) for place in range(length)], False, start, length - ends_empty)
 
 
 def _is_unlike(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

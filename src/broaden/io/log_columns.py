@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from broaden._numeric.progress import notes
-from broaden.data import arrow
 from broaden.data.feedback import EVENT_WEIGHTS, usual_event
 from broaden.data.names import (
     HINTED,
@@ -181,10 +180,10 @@ def _statuses(sheet: Sheet, taken: dict[str, str]) -> dict[str, list[str]]:
             continue
         if len(values.values) > 2 and Claim(sheet, name, 0, taken, True).describes("item", CERTAIN):
             continue  # a series may be cancelled too
-        found, codes = arrow.distinct(sheet.column(name))
-        labels = [label for label in found.to_pylist() if isinstance(label, str)] if len(found) < 1000 else []
+        values = sheet.census(name)
+        labels = values.texts if len(values.values) < 1000 and values.is_text else []
         returns = [n for n, label in enumerate(labels) if re.fullmatch(_RETURNED, normalised(label))]
-        loans = returns if np.isin(codes, returns).mean() > 0.5 else []
+        loans = returns if 2 * values.counts[returns].sum() > sheet.size else []
         if undone := [
             label for n, label in enumerate(labels) if _is_undone(normalised(label)) and n not in loans
         ]:

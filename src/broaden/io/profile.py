@@ -1,6 +1,7 @@
 """Describes a column, or a sample of its rows: what kind of values it has, and what they are fixed for."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from broaden.data import arrow
 from broaden.data.feedback import EVENT_WEIGHTS, usual_event
 from broaden.data.ids import gaps_in
-from broaden.data.numbers import CURRENCY, TRUTHS, BadValue, parse_numbers
+from broaden.data.numbers import CURRENCY, TRUTHS, BadValue, could_be_number, parse_numbers
 from broaden.io.times import are_serial_days, parse_times
 
 SAMPLE_ROWS = 2048
@@ -63,12 +64,11 @@ class Profile:
     @cached_property
     def numbers(self) -> np.ndarray:
         """The distinct values as numbers; empty unless they all are."""
-        try:
-            if arrow.is_text(self.values.type):
-                parse_numbers(self.values[:4], gaps=False)  # most text fails early
-            return parse_numbers(self.values, gaps=False).astype(np.float64)
-        except BadValue:
-            return np.empty(0)
+        with suppress(BadValue):
+            first = str(self.values[0]) if arrow.is_text(self.values.type) and len(self.values) else "0"
+            if could_be_number(first):  # most text fails at once
+                return parse_numbers(self.values, gaps=False).astype(np.float64)
+        return np.empty(0)
 
     @property
     def rows(self) -> np.ndarray:

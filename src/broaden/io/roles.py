@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from broaden.data import arrow
 from broaden.data.feedback import EVENT_WEIGHTS
-from broaden.data.ids import gaps_in
-from broaden.data.names import HINTED, UNNAMED, best_matches, hinted, name_rank, normalised
+from broaden.data.ids import Ids, gaps_in
+from broaden.data.names import HINTED, UNNAMED, best_matches, hinted, is_column_name, name_rank, normalised
 from broaden.io.profile import Profile
 from broaden.io.sheet import Sheet
 
@@ -35,6 +36,7 @@ class Claim:
     rank: int  # of its name for the role
     taken: Mapping[str, str]
     is_log: bool  # where users and items come on many rows
+    known: Ids | None = None  # the items of other tables, which a key should hold
 
     @property
     def values(self) -> Profile:
@@ -58,10 +60,20 @@ class Claim:
     @property
     def never_repeats(self) -> bool:
         """Whether a log has another value on each row, as a line's number or a review's title does."""
-        if not self.is_log or self.values.counts.sum() < _SOME_ROWS or self.values.uniqueness < 1:
-            return False
-        values, codes = arrow.distinct(self.sheet.column(self.name))
-        return len(values) == (codes >= 0).sum()
+        is_unique = self.is_log and self.values.counts.sum() >= _SOME_ROWS and self.values.uniqueness == 1
+        return is_unique and self.sheet.census(self.name).uniqueness == 1
+
+    @property
+    def numbers_orders(self) -> bool:
+        """Whether a log has another value on each order, as where each checkout makes a new customer."""
+        orders = [name for name in self.sheet.names if hinted(name, "order") and hinted(name, "shop")]
+        return self.sheet.size >= _MANY_ROWS and any(
+            all(
+                len(of(name).values) == len(of(self.name).values)
+                for of in (self.sheet.profile, self.sheet.census)
+            )
+            for name in orders
+        )
 
 
 def _id(claim: Claim) -> float:
@@ -87,7 +99,7 @@ def _id(claim: Claim) -> float:
             + _GIVES_WAY * (claim.never_repeats or values.is_row_number)
             + (0.5 if claim.is_log else -0.5)
         )
-    is_few = rank > HINTED and has_many_rows and len(values.values) <= _FEW_VALUES
+    is_few = rank > HINTED and has_many_rows and (len(values.values) <= _FEW_VALUES or values.is_scale)
     is_index = values.is_row_number and len(values.values) > 1
     return rank + _GIVES_WAY * (claim.never_repeats or is_few or is_index or values.completeness < 0.5)
 
@@ -95,15 +107,13 @@ def _id(claim: Claim) -> float:
 def _user(claim: Claim) -> float:
     """With no name to go by, a user must repeat even in a few rows, or an item table would pass for a log."""
     if claim.rank < HINTED:
-        return _id(claim) + _GIVES_WAY * (not claim.is_filled(0.49))
+        return _id(claim) + _GIVES_WAY * (claim.numbers_orders or not claim.is_filled(0.49))
     is_tiny_listing = claim.is_log and 2 < claim.sheet.size < _SOME_ROWS and claim.values.uniqueness == 1
     is_of_items = claim.name.lower() != "name" and claim.is_named_as("title", "description", "brand")
     is_of_items |= not claim.is_log and claim.name != claim.sheet.names[0]
     if claim.rank == UNNAMED and (is_tiny_listing or is_of_items):
         return NEVER
-    if (
-        normalised(claim.name) == "session"
-    ):  # visits outnumber the values of any other id, and school years do not
+    if normalised(claim.name) == "session":  # visits outnumber any other id, and school years do not
         ids = [name for name in claim.sheet.names if name_rank(name, "user") < claim.rank]
         sizes = [len(claim.sheet.profile(name).values) for name in ids if name_rank(name, "item") > HINTED]
         return _id(claim) - 1.5 * (len(claim.values.values) > max(sizes, default=0))
@@ -113,6 +123,25 @@ def _user(claim: Claim) -> float:
 def _item(claim: Claim) -> float:
     """Many logs have rows without an item, so only an empty column gives way."""
     return _id(claim) if claim.rank >= HINTED or claim.is_filled(0) else UNNAMED - 0.5
+
+
+def _key(claim: Claim) -> float:
+    """A table about items is keyed by the column that holds most of the known ones. Names break ties."""
+    values, sheet, known = claim.values, claim.sheet, claim.known
+    is_index = sheet.has_header and values.is_row_number
+    is_first = claim.name == sheet.names[0] and not is_column_name(claim.name)
+    rank = min(claim.rank, UNNAMED - 0.5 if is_index else HINTED + 0.5) if is_first else claim.rank
+    is_code = values.is_text or (values.is_whole and not pa.types.is_floating(values.kind))
+    if pa.types.is_nested(values.kind) or (
+        rank == UNNAMED and (is_index or not is_code or values.uniqueness <= 0.9)
+    ):
+        return NEVER
+    held = np.count_nonzero(np.unique(known.encode(sheet.column(claim.name))) >= 0) if known else 0
+    share = held / min(len(known), sheet.size) if known and held else 0
+    # A column with no telling name, or one that only numbers the rows, may hold some of them by luck.
+    share /= 2 if rank > HINTED + 0.5 or (is_index and rank > 1 and share < 1) else 1
+    # One that holds nine tenths costs less than any hint, and so ends the search.
+    return 10 * HINTED * (1 - share) + rank / 1e9 if held or rank < UNNAMED else NEVER
 
 
 def is_event_value(name: str) -> bool:
@@ -179,8 +208,9 @@ def _event(claim: Claim) -> float:
     """Events are a few labels that vary by row. Without a hint, they must include a purchase or a dislike."""
     values, rank = claim.values, claim.rank
     if rank < HINTED:
-        is_kind_of_item = values.is_text and claim.describes("item", LIKELY if rank else CERTAIN)
-        return NEVER if is_kind_of_item and not values.is_events else rank
+        is_constant = rank > 0 and len(values.values) == 1 and claim.sheet.size >= _MANY_ROWS
+        is_kind_of_item = is_constant or claim.describes("item", LIKELY if rank else CERTAIN)
+        return NEVER if is_kind_of_item and values.is_text and not values.is_events else rank
     if not values.labels or hinted(claim.name, "attribute") or claim.is_named_as("category"):
         return NEVER
     if rank < UNNAMED and values.is_events:
@@ -254,6 +284,7 @@ def _category(claim: Claim) -> float:
 COSTS: dict[str, Callable[[Claim], float]] = {
     "user": _user,
     "item": _item,
+    "key": _key,
     "event": _event,
     "rating": _rating,
     "quantity": _quantity,

@@ -18,7 +18,7 @@ from broaden.data.reading import DEFAULTS, Reading
 from broaden.errors import InputError
 from broaden.io.files import file_sheets
 from broaden.io.layout import Hints
-from broaden.io.profile import sample_runs
+from broaden.io.profile import SAMPLE_ROWS, sample_runs
 from broaden.io.records import columns_sheet, matrix_sheet, records_sheet, unnamed_sheet
 from broaden.io.sheet import Sheet, rows_of, unique_names
 from broaden.store import is_store
@@ -97,10 +97,11 @@ def _files(path: Path) -> list[Path]:
 
 def _with_partitions(sheet: Sheet, file: Path) -> Sheet:
     """Add the columns that Spark and Hive keep in folder names, such as `event=click`."""
-    pairs = (folder.partition("=") for folder in file.parts[:-1])
-    values = {name: unquote(value) for name, mark, value in pairs if mark and name not in sheet.names}
-    cells = {name: arrow.from_texts([value])[0] for name, value in values.items()}
-    columns = {name: partial(pa.repeat, cell, sheet.size) for name, cell in cells.items()}
+    columns = {
+        name: partial(pa.repeat, arrow.from_texts([unquote(value)])[0], sheet.size)
+        for name, mark, value in (folder.partition("=") for folder in file.parts[:-1])
+        if mark and name not in sheet.names
+    }
     return sheet.with_columns(columns) if columns else sheet
 
 
@@ -163,13 +164,11 @@ def _pandas_sheet(frame: Any, what: str) -> Sheet:
 
 def _lazy_sheet(what: str, names: list[str], frame: Any, series: Callable[[Any, int], Any]) -> Sheet:
     """Wrap a data frame. Columns convert one at a time, so one that is not used costs next to nothing."""
-    rows = np.r_[*sample_runs(len(frame))]
-    sample = cache(lambda: frame if len(rows) == len(frame) else getattr(frame, "iloc", frame)[rows])
-    return Sheet(
-        what,
-        names,
-        len(frame),
-        lambda name: column_of(series(frame, names.index(name))),
-        rows_of(what),
-        peek=lambda name: column_of(series(sample(), names.index(name))),
-    )
+    rows = cache(lambda: getattr(frame, "iloc", frame)[np.r_[*sample_runs(len(frame))]])
+
+    def column(name: str, of: Any = frame) -> arrow.Column:
+        return column_of(series(of, names.index(name)))
+
+    if len(frame) <= SAMPLE_ROWS:
+        return Sheet(what, names, len(frame), cache(column), rows_of(what))
+    return Sheet(what, names, len(frame), column, rows_of(what), peek=lambda name: column(name, rows()))
