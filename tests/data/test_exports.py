@@ -490,6 +490,13 @@ def test_a_known_id_is_never_a_header(first, tmp_path):
     assert first in subprocess.check_output([sys.executable, "-m", "broaden", *arguments], text=True)
 
 
+@pytest.mark.parametrize(("first", "left"), [("book", ["c"]), ("sku", ["book", "c"])])
+def test_a_known_id_is_no_header_among_candidates(first, left, tmp_path):
+    hits = {"user": [1, 1, 1], "item": ["book", "b", "c"], "score": [3, 2, 1]}
+    path = saved(tmp_path, f"{first}\nb\n", "ids.txt")
+    assert broaden.rerank(hits, exclude=path)["item"].to_pylist() == left
+
+
 def test_a_table_of_exclusions_in_another_language():
     model = broaden.fit({"user": ["al", "bo", "cy", "cy"], "item": [1, 1, 1, 2]}, "popular")
     lists = model.recommend(["al", "bo"], exclude=pd.DataFrame({"Artikel": [2], "Kunde": ["al"]}))
@@ -499,6 +506,31 @@ def test_a_table_of_exclusions_in_another_language():
 def test_a_line_number_within_each_order_is_not_the_item():
     frame, rng = log(item="SKU")
     assert ids_in(frame.assign(**{"Item #": rng.geometric(0.7, ROWS)}))[1] == "SKU"
+
+
+def test_a_customer_who_is_new_on_each_order_gives_way(quiet):
+    frame, _ = log("customer_unique_id", "product_id")
+    orders = frame.customer_unique_id + "/" + (frame.index % 3).astype(str)
+    for table in orders_of(frame.assign(order_id="o" + orders, customer_id="c" + orders)):
+        assert ids_in(table) == ("customer_unique_id", "product_id")
+    households = for_each(frame.customer_unique_id, range(15))
+    table = frame.set_axis(["customer_id", "product_id"], axis=1).assign(
+        order_id=orders, household_id=households
+    )
+    assert ids_in(table)[0] == "customer_id"
+
+
+def test_a_ledger_of_sales_lines(quiet):
+    frame, _ = log("Sell-to Customer No.", "No.")
+    vouchers = "S" + frame.iloc[:, 0] + (frame.index % 3).astype(str)
+    for table in orders_of(frame.assign(**{"Document No.": vouchers, "Type": "Item"})):
+        assert ids_in(table) == ("Sell-to Customer No.", "No.")
+        assert "event" not in read(table).columns
+
+
+def test_a_scale_is_no_rival_for_an_unnamed_item(quiet):
+    frame, rng = log("Пользователь", "Фильм")
+    assert ids_in(frame.assign(Оценка=rng.integers(1, 11, ROWS))) == ("Пользователь", "Фильм")
 
 
 def test_a_dataset_honours_or_refuses_reading_options():

@@ -174,6 +174,7 @@ def test_the_demo_is_repeatable_long_tailed_and_has_sequels():
         {"title": ["Red pen", "Blue ink"], "handle": ["a", "b"]},
         {"id": [1, 2], "name": ["Red pen", "Blue ink"], "slug": ["a", "b"]},
         {"sku": ["a", "b"], "name": ["Ann Lee", "Ann Lee"], "Movie": ["Red pen", "Blue ink"]},
+        {"EAN": [4001, 4002], "Artikelnr.": ["a", "b"], "Bezeichnung": ["Red pen", "Blue ink"]},
         [("a", "Desk", "Red pen"), ("b", "Desk", "Blue ink")],
     ],
 )
@@ -184,6 +185,16 @@ def test_values_confirm_the_id_and_the_title(items):
 def test_a_row_number_gives_way_to_a_column_that_matches_better():
     items = {"id": [1, 2, 3], "nummer": [4, 3, 2], "title": ["Four", "Three", "Two"]}
     assert read({"user": [1, 1], "item": [2, 4]}, items).catalogue.titles([0, 1]) == ["Two", "Four"]
+
+
+def test_a_name_gives_way_to_a_column_that_holds_far_more_items():
+    items = {"product_id": [9, 4, 30, 11], "title": list("WXYZ"), "nummer": [4, 3, 2, 7]}
+    assert read({"user": [1] * 4, "item": [2, 3, 4, 7]}, items).catalogue.titles([0, 1]) == ["Y", "X"]
+
+
+def test_a_named_key_stands_against_a_lucky_column():
+    items = {"product_id": [2, 3, 4, 90], "title": list("WXYZ"), "votes": [7, 4, 3, 2]}
+    assert read({"user": [1] * 4, "item": [2, 3, 4, 7]}, items).catalogue.titles([0, 1]) == ["W", "X"]
 
 
 @pytest.mark.parametrize("mark", [" > ", ">", " › ", " / "])

@@ -41,14 +41,9 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
         raise sheet.error(
             f"the {role} could be any of the columns {listed(sheet.names)}; name just one {role!r}"
         )
-    plain = (
-        sheet.names
-        if len(sheet.names) == 1
-        else []
-        if best_matches(sheet.names, role)
-        else best_matches(sheet.names, "id")
-    )
-    name = find_columns(sheet, [role], dict(zip([role], plain, strict=False)), [role])[role]
+    bare = [] if best_matches(sheet.names, role) else best_matches(sheet.names, "id")
+    plain = sheet.names if len(sheet.names) == 1 else bare
+    name = find_columns(sheet, [role], {role: plain[0]} if plain else {}, [role])[role]
     return sheet.ids(name)[0].values.to_pylist()
 
 
@@ -57,7 +52,7 @@ def _of_table(sheet: Sheet, taken: dict[str, str]) -> UserItems:
     pairs = read_pairs(sheet, taken, may_be_empty=True)
     order = np.arange(len(pairs.user_codes))
     if "rank" in sheet.names:
-        order = sheet.numbers("rank", "rank", pairs.rows, gaps=True).argsort(kind="stable")
+        order = pairs.sheet.numbers("rank", "rank", gaps=True).argsort(kind="stable")
     return UserItems.of_pairs(pairs.users, pairs.user_codes[order], pairs.items, pairs.item_codes[order])
 
 
@@ -87,7 +82,7 @@ def id_list(ids: Any, role: str = "item", known: Ids | None = None, by_user: boo
         raise InputError(f"expected {role} ids, not true and false; pass the ids that the mask selects")
     if found and isinstance(found[0], list | tuple | Mapping):
         raise InputError(f"expected {role} ids, not a {type(found[0]).__name__} in place of each")
-    if Heading not in map(type, found):
+    if (by_user and known is None) or Heading not in map(type, found):  # a rule is read again with its items
         return found
     return [
         str(each) if type(each) is Heading else each

@@ -236,7 +236,7 @@ def _shared(settings: Settings, items: Ids) -> tuple[Settings, Hashable]:
     )
     if exclude is not None and len(exclude) <= _FEW and UserItems not in map(type, exclude):
         exclude = None
-    pins = [] if settings.pin is None else id_list(settings.pin)
+    pins = [] if settings.pin is None else id_list(settings.pin, known=items)
     known = [pin for pin, code in zip(pins, items.positions(pins), strict=True) if code >= 0]
     shared = replace(
         settings,
