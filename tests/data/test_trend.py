@@ -70,7 +70,7 @@ def test_the_trend_matches_a_plain_sum_and_adds_up_over_users():
     assert np.array_equal((halves[0] + halves[1]).last, trend.last)
 
 
-@pytest.mark.parametrize(("rows", "offset"), [(3000, 60.0), (2, 3650 * DAY), (500, None)])
+@pytest.mark.parametrize(("rows", "offset"), [(3000, 60.0), (2, 365 * DAY), (500, None)])
 def test_imports_wrong_clocks_and_missing_times_do_not_trend(rows, offset):
     log = news()
     time = offset and log["time"].to_numpy().max() + offset
@@ -84,8 +84,8 @@ def test_imports_wrong_clocks_and_missing_times_do_not_trend(rows, offset):
     assert set(spoiled) == set(clean)
 
 
-def with_item_0(log, users, times):
-    odd = {"user": users + 10**6, "item": np.zeros(len(users), int), "time": np.asarray(times, float)}
+def with_rows(log, users, items, times):
+    odd = {"user": users + 10**6, "item": items, "time": np.asarray(times, float)}
     return pa.concat_tables([log, pa.table(odd)])
 
 
@@ -94,24 +94,45 @@ def test_a_cluster_of_far_times_does_not_move_the_logs_end(kind):
     log = news()
     end, rows = log["time"].to_numpy().max(), np.arange(len(log) // 200)
     odd = {"user": 10**6 + (rows if kind == "placeholder" else rows % 2), "item": rows}
-    odd["time"] = end + 3650 * DAY + rows * (0.0 if kind == "placeholder" else 9.0)
+    odd["time"] = end + 365 * DAY + rows * (0.0 if kind == "placeholder" else 9.0)
     assert read_dataset(pa.concat_tables([log, pa.table(odd)])).trend.now == pytest.approx(end, abs=HOUR)
 
 
 def test_a_crowd_that_comes_back_after_a_silence_is_believed():
     log = news()
     times = log["time"].to_numpy().max() + 100 * DAY + np.arange(len(log) // 200)
-    assert read_dataset(with_item_0(log, np.arange(len(times)), times)).trend.now == times[-1]
+    users = np.arange(len(times))
+    assert read_dataset(with_rows(log, users, 0 * users, times)).trend.now == times[-1]
 
 
 @pytest.mark.parametrize("seconds", [0, 600, 3 * HOUR])
-def test_an_import_neither_trends_nor_is_held_out_however_long_it_took(seconds):
+def test_an_import_neither_trends_nor_is_held_out_however_long_it_took(seconds, caplog):
     log = shop()
     times, rows = log["time"].to_numpy(), np.arange(len(log))
-    data = read_dataset(with_item_0(log, rows, times.max() + HOUR + np.linspace(0, seconds, len(rows))))
+    stamps = times.max() + HOUR + np.linspace(0, seconds, len(rows))
+    data = read_dataset(with_rows(log, rows, log["item"], stamps))
+    assert f"{len(rows):,} come in a spike that looks like a bulk import" in caplog.text
     clean, moment = read_dataset(log), np.quantile(times, 0.9)
     assert data.trend.now == clean.trend.now
     assert len(data.cut(moment)[1].items) == len(clean.cut(moment)[1].items)
+
+
+@pytest.mark.parametrize("seconds", [0, HOUR])
+def test_a_launch_trends_in_a_log_with_times_or_with_dates(seconds, caplog):
+    log, rows = shop(), np.arange(2500)
+    log = log.set_column(2, "time", pa.array(log["time"].to_numpy() // DAY * DAY))
+    stamps = log["time"].to_numpy().max() + DAY + np.linspace(0, seconds, len(rows), endpoint=False)
+    model = broaden.fit(with_rows(log, rows, 900 + rows % 3, stamps), "trending", repeats=False)
+    assert set(model.recommend(history=[], n=3)["item"].to_pylist()) == {900, 901, 902}
+    assert not model.data.stopped[-3:].any() and not caplog.text
+
+
+def test_times_that_have_not_come_yet_are_set_aside_however_many(caplog):
+    log, rows = news(), np.arange(600)
+    spoiled = with_rows(log, rows, rows % 100, 4_102_358_400 + rows * 60)
+    assert read_dataset(spoiled).trend.now == read_dataset(log).trend.now
+    assert "Of 12,600 rows, 600 have no time, or one in the future" in caplog.text
+    assert read_dataset(spoiled, reading=Reading(half_life=1)).feedback.now < START + 5 * DAY
 
 
 def test_unknown_visitors_get_what_is_trending():

@@ -39,6 +39,15 @@ def test_what_has_stopped_is_found_and_never_lifted(shop, tmp_path):
     assert not lifted(shop, broaden.rerank(shop.recommend(n=150), log(GONE), **DIALS)) & GONE
 
 
+def test_a_late_sale_to_a_guest_shows_that_an_item_is_on_offer(tmp_path):
+    sales = log(GONE).append_column("quantity", pa.array(np.ones(len(log(GONE)), int)))
+    times = 1.6e9 + 86400 * np.array([360, 360, 200])
+    guests = {"user": pa.nulls(3, "int64"), "item": [5, 10, 15], "time": times, "quantity": [1, -1, 1]}
+    broaden.fit(pa.concat_tables([sales, pa.table(guests)]), "popular").save(tmp_path / "m")
+    data = broaden.load(tmp_path / "m").data
+    assert data.stopped[data.items.positions([5, 10, 15])].tolist() == [False, True, True]
+
+
 def test_an_item_that_is_merely_rare_is_still_lifted():
     once = pa.table({"user": np.arange(50), "item": np.arange(200, 250), "time": np.full(50, 1.6e9)})
     model = broaden.fit(pa.concat_tables([log(()), once]).take(np.arange(0, 12_050, 7)), "ease")

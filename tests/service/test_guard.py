@@ -53,7 +53,7 @@ def test_a_bad_query_names_its_cause(shared, query, cause):
         ("POST", "events", [EVENT, EVENT | {"Action": "dislike"}], "Action"),
         ("POST", "events", [EVENT | {"stars": 1}], "stars"),
         ("POST", "events", [EVENT | {"timestamp": 1.7e9}], "timestamp"),
-        ("POST", "events", [EVENT | {"quantity": 3}], "quantity"),
+        ("POST", "events", [EVENT | {"qty": 3}], "quantity"),
         ("POST", "events", [EVENT | {f"x{k}": 1 for k in range(30)} | {"ratng": 1}], "ratng"),
         ("POST", "rerank", {"candidates": [{"item": 1, "score": 1, "embedding": [1, 0]}]}, "embedding"),
         ("POST", "rerank", {"candidates": [{"item": 1, "score": 1, "brand": "a"}]}, "brand"),

@@ -2,7 +2,7 @@
 
 import pytest
 from support.serving import ask, gauges, in_process, listed, ok, post, until
-from support.timed import DAY, START, news
+from support.timed import DAY, HOUR, START, news
 
 import broaden
 
@@ -37,8 +37,8 @@ def test_an_article_that_the_model_lacks_is_listed_on_every_worker_and_after_a_r
 
 
 @pytest.mark.parametrize("name", [None, "ease", "neighbours", "als", "trending"])
-def test_a_new_article_is_not_listed_for_those_who_read_it(files, tmp_path, name):
-    with in_process(files(name), tmp_path / "events.db") as client:
+def test_a_new_article_is_not_listed_for_those_who_read_it(files, events, name):
+    with in_process(files(name), events) as client:
         post(client, {"user": 7, "item": FRESH, "time": END + 1})
         listed(client, 7)  # their history is now cached, without the article
         post(client, *clicks(FRESH, 60))
@@ -54,8 +54,8 @@ def test_a_new_article_is_not_listed_for_those_who_read_it(files, tmp_path, name
         assert ok(client.get("/v1/users/7"))["in_model"]
 
 
-def test_what_is_no_sign_of_a_trend_moves_nothing(files, tmp_path):
-    with in_process(files(), tmp_path / "events.db") as client:
+def test_what_is_no_sign_of_a_trend_moves_nothing(files, events):
+    with in_process(files(), events) as client:
         before = listed(client, "stranger")
         post(client, *[{"user": "bot", "item": FRESH, "time": END + k} for k in range(60)])
         post(client, *clicks(3, 60, event="dismiss"), *clicks(4, 60, event="impression"))
@@ -64,16 +64,55 @@ def test_what_is_no_sign_of_a_trend_moves_nothing(files, tmp_path):
         assert listed(client, "stranger") == before
 
 
-def test_one_click_long_after_the_fit_does_not_wipe_the_trend_out(files, tmp_path):
-    with in_process(files(), tmp_path / "events.db") as client:
+def test_one_click_long_after_the_fit_does_not_wipe_the_trend_out(files, events):
+    with in_process(files(), events) as client:
         before = listed(client, "stranger", n=5)
         post(client, {"user": "reader", "item": 3})
         client.service.follow_trend()
         assert len(set(listed(client, "stranger", n=5)) & set(before)) >= 4
 
 
-def test_unavailable_new_articles_are_not_listed(files, tmp_path):
-    with in_process(files(), tmp_path / "events.db") as client:
+def test_one_click_after_a_quiet_night_leads_no_list(tmp_path, events):
+    log, cut = news(), START + 3 * DAY
+    before = log.filter(log["time"].to_numpy() < cut)
+    broaden.fit(before, "trending").save(tmp_path / "model")
+    with in_process(tmp_path / "model", events) as client:
+        day = log[len(before) :].to_pylist()
+        for start in range(0, len(day), 1000):
+            post(client, *day[start : start + 1000])
+        client.service.follow_trend()
+        evening = listed(client, "stranger", n=5)
+        assert min(evening) > 175
+        post(client, {"user": "early", "item": 3, "time": END + 10 * HOUR})
+        client.service.follow_trend()
+        assert set(listed(client, "stranger", n=5)) == set(evening)
+        refitted = broaden.fit(before, "trending", events=events)
+        assert min(refitted.recommend(history=[], n=5)["item"].to_pylist()) > 175
+        post(client, *clicks(FRESH, 60, at=END + 10 * HOUR))
+        client.service.follow_trend()
+        assert listed(client, "stranger")[0] == FRESH
+
+
+def test_events_count_though_a_log_in_local_time_seems_to_end_after_them(files, events):
+    with in_process(files(), events) as client:
+        post(client, *clicks(5, 200, at=END - 9 * HOUR))
+        client.service.follow_trend()
+        assert listed(client, "stranger")[0] == 5
+
+
+def test_a_user_counts_once_for_an_item_however_the_events_are_dated(files, tmp_path, events):
+    found = []
+    for store, count in (events, 24), (tmp_path / "other.db", 1):
+        with in_process(files("trending"), store) as client:
+            client.clock.now = END
+            post(client, *[{"user": "bot", "item": 3, "time": END + k * HOUR} for k in range(count)])
+            client.service.follow_trend()
+            found.append(ask(client, history=[190], n=200)["items"])
+    assert found[0] == found[1]
+
+
+def test_unavailable_new_articles_are_not_listed(files, events):
+    with in_process(files(), events) as client:
         post(client, *clicks(FRESH, 60))
         ok(client.post("/v1/availability", json={"unavailable": [FRESH]}))
         assert FRESH not in listed(client, 7) + listed(client, "stranger")

@@ -1,10 +1,12 @@
 """A log's own time scale, and which of its times can be believed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from broaden._numeric.checks import require, require_array
+from broaden._numeric.progress import notes
 from broaden.data.histories import JUST_NOW, LONG_AGO, Histories
 
 HALF_LIVES = np.array([1 / 48, 1 / 12, 1 / 3, 1.5, 8])  # at which takings are summed, in horizons
@@ -13,10 +15,11 @@ _SAMPLE = 400_000  # takings
 _LONGEST, _FEWEST = 1 / 8, 300  # a horizon's share of all takings, and its takings in the sample
 _STEADY = 0.85  # the cosine between the item counts of one horizon and the next
 _WINDOWS = 16
-_BULK_SHARE, _BULK_RATIO = 0.02, 20
-_HOUR, _SLOW_SHARE, _SLOW_RATIO = 3600, 0.05, 100  # of an import that stamped each row as it was written
+_HOUR = 3600
+# An import's least share of the log, its least ratio to the periods around it, and how many those are.
+_BULK_MOMENT, _BULK_HOUR = (0.02, 20, 10), (0.05, 100, 24)
 _STRAY = 0.01
-_CROWD = 20  # users; what fewer do is no import, and no sign that a log has come back to life
+_CROWD = 20  # an import has this many users and items, and a log that comes back to life as many users
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ class Clock:
         times, items = histories.times[::step], histories.items[::step]
         taken = times > LONG_AGO / 2
         users = np.searchsorted(histories.offsets, np.arange(len(times)) * step, "right")
-        bulk = _bulk_imports(times[taken], users[taken])
+        bulk = _bulk_imports(times[taken], users[taken], items[taken])
         dated = np.flatnonzero(taken & ~_within(bulk, times))
         dated = dated[np.argsort(times[dated], kind="stable")]
         times, items, users = times[dated], items[dated], users[dated]
@@ -65,45 +68,44 @@ class Clock:
         require_array(self.bulk, np.float64, (None,), "time scales")
 
 
+def report_set_aside(clock: Clock | None, times: np.ndarray) -> None:
+    """Warn of all the rows that `Clock.dated` leaves out, by cause."""
+    causes = {"have no time, or one in the future": np.isnan(times)}
+    if clock:
+        late = times > clock.end
+        causes["come in a spike that looks like a bulk import"] = _within(clock.bulk, times) & ~late
+        causes["are dated after the rest of the log has ended"] = late
+    if found := [f"{rows.sum():,} {cause}" for cause, rows in causes.items() if rows.any()]:
+        notes.warning("Of %s rows, %s; they count, but not for trends", f"{len(times):,}", "; ".join(found))
+
+
 def _within(edges: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Tell which times lie from a start to before its stop. `edges` has them in turn."""
     return np.searchsorted(edges, times, "right") % 2 == 1 if len(edges) else np.zeros(times.shape, bool)
 
 
-def _bulk_imports(times: np.ndarray, users: np.ndarray) -> np.ndarray:
-    """Return `Clock.bulk`."""
-    edges = _bulk_hours(times, users)
-    moments = _bulk_times(times)
-    moments = moments[~_within(edges, moments)]
-    return np.sort(np.concatenate([edges, moments, np.nextafter(moments, np.inf)]))
+def _bulk_imports(times: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Return `Clock.bulk`. A crowd on a few items is a launch, unless it came within a single tick."""
+    edges, has_clock = np.empty(0), bool((times % _HOUR).any())
+    for periods, limits in ((times // _HOUR, _BULK_HOUR), (times, _BULK_MOMENT)):
+        for inside in _spikes(periods, *limits):
+            start, last = times[inside].min(), times[inside].max()
+            shares = np.bincount(items[inside]) / inside.sum()
+            is_wide = min(len(np.unique(users[inside])), 1 / (shares @ shares)) >= _CROWD
+            if (is_wide or (has_clock and start == last)) and not _within(edges, times[inside]).any():
+                edges = np.sort(np.append(edges, [start, np.nextafter(last, np.inf)]))
+    return edges
 
 
-def _bulk_hours(times: np.ndarray, users: np.ndarray) -> np.ndarray:
-    """Return the start and stop of each run of hours in which a crowd took far more than in those around."""
-    hours, places, counts = np.unique(times // _HOUR, return_inverse=True, return_counts=True)
-    edges: list[float] = []
-    is_busy = (counts > max(_SLOW_SHARE * len(times), 50)) & (len(hours) > 24)
-    for peak in np.flatnonzero(is_busy).tolist():
-        near = np.arange(max(peak - 24, 0), min(peak + 25, len(hours)))
-        usual = np.median(counts[near])
-        run = near[(counts[near] > _BULK_RATIO * usual) & (hours[near] - hours[peak] == near - peak)]
-        inside = np.isin(places, run)
-        if counts[peak] > _SLOW_RATIO * usual and len(np.unique(users[inside])) >= _CROWD:
-            start, stop = times[inside].min(), np.nextafter(times[inside].max(), np.inf)
-            if not edges or start > edges[-1]:
-                edges += start, stop
-    return np.array(edges)
-
-
-def _bulk_times(times: np.ndarray) -> np.ndarray:
-    """Return the times that hold far more takings than those around them, which a busy week's days do not."""
-    values, counts = np.unique(times, return_counts=True)
-    bulk = []
-    for place in np.flatnonzero(counts > max(_BULK_SHARE * len(times), 50)):
-        around = np.sort(np.append(counts[max(place - 10, 0) : place], counts[place + 1 : place + 11]))
-        if counts[place] > _BULK_RATIO * (around[len(around) * 3 // 4] if len(around) else 0):
-            bulk.append(place)
-    return values[bulk]
+def _spikes(periods: np.ndarray, share: float, ratio: float, around: int) -> Iterator[np.ndarray]:
+    """Mark the rows of each run of periods that holds far more than those around, as a busy day does not."""
+    values, places, counts = np.unique(periods, return_inverse=True, return_counts=True)
+    for peak in np.flatnonzero((counts > max(share * len(periods), 50)) & (len(values) > around)):
+        near = np.arange(max(peak - around, 0), min(peak + around + 1, len(values)))
+        usual = np.quantile(counts[near], 0.75)
+        if counts[peak] > ratio * usual:
+            is_next = values[near] - values[peak] == near - peak
+            yield np.isin(places, near[is_next & (counts[near] > _BULK_MOMENT[1] * usual)])
 
 
 def _window(items: np.ndarray, n_items: int, fewest: int) -> int:

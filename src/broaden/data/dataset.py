@@ -42,6 +42,7 @@ class Dataset:
     log: Events | None = None
     # For each item whose fields an event store has replaced, the item table's own.
     overridden: dict[str, dict[str, Any]] = field(default_factory=dict)
+    guest_sales: dict[str, float] = field(default_factory=dict)  # items' latest times in rows with no user
 
     @cached_property
     def trend(self) -> Trend | None:
@@ -57,7 +58,9 @@ class Dataset:
         if self.totals and self.totals.stopped is not None:
             return self.totals.stopped
         trend = None if self.totals else self.trend
-        return stopped_items(trend, self.summed) if trend else np.zeros(len(self.items), bool)
+        if trend is None:
+            return np.zeros(len(self.items), bool)
+        return stopped_items(trend, self.summed, self.items, self.guest_sales)
 
     @cached_property
     def off_sale(self) -> np.ndarray:
@@ -136,7 +139,7 @@ class Dataset:
             replace(folded(part, len(histories), histories.n_items), users=histories.users)
             for part in (earlier, later)
         )
-        return replace(self, histories=before, feedback=then, log=earlier), since
+        return replace(self, histories=before, feedback=then, log=earlier, guest_sales={}), since
 
     def _dated_before(self, times: np.ndarray, until: float) -> np.ndarray:
         return (times < until) & (self.trend.clock.dated(times) if self.trend else True)
@@ -147,7 +150,7 @@ class Dataset:
 
     def where(self, keep: np.ndarray) -> "Dataset":
         """The same users and items with only the interactions that `keep` marks."""
-        return replace(self, histories=self.histories.where(keep), log=None)
+        return replace(self, histories=self.histories.where(keep), log=None, guest_sales={})
 
     def with_items(self, items: Ids) -> "Dataset":
         """The same data with more items, of which nothing is known; `items` starts with the present ones."""

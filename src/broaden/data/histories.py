@@ -10,6 +10,7 @@ from broaden._numeric.sparse import Sparse, row_entries
 # Times that give only an order are counted from one of these: the rows of an ordered log come before every
 # real time, and those of a history given with a request come after.
 LONG_AGO, JUST_NOW = -(2.0**50), 2.0**50
+CLOCK_SKEW = 86400  # seconds by which a true time may seem off, as in the wrong time zone
 
 
 @dataclass(frozen=True, eq=False)

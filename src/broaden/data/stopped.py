@@ -4,11 +4,12 @@ The log itself says what a silence means. One horizon before its end, some items
 of the same popularity had not; the last horizon shows how each kind then did.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from broaden.data.histories import Histories
+from broaden.data.ids import Ids
 from broaden.data.trend import Trend
 
 _SILENCE = 1.5  # horizons
@@ -19,10 +20,18 @@ _NO_COMEBACK = 0.05  # and below this, as with news, it always tells
 _PRIOR_ITEMS, _FEWEST_TAKINGS = 5, 10
 
 
-def stopped_items(
-    trend: Trend, summed: Callable[[Callable[[Histories], np.ndarray]], np.ndarray]
-) -> np.ndarray:
-    """Mark each item that has stopped, or never began. `summed` adds a function up over all users."""
+Summed = Callable[[Callable[[Histories], np.ndarray]], np.ndarray]  # adds a function up over all users
+
+
+def stopped_items(trend: Trend, summed: Summed, items: Ids, guest_sales: Mapping[str, float]) -> np.ndarray:
+    """Mark each item that has stopped, or never began. A late sale to a guest shows that it is on offer."""
+    stopped, since = _silent(trend, summed), trend.now - _SILENCE * trend.clock.horizon
+    sold = items.positions([item for item, time in guest_sales.items() if time >= since])
+    stopped[sold[sold >= 0]] = False
+    return stopped
+
+
+def _silent(trend: Trend, summed: Summed) -> np.ndarray:
     horizon = trend.clock.horizon
     edges = trend.now - horizon * np.array([1 + _SILENCE, 1])
     early, middle, late = summed(lambda histories: _takings_by_period(histories, trend.clock.dated, edges))

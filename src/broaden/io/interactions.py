@@ -8,12 +8,14 @@ import numpy as np
 from broaden._numeric.progress import notes
 from broaden.data.catalogue import Catalogue
 from broaden.data.changes import with_puts
+from broaden.data.clock import report_set_aside
 from broaden.data.dataset import Dataset
 from broaden.data.events import Events, folded, merged
 from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.names import named
+from broaden.data.overlap import held_already
 from broaden.data.quantities import UsualQuantities
 from broaden.data.reading import DEFAULTS, OF_INTERACTIONS, Reading, option
 from broaden.data.variants import with_variants_merged
@@ -68,9 +70,11 @@ def read_dataset(source: Any, items: Any = None, vectors: Any = None, reading: R
         data = replace(data, items=ids, histories=histories, catalogue=catalogue, columns=columns)
     for store in (source if is_store(source) else None, reading.events):
         data = data if store is None else _with_stored_items(data, store)
-    if reading.variants is None or data.items.aliases is not None:
-        return data
-    return with_variants_merged(data, reading.variants)
+    if reading.variants is not None and data.items.aliases is None:
+        data = with_variants_merged(data, reading.variants)
+    if not isinstance(source, Dataset) and (times := (data.log or data.histories).times) is not None:
+        report_set_aside(data.trend.clock if data.trend else None, times)
+    return data
 
 
 def _as_asked(data: Dataset, reading: Reading) -> Dataset:
@@ -117,7 +121,7 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
         notes.warning("%s: no row counts as liked; %s", sheet.name, remedy)
     histories = replace(histories, users=np.arange(len(pairs.users), dtype=np.int32))
     data = Dataset(pairs.users, pairs.items, histories, catalogue, feedback, columns=log.taken | described)
-    return replace(data, log=_if_folded(events, histories))
+    return replace(data, log=_if_folded(events, histories), guest_sales=log.guest_sales(reading.date_format))
 
 
 def _if_folded(events: Events, histories: Histories) -> Events | None:
@@ -157,17 +161,21 @@ def read_events(source: Any, data: Dataset, reading: Reading) -> tuple[Ids, Hist
 def _with_events(data: Dataset, store: Any) -> Dataset:
     """Add the events of a store that `data` has not absorbed yet, with their new users and items."""
     table, absorbed = stored_interactions(store, data.absorbed)
-    notes.info("Adding %s event(s) from the event store.", f"{len(table):,}")
     if not len(table):
+        notes.info("Adding 0 event(s) from the event store.")
         return replace(data, absorbed=absorbed)
-    rated = Reading(rating_column="rating" if "rating" in table.column_names else None)
-    active, more, events = read_events(table, data, rated)
+    columns: Any = {f"{role}_column": role for role in ("rating", "quantity") if role in table.column_names}
+    active, _, events = read_events(table, data, Reading(**columns))
     data, (users, _) = data.with_items(data.items.extended(table["item"])[0]), data.users.joined(active)
-    before = data.histories.take(data.users.encode(users.values))
-    histories = merged(before, more.take(active.encode(users.values)))
+    events = replace(events, users=users.encode(active.values)[events.users])
+    twice = held_already(data, events, table["event"])
+    skipped = f"; the interactions hold {twice.sum():,} more already" if twice.any() else ""
+    notes.info("Adding %s event(s) from the event store%s.", f"{(~twice).sum():,}", skipped)
+    events, before = events.where(~twice), data.histories.take(data.users.encode(users.values))
+    histories = merged(before, folded(events, len(users), len(data.items)))
     histories = replace(histories, users=np.arange(len(users), dtype=np.int32))
-    log = data.events + replace(events, users=users.encode(active.values)[events.users])
-    return replace(data, users=users, histories=histories, absorbed=absorbed, log=_if_folded(log, histories))
+    log = _if_folded(data.events + events, histories)
+    return replace(data, users=users, histories=histories, absorbed=absorbed, log=log)
 
 
 def _with_stored_items(data: Dataset, store: Any) -> Dataset:

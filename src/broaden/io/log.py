@@ -1,7 +1,9 @@
 """Reads a table of interactions, row by row as it stands, before any weighing."""
 
 import re
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +16,7 @@ from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.data.events import Events, weighed
 from broaden.data.feedback import MAX_AMOUNT, Feedback, sample_of
-from broaden.data.histories import LONG_AGO
+from broaden.data.histories import CLOCK_SKEW, LONG_AGO
 from broaden.data.ids import Ids, gaps_in
 from broaden.data.names import listed
 from broaden.data.reading import Reading, option
@@ -99,6 +101,7 @@ class Log:
     times: np.ndarray | None
     kinds: tuple[Ids, np.ndarray] | None  # event types, and each row's
     undone: np.ndarray | None  # which rows were cancelled or refunded
+    every_row: Pairs  # the guests' too
 
     def events(self, feedback: Feedback) -> Events:
         effects, ratings = None, None if self.ratings is None else feedback.without_marks(self.ratings)
@@ -124,6 +127,26 @@ class Log:
         amounts = np.ones(len(events), np.float32) if events.amounts is None else events.amounts
         return replace(events, amounts=np.where(self.undone, np.minimum(amounts, 0), amounts))
 
+    def guest_sales(self, date_format: str | None) -> dict[str, float]:
+        """Return each item's latest time among the rows that have no user, but for returns."""
+        every, taken = self.every_row, self.taken
+        if every is self.pairs or "time" not in taken:
+            return {}
+        rows, last = np.flatnonzero(every.item_codes >= 0), np.zeros(len(every.items))
+        sheet, sold = every.sheet.take(rows), every.user_codes[rows] < 0  # all rows settle the date format
+        with suppress(InputError):  # rows that are left out need not be well formed
+            if "quantity" in taken:
+                sold &= ~(sheet.numbers(taken["quantity"], "quantity", gaps=True) <= 0)
+            np.fmax.at(last, every.item_codes[rows[sold]], _times(sheet, taken, date_format)[sold])
+        return dict(zip(every.items.texts(np.flatnonzero(last)), last[last > 0].tolist(), strict=True))
+
+
+def _times(sheet: Sheet, taken: dict[str, str], date_format: str | None) -> np.ndarray:
+    """Read the times. One that has not come yet is a placeholder or a wrong clock, and counts as missing."""
+    times = sheet.times(taken, date_format)
+    is_future = times > time.time() + CLOCK_SKEW
+    return np.where(is_future, np.nan, times) if is_future.any() else times
+
 
 def read_log(
     sheet: Sheet,
@@ -137,7 +160,8 @@ def read_log(
     sheet = exports.with_products_unpacked(sheet)
     columns = log_columns(sheet, reading, one_person, rated, like)
     taken = columns.used
-    pairs = _whole(_as_orders(_every_row(exports.with_items_unpacked(sheet, taken["item"]), taken), columns))
+    every_row = _as_orders(_every_row(exports.with_items_unpacked(sheet, taken["item"]), taken), columns)
+    pairs = _whole(every_row)
     sheet, kinds = pairs.sheet, _kinds(pairs.sheet, columns)
 
     def amounts(role: str) -> np.ndarray | None:
@@ -157,7 +181,7 @@ def read_log(
 
     def times_of() -> np.ndarray | None:
         try:
-            return sheet.times(taken, reading.date_format) if "time" in taken else None
+            return _times(sheet, taken, reading.date_format) if "time" in taken else None
         except InputError as error:
             if "time" not in columns.guessed or reading.date_format or reading.half_life:
                 raise
@@ -175,7 +199,7 @@ def read_log(
         notes.warning("%s: the ratings look like counts, and are read as quantities", sheet.name)
         taken["quantity"], ratings, quantities = taken.pop("rating"), None, ratings
     undone = _undone(sheet, columns.statuses) if columns.statuses else None
-    return Log(taken, pairs, ratings, quantities, times, kinds, undone)
+    return Log(taken, pairs, ratings, quantities, times, kinds, undone, every_row)
 
 
 def _kinds(sheet: Sheet, columns: LogColumns) -> tuple[Ids, np.ndarray] | None:

@@ -86,7 +86,9 @@ def _from_2(record: Record) -> Record:
         case Record("totals", fields) if fields["stopped"] is not None:
             fields["stopped"] = fields["stopped"] | (fields["by_item"]["likers"] == 0)
         case Record("dataset", fields):
-            return Record("dataset", fields | {"columns": {}, "reading": {}, "overridden": {}})
+            return Record(
+                "dataset", fields | {"columns": {}, "reading": {}, "overridden": {}, "guest_sales": {}}
+            )
         case Record("scores", fields):
             return Record("scores", fields | {"variants": None})
         case Record("feedback", fields):

@@ -101,7 +101,7 @@ SCHEMA: dict[str, Layout] = {
     "dataset": Layout(Dataset, {
         **_like(dict, "columns reading"),
         **_like(Ids, "users items"), "histories": Histories, "catalogue": Catalogue, "feedback": Feedback,
-        "absorbed": dict, "overridden": dict, "totals": Totals | None,
+        **_like(dict, "absorbed overridden guest_sales"), "totals": Totals | None,
     }),
     "ids": Layout(Ids, {
         "values": pa.Array, "mixed": bool, "aliases": Ids | None, "alias_codes": ndarray | None,

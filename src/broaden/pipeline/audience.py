@@ -72,9 +72,9 @@ class Notices:
         return self.n + min(others, _MOST_KEPT // len(self.codes))
 
     def shortlists(self, fitted: Fitted, requests: Requests) -> Shortlists:
-        """Return each item's best users among those who have neither had nor dismissed it."""
-        count, size = len(self.codes), len(fitted.data.items)
-        settings = {"n": count, "repeats": False, "fallback": False, "exclude": self.exclude}
+        """Return each item's best users among those whose lists it may be in."""
+        count, size, repeats = len(self.codes), len(fitted.data.items), bool(fitted.defaults.get("repeats"))
+        settings = {"n": count, "repeats": repeats, "fallback": False, "exclude": self.exclude}
         places = np.full(size + 1, count)
         places[self.codes] = np.arange(count)
         kept = Top(
@@ -132,6 +132,7 @@ class _ItemScores(PredictorScores):
     codes: np.ndarray
     by_likeness: np.ndarray  # bool, one for each of `codes`
     space: Space | None
+    buyers_first: bool
 
     @classmethod
     def of(cls, fitted: Fitted, codes: np.ndarray) -> "_ItemScores":
@@ -139,7 +140,9 @@ class _ItemScores(PredictorScores):
         wanted = (fitted.data.total("likers")[codes] == 0) | (taste is None)
         space = fitted.calibration.similarity.space if wanted.any() else None
         by_likeness = wanted if space is None or taste is None else wanted & space.known[codes]
-        return cls(taste or fitted.own_predictor, codes, by_likeness, space)
+        return cls(
+            taste or fitted.own_predictor, codes, by_likeness, space, bool(fitted.defaults.get("repeats"))
+        )
 
     def score(self, block: Histories, start: int) -> Scores:
         found = super().score(block, start).columns(self.codes)
@@ -149,6 +152,9 @@ class _ItemScores(PredictorScores):
             rows = Sparse(liked.offsets, columns, liked.values.clip(0, 1), len(items)).to_scipy()
             alike = rows @ self.space.between(items, self.codes[self.by_likeness]).clip(0) ** 2
             found[:, self.by_likeness] = np.where(alike > 0, alike, UNSCORED)
+        if self.buyers_first:  # by how much they took; the others' scores are squeezed below 1
+            taken = block.liked().to_scipy()[:, self.codes].toarray()
+            found = np.where(taken > 0, 1 + taken, found / (1 + np.abs(np.nan_to_num(found, neginf=0))))
         offsets = np.arange(len(block) + 1) * len(self.codes)
         return Scores(offsets, found.flatten(), np.tile(self.codes, len(block)))
 

@@ -27,6 +27,7 @@ from typing_extensions import TypedDict
 
 from broaden.data import fields
 from broaden.data.feedback import Feedback
+from broaden.data.histories import CLOCK_SKEW
 from broaden.data.ids import GAPS, key_of
 from broaden.data.settings import SETTINGS
 from broaden.errors import InputError
@@ -53,7 +54,6 @@ _WHOLE = {
 }  # a comma splits only ids
 
 M = TypeVar("M", bound=BaseModel)
-_CLOCK_SKEW = 86400  # seconds; covers a client with the wrong time zone
 
 
 def is_text(text: str) -> bool:
@@ -181,6 +181,7 @@ class Event(Message):
     item: Id
     event: Id | None = Field(None, description="click, cart, purchase, like, dismiss, ...")
     rating: float | None = Field(None, ge=-1e6, le=1e6)
+    quantity: float | None = Field(None, ge=-1e9, le=1e9, description="How many; below 0 for a return.")
     time: float | Text | None = Field(None, description="ISO 8601, or time since 1970. Now by default.")
     id: Text | StrictInt | None = Field(None, description="An id that the user has sent before is skipped.")
     request_id: Text | None = Field(None, description="Of the list that led to the event.")
@@ -250,11 +251,16 @@ def event_row(feedback: Feedback, event: Event, place: int, now: float) -> dict[
     if rating is not None:
         _check_rating(feedback, rating, place)
     when = now if event.time is None else seconds_of(event.time, f"{place}.time")
-    if not 0 <= when <= now + _CLOCK_SKEW:
+    if not 0 <= when <= now + CLOCK_SKEW:
         raise InputError(f"{place}.time: {event.time!r} is not a time from 1970 until now")
     given = {"user_id": event.user, "item_id": event.item, "event": event.event, "rating": rating}
     identity = None if event.id in (None, "") else str(event.id)
-    return given | {"time": when, "event_id": identity, "request_id": event.request_id}
+    return given | {
+        "quantity": event.quantity,
+        "time": when,
+        "event_id": identity,
+        "request_id": event.request_id,
+    }
 
 
 def _check_rating(feedback: Feedback, rating: float, place: int) -> None:

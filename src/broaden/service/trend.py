@@ -12,7 +12,7 @@ import numpy as np
 from broaden.data.clock import HALF_LIVES
 from broaden.data.dataset import Dataset
 from broaden.data.extended_ids import ExtendedIds
-from broaden.data.histories import JUST_NOW
+from broaden.data.histories import CLOCK_SKEW, JUST_NOW
 from broaden.data.ids import Ids
 from broaden.data.trend import Trend
 from broaden.store.store import Store
@@ -23,15 +23,22 @@ _OVERLAP = 200  # events that are read again, since PostgreSQL may commit them o
 _REMEMBERED = 200_000  # takings, and as many older ones, that are known to have been counted
 _FEWEST_TAKERS = 3  # before an item that the model lacks is listed
 _MOST_NEW_ITEMS = 200_000
-_FASTEST = 10  # the fitted trend fades at most this many times as fast as the live traffic replaces it
+_FASTEST = 10  # the trend fades at most this many times as fast as traffic replaces it
 _DUTY, _BURST = 0.05, 0.5  # the share of the time, and the seconds at once, that posts spend on updates
 
 
 class LiveTrend:
-    """A user counts once for an item in each horizon. Events from before the end of the fitted log do not."""
+    """The fitted trend, carried on by the events that the model has not read. A user counts once for an item.
+
+    The trend keeps its own time, which each event moves on by at most `_step`, or one click after a quiet
+    night would be all the trend. It catches up as traffic returns, and depends on the events' order alone.
+    """
 
     def __init__(self, data: Dataset, fitted: Trend, store: Store, clock: Callable[[], float]) -> None:
-        self._data, self._fitted, self._store, self._clock = data, fitted, store, clock
+        self._data, self._store, self._clock = data, store, clock
+        self._fitted = replace(fitted, clock=replace(fitted.clock, end=JUST_NOW / 2, bulk=np.empty(0)))
+        usual = fitted.totals[3] * math.log(2) / HALF_LIVES[3]  # positives in a horizon
+        self._step = _FASTEST * fitted.clock.horizon / max(usual, 1)
         self._lock = threading.Lock()
         self._credit, self._credited = _BURST, time.monotonic()
         self._listener: Any = None
@@ -39,7 +46,9 @@ class LiveTrend:
 
     def _start(self, last: int, deletions: str | None) -> None:
         self._last, self._items = max(last - _REPLAYED, 0), self._data.items
-        self._live: Trend | None = None
+        self._trend = replace(self._fitted, counts=self._fitted.counts.astype(np.float64))
+        self._latest: float | None = None  # the time of the latest event
+        self._now, self._lag = self._fitted.now, 0.0  # the trend's own time, and what it has to catch up
         self._deletions = deletions
         self._counted: tuple[set[int], set[int]] = set(), set()
         self._new: list[str] = []
@@ -55,7 +64,7 @@ class LiveTrend:
         if (spare and credit < 0) or not self._lock.acquire(blocking=not spare):
             return
         try:
-            before, (last, deletions) = self._live, self._store.last_event()
+            before, (last, deletions) = (self._trend, self._latest), self._store.last_event()
             was_restored = last < self._last - _OVERLAP
             # Counts cannot be taken back one by one, so after a deletion they are made again as time allows.
             has_time = credit >= 0 and (last <= _ROWS_A_READ or not spare)
@@ -66,9 +75,9 @@ class LiveTrend:
                 again = 0 if self._store.is_file else _OVERLAP
                 self._count(self._store.events_between(self._last - again, until, self._data.absorbed))
                 self._last = until
-            if self._live is not before or publish != self._listener:
+            if (self._trend, self._latest) != before or publish != self._listener:
                 self._listener = publish
-                publish(self._items, self._live and self._combined(self._live))
+                publish(self._items, self._in_real_time())
         finally:
             self._credited = time.monotonic()
             self._credit = credit - (self._credited - began)
@@ -90,28 +99,37 @@ class LiveTrend:
             self._items = ExtendedIds.after(self._data.items, self._new)
         if counted:
             items, times, weights = zip(*counted, strict=True)
-            clock = replace(self._fitted.clock, end=JUST_NOW / 2, bulk=np.empty(0))
-            codes = self._items.positions(items)
-            more = Trend.of_takings(
+            codes, clock = self._items.positions(items), self._trend.clock
+            self._trend += Trend.of_takings(
                 codes, np.array(times), np.array(weights, np.float32), len(self._items), clock
             )
-            self._live = self._live + more if self._live else more
 
     def _takings(self, rows: Sequence[Any]) -> list[tuple[str, str, float, float]]:
-        """Return the user, item, time and weight of each event that is a taking and was not yet counted."""
-        feedback, now, horizon = self._data.feedback, self._clock(), self._fitted.clock.horizon
-        kinds = {kind for _, _, kind, _, _ in rows if kind is None or feedback.knows(kind)}
+        """Return the user, item, trend's time and weight of each positive that was not yet counted."""
+        feedback, now, end = self._data.feedback, self._clock(), self._fitted.now
+        kinds = {kind for _, _, kind, *_ in rows if kind is None or feedback.knows(kind)}
         weights = dict(zip(kinds, np.fmax(*feedback.event_effects(list(kinds))).tolist(), strict=True))
         rated = feedback.rating_weights(np.array([row[3] for row in rows], np.float32)).tolist()
         takings = []
-        for (user, item, kind, rating, when), of_rating in zip(rows, rated, strict=True):
+        for (user, item, kind, rating, when, quantity), of_rating in zip(rows, rated, strict=True):
             weight = weights.get(kind, 0) if rating is None else of_rating
-            key = hash((user, item, when // horizon))
-            if weight > 0 and when > self._fitted.now and not any(key in keys for keys in self._counted):
+            if weight <= 0 or (quantity is not None and quantity <= 0):
+                continue
+            when, key = min(when, now), hash((user, item))  # a fast clock must not age the rest
+            if self._latest is None and when > end - CLOCK_SKEW:
+                self._latest = min(when, end)  # a log in local time may seem to end after what follows it
+            gap, age = 0.0, end - when
+            if self._latest is not None:
+                gap, age = max(when - self._latest, 0), max(self._latest - when, 0)
+                self._latest = max(when, self._latest)
+            self._lag = min(self._lag + gap, _FASTEST * self._fitted.clock.horizon)
+            if not any(key in keys for keys in self._counted):
                 if len(self._counted[0]) >= _REMEMBERED:
                     self._counted = set(), self._counted[0]
                 self._counted[0].add(key)
-                takings.append((user, item, min(when, now), weight))  # a fast clock must not age the rest
+                step = min(self._lag, self._step)
+                self._now, self._lag = self._now + step, self._lag - step
+                takings.append((user, item, self._now - age, weight))
         return takings
 
     def _admit(self, user: str, item: str, when: float, weight: float) -> list[tuple[str, float, float]]:
@@ -128,14 +146,10 @@ class LiveTrend:
         self._new.append(item)
         return [(item, *taking) for taking in takers.values()]
 
-    def _combined(self, live: Trend) -> Trend:
-        """Add the live takings to the fitted trend.
-
-        Time without traffic does not count, or one click on last year's model would be all the trend.
-        """
-        fitted, horizon = self._fitted, self._fitted.clock.horizon
-        usual = fitted.totals[3] * math.log(2) / HALF_LIVES[3]  # takings in a horizon
-        elapsed = max(live.now - fitted.now, 0)
-        pause = max(elapsed - _FASTEST * horizon * live.totals[-1] / max(usual, 1), 0)
-        moved = replace(fitted, now=fitted.now + pause, first=fitted.first + pause, last=fitted.last + pause)
-        return (moved + live).rounded()
+    def _in_real_time(self) -> Trend | None:
+        """Return the trend moved to the latest event's time, as histories have it; None before any event."""
+        if self._latest is None and not self._counted[0]:
+            return None
+        trend, now = self._trend.rounded(), self._latest or self._fitted.now
+        pause = now - trend.now
+        return replace(trend, now=now, first=trend.first + pause, last=trend.last + pause)

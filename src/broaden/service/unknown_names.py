@@ -20,6 +20,7 @@ _SYNONYMS = {
     "|(is)?(dis)?liked?|clicked|purchased",
     "rating": "stars?|score|rate|vote|grade|(star|user)rating|(rating|event)value",
     "time": ".*timestamp(ms|micros)?|ts|when|date|(date|event)time|(created|occurred|sent)at",
+    "quantity": "qty|units",
     "id": "eventid|idempotencykey",
     "request_id": "(recommendation|impression)id",
     "n": "limit|(top)?[kn]|top|count|num|number|(page)?size|perpage|(num|max)(results|items|recs)",
@@ -38,7 +39,7 @@ _SYNONYMS = {
     "unavailable": "outofstock|soldout",
 }
 # What the library or another ranker would act on.
-_UNSUPPORTED = re.compile("fade|vectors?|embeddings?|quantity|qty")
+_UNSUPPORTED = re.compile("fade|vectors?|embeddings?")
 
 
 def ignored_names(

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,11 @@ class Visitors:
         history = self._data.histories.span(code, code + 1) if code >= 0 else self._nobody
         knows = self._data.feedback.knows  # an earlier model may have known more kinds of event
         rows = [row for row in events if row["event"] is None or knows(row["event"])]
-        fades = self._fades(user, touched, period)
         codes = self._live.items.positions([row["item"] for row in rows])
         unknown = tuple({rows[place]["item"] for place in np.flatnonzero(codes < 0)})
-        return Visitor(self.extended(history, rows), touched, fades, revision, period, unknown=unknown)
+        history = self.extended(history, rows)
+        fades = self._fades(user, history, touched, period)
+        return Visitor(history, touched, fades, revision, period, unknown=unknown)
 
     def _has_come(self, visitor: Visitor) -> bool:
         return bool(visitor.unknown) and self._live.items.positions(visitor.unknown).max() >= 0
@@ -80,18 +82,18 @@ class Visitors:
         known = np.flatnonzero(data.items.positions([row["item"] for row in rows]) >= 0)
         return merged(history.among(len(data.items)), histories_of([rows[place] for place in known], data))
 
-    def _fades(self, user: str, touched: frozenset[str], period: float) -> dict[str, float] | None:
+    def _fades(
+        self, user: str, history: Histories, touched: frozenset[str], period: float
+    ) -> dict[str, float] | None:
         """The relevance that each ignored item loses. Only finished periods count, so pages hold still."""
         showings = self._store.showings_to(user, period - MEMORY, period) if self._fade_after else []
         if len(showings) < self._fade_after:
             return None
         shown = {(when, item) for when, items in showings for item in orjson.loads(items)}
-        fades = {
-            item: _FADE_STEP * (count - self._fade_after + 1)
-            for item, count in Counter(key_of(item) for _, item in shown).items()
-            if count >= self._fade_after and item not in touched
-        }
-        return fades or None
+        counts = Counter(key_of(item) for _, item in shown)
+        often = [item for item, count in counts.items() if count >= self._fade_after and item not in touched]
+        ignored = compress(often, ~np.isin(self._live.items.positions(often), history.liked().columns))
+        return {item: _FADE_STEP * (counts[item] - self._fade_after + 1) for item in ignored} or None
 
     def forget(self, user: str) -> None:
         self._kept.drop(user)

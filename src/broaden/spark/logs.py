@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 from broaden.data import arrow
 from broaden.data.catalogue import Catalogue
-from broaden.data.clock import Clock
+from broaden.data.clock import Clock, report_set_aside
 from broaden.data.dataset import Dataset
 from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
@@ -116,8 +116,12 @@ def cluster_log(
             tables.unpersist()
             if clock := Clock.of(sample.histories):
                 trend = histories.map(partial(Trend.of, clock=clock)).treeReduce(add)
-                stopped = stopped_items(trend, lambda part: histories.map(part).treeReduce(add))
+                stopped = stopped_items(
+                    trend, lambda part: histories.map(part).treeReduce(add), data.items, {}
+                )
                 totals = replace(totals, trend=trend, stopped=stopped)
+            if sample.log is not None and sample.log.times is not None:
+                report_set_aside(clock, sample.log.times)
             yield ClusterLog(replace(data, totals=totals), reader, histories, sample)
 
 

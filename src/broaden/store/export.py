@@ -15,7 +15,8 @@ from broaden.store import open_store
 if TYPE_CHECKING:
     from broaden.store.store import Store
 
-_COLUMNS = ("user", "item", "event", "rating", "time")
+_COLUMNS = ("user", "item", "event", "rating", "quantity", "time")
+_NUMBERS = ("rating", "quantity")
 _ROWS_A_CHUNK = 20_000
 
 
@@ -42,14 +43,14 @@ def _all_events(store: "Store") -> Any:
     row = events.c
     producer = func.coalesce(store.column(row.producer), store.identity)
     sequence = func.coalesce(store.column(row.sequence), row.number)
-    chosen = select(row.user_id, row.item_id, row.event, row.rating, row.time, producer, sequence)
-    return chosen.order_by(row.number)
+    told = row.user_id, row.item_id, row.event, row.rating, store.column(row.quantity), row.time
+    return select(*told, producer, sequence).order_by(row.number)
 
 
 def _column(name: str, cells: Any) -> pa.Array:
     if name == "time":  # typed, so that no reader has to guess the unit
         return arrow.from_numpy(np.round(np.multiply(cells, 1e6)).astype(np.int64)).view(pa.timestamp("us"))
-    if name == "rating":
+    if name in _NUMBERS:
         numbers = np.array(cells, float)
         return arrow.from_numpy(numbers, ~np.isnan(numbers))
     return arrow.from_texts(cells)
@@ -63,9 +64,8 @@ def stored_interactions(
         table, read = event_table(store, absorbed or {})
     if not len(table) and absorbed is None:
         raise InputError(f"the event store {store.name} has no events yet")
-    columns = {name: table[name] for name in _COLUMNS}
-    if table["rating"].null_count == len(table):
-        del columns["rating"]
+    empty = [name for name in _NUMBERS if table[name].null_count == len(table)]
+    columns = {name: table[name] for name in _COLUMNS if name not in empty}
     for name in ("user", "item"):
         ids, codes = Ids.of(table[name])
         columns[name] = ids.as_integers().take(codes)

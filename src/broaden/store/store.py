@@ -21,7 +21,8 @@ _ROWS_A_DELETE = 2000
 _PROBE_BYTES = 2**20  # as much as the largest post
 
 _KIND = events.c.item_id, events.c.event, events.c.rating
-_EVENT = select(*_KIND, events.c.time, events.c.producer, events.c.sequence, events.c.number)
+_POSITION = events.c.producer, events.c.sequence, events.c.number
+_EVENT = select(*_KIND, events.c.time, events.c.quantity, *_POSITION)
 _OF_USER = events.c.user_id == bindparam("user")
 _LATEST_EVENTS = _EVENT.where(_OF_USER).order_by(events.c.number.desc()).limit(MAX_LIVE_EVENTS)
 _LAST_OF_EACH_KIND = (
@@ -97,7 +98,7 @@ class Store:
         if len(rows) == MAX_LIVE_EVENTS:
             rows = [*self.database.rows(_EARLIER_EVENTS, {"user": user, "before": rows[0].number}), *rows]
         later = [
-            {"item": row[0], "event": row[1], "rating": row[2], "time": row[3]}
+            {"item": row[0], "event": row[1], "rating": row[2], "time": row[3], "quantity": row[4]}
             for row in rows
             if not self.covers(absorbed, row)
         ]
@@ -109,9 +110,9 @@ class Store:
         return last or 0, deletions
 
     def events_between(self, after: int, until: int, absorbed: Mapping[str, int]) -> list[tuple]:
-        """Return the user, item, kind, rating and time of events in a range of numbers, less `absorbed`."""
+        """Return the user, item, kind, rating, time and quantity of a range of events, less `absorbed`."""
         rows = self.database.rows(_EVENTS_BETWEEN, {"after": after, "until": until})
-        return [row[:5] for row in rows if not self.covers(absorbed, row)]
+        return [row[:6] for row in rows if not self.covers(absorbed, row)]
 
     def covers(self, absorbed: Mapping[str, int], row: Any) -> bool:
         """Tell whether a model has read an event, whose row ends in its producer, sequence and number."""
@@ -171,8 +172,7 @@ class Store:
         revised = update(users).where(users.c.user_id == user).values(revision=secrets.token_hex(8))
         with self.database.transaction() as connection:
             connection.execute(revised)  # first, as in `add_events`, so that the two cannot deadlock
-            position = events.c.producer, events.c.sequence, events.c.number
-            if gone := connection.execute(chosen.returning(*position)).all():
+            if gone := connection.execute(chosen.returning(*_POSITION)).all():
                 connection.execute(update(about).values(deletions=secrets.token_hex(8)))
         return gone
 
