@@ -80,6 +80,8 @@ def fit(
         )
         reading.refuse_changes(interactions.reading, [f"{role}_column" for role in roles])
     data = read_dataset(interactions, items, vectors, reading)
+    if rest.get("repeats") is None:
+        data.note_repeats()
     return Model(fit_model(data, predictor, seed=seed, frame=kind_of(interactions), **rest))
 
 

@@ -111,7 +111,7 @@ def test_an_import_neither_trends_nor_is_held_out_however_long_it_took(seconds, 
     times, rows = log["time"].to_numpy(), np.arange(len(log))
     stamps = times.max() + HOUR + np.linspace(0, seconds, len(rows))
     data = read_dataset(with_rows(log, rows, log["item"], stamps))
-    assert f"{len(rows):,} come in a spike that looks like a bulk import" in caplog.text
+    assert f"{len(rows):,} in a spike that looks like a bulk import" in caplog.text
     clean, moment = read_dataset(log), np.quantile(times, 0.9)
     assert data.trend.now == clean.trend.now
     assert len(data.cut(moment)[1].items) == len(clean.cut(moment)[1].items)
@@ -131,7 +131,7 @@ def test_times_that_have_not_come_yet_are_set_aside_however_many(caplog):
     log, rows = news(), np.arange(600)
     spoiled = with_rows(log, rows, rows % 100, 4_102_358_400 + rows * 60)
     assert read_dataset(spoiled).trend.now == read_dataset(log).trend.now
-    assert "Of 12,600 rows, 600 have no time, or one in the future" in caplog.text
+    assert "not for trends: 600 with no time, or one in the future" in caplog.text
     assert read_dataset(spoiled, reading=Reading(half_life=1)).feedback.now < START + 5 * DAY
 
 

@@ -42,6 +42,37 @@ def test_only_what_a_user_never_took_fades(grocer, tmp_path):
         assert staple_of(7) in first & taken <= last != first
 
 
+def test_a_fit_says_how_much_it_would_hide_unless_told(caplog):
+    for repeats in True, False:
+        broaden.fit(shop(), "popular", repeats=repeats)
+    assert not caplog.text
+    broaden.fit(shop(), "popular")
+    assert "65% of the interactions repeat" in caplog.text and "--repeats" in caplog.text
+
+
+def test_what_is_in_the_cart_or_just_bought_is_not_due_until_later(grocer, tmp_path):
+    model, staple = broaden.load(grocer), staple_of(7)
+    bought = [{"item": 3, "time": END + 2 * DAY}, {"item": 4, "time": END + 12 * DAY}]
+    assert 3 not in model.recommend(history=[{"item": 3, "event": "cart"}])["item"].to_pylist()
+    assert {3, 4} & set(model.recommend(history=bought)["item"].to_pylist()) == {3}
+    with in_process(grocer, tmp_path / "events.db") as client:
+        post(client, {"user": "new", "item": 3, "event": "cart", "time": END + DAY})
+        post(client, {"user": 7, "item": staple, "event": "purchase", "time": END + DAY})
+        assert 3 not in listed(client, "new") and staple not in listed(client, 7)
+        post(client, {"user": 8, "item": 30, "time": END + 11 * DAY})
+        client.service.follow_trend()
+        assert staple in listed(client, 7, n=3)
+
+
+def test_the_service_does_not_add_what_the_export_holds(tmp_path):
+    model = broaden.fit(shop(), "ease", repeats=False)
+    model.save(tmp_path / "model")
+    with in_process(tmp_path / "model", tmp_path / "events.db") as client:
+        before = ask(client, 7)["items"]
+        post(client, *[row | {"event": "purchase"} for row in shop().to_pylist() if row["user"] == 7][:40])
+        assert ask(client, 7)["items"] == before
+
+
 def test_the_audience_of_a_staple_starts_with_its_buyers(grocer):
     buyers = {row["user"] for row in shop().to_pylist() if row["item"] == 3}
     users = broaden.load(grocer).audience(3, n=len(buyers) + 5)["user"].to_pylist()

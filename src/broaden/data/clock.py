@@ -70,13 +70,15 @@ class Clock:
 
 def report_set_aside(clock: Clock | None, times: np.ndarray) -> None:
     """Warn of all the rows that `Clock.dated` leaves out, by cause."""
-    causes = {"have no time, or one in the future": np.isnan(times)}
+    causes = {"with no time, or one in the future": np.isnan(times)}
     if clock:
         late = times > clock.end
-        causes["come in a spike that looks like a bulk import"] = _within(clock.bulk, times) & ~late
-        causes["are dated after the rest of the log has ended"] = late
+        causes["in a spike that looks like a bulk import"] = _within(clock.bulk, times) & ~late
+        causes["dated after the rest of the log has ended"] = late
     if found := [f"{rows.sum():,} {cause}" for cause, rows in causes.items() if rows.any()]:
-        notes.warning("Of %s rows, %s; they count, but not for trends", f"{len(times):,}", "; ".join(found))
+        notes.warning(
+            "of %s rows, these count for taste but not for trends: %s", f"{len(times):,}", "; ".join(found)
+        )
 
 
 def _within(edges: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -100,7 +102,7 @@ def _bulk_imports(times: np.ndarray, users: np.ndarray, items: np.ndarray) -> np
 def _spikes(periods: np.ndarray, share: float, ratio: float, around: int) -> Iterator[np.ndarray]:
     """Mark the rows of each run of periods that holds far more than those around, as a busy day does not."""
     values, places, counts = np.unique(periods, return_inverse=True, return_counts=True)
-    for peak in np.flatnonzero((counts > max(share * len(periods), 50)) & (len(values) > around)):
+    for peak in np.flatnonzero((counts > max(share * len(periods), 50)) & (len(values) > around)).tolist():
         near = np.arange(max(peak - around, 0), min(peak + around + 1, len(values)))
         usual = np.quantile(counts[near], 0.75)
         if counts[peak] > ratio * usual:

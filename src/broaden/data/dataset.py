@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from broaden._numeric.cooccurrence import Cooccurrence, LocalCooccurrence
+from broaden._numeric.progress import notes
 from broaden._numeric.sparse import Sparse
 from broaden.data.catalogue import Catalogue
 from broaden.data.clock import Clock
@@ -20,6 +21,7 @@ from broaden.data.totals import TOTALS, Totals
 from broaden.data.trend import Trend
 
 T = TypeVar("T")
+_MANY_REPEATS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,18 @@ class Dataset:
     @property
     def has_interactions(self) -> bool:
         return self.totals is not None or len(self.histories.items) > 0
+
+    def note_repeats(self) -> None:
+        """Warn if many positives are for items that their users come back to, which lists leave out."""
+        if (recurrence := self.histories.recurrence) is None:
+            return
+        counts, spans = recurrence.T  # a view, a cart and a purchase within a day are no repeats
+        if (share := (counts[spans > 86400] - 1).sum(dtype=float) / counts.sum(dtype=float)) >= _MANY_REPEATS:
+            notes.warning(
+                "%.0f%% of the interactions repeat an item that the user had, and lists leave those out; "
+                "to list them when they are due, give --repeats (repeats=True in Python)",
+                100 * share,
+            )
 
     def total(self, name: str) -> np.ndarray:
         """Each item's sum over all users of one of `TOTALS`."""

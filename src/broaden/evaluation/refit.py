@@ -158,7 +158,10 @@ def _sizes(data: Dataset) -> dict[str, int]:
 
 def _setback(old: Fitted, data: Dataset, fitting: Mapping[str, Any]) -> str | None:
     """Say so if the new model is plainly worse than trending, and the old one was not on its own data."""
-    if not data.trend or (loss := _behind_trending(data, fitting)) is None:
+    if (
+        not data.trend
+        or (loss := _behind_trending(data, {**fitting, "repeats": bool(fitting["repeats"])})) is None
+    ):
         return None
     if old.data.trend and _behind_trending(public(old), {}) is not None:
         return None

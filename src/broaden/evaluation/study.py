@@ -86,6 +86,8 @@ class Study:
         self.value = located(value, self.data, reading, log, held_out)
         self.stored = {} if self.model is None else self.model.defaults
         self.repeats = self.rules.pop("repeats", self.stored.get("repeats"))
+        if self.repeats is None and self.model is None and self.candidates is None:
+            self.data.note_repeats()
         self.reach_by = self.stored.get("reach_by") if reach_by is None else reach_by
         if self.reach_by is not None:
             Labels(self.data, self.reach_by)

@@ -6,11 +6,25 @@ import numpy as np
 
 from broaden._numeric.compute import kernel
 from broaden._numeric.scores import UNSCORED, Scores
-from broaden._numeric.sparse import row_entries
-from broaden.data.histories import Histories
+from broaden._numeric.sparse import row_entries, row_numbers
+from broaden.data.histories import JUST_NOW, Histories
 
 EVERYTHING = np.empty(0, bool)  # in place of a flag for each item, where all are set
 BARRED = np.int32(-1)
+
+
+class Lately(NamedTuple):
+    """The time in which what a user took, or put in the cart, is not due again."""
+
+    since: float
+    span: float  # seconds; a history that runs on past `since` has only so many of its last
+
+    def holds(self, histories: Histories) -> np.ndarray | bool:
+        if (times := histories.times) is None or not (is_late := times > self.since).any():
+            return False
+        rows, latest = row_numbers(histories.offsets), np.full(len(histories), self.since)
+        np.fmax.at(latest, rows, np.where(times < JUST_NOW / 2, times, np.nan))
+        return is_late & (times > latest[rows] - self.span)
 
 
 class Mask(NamedTuple):
@@ -37,12 +51,15 @@ class Mask(NamedTuple):
         return cls.barring(lists.shape[1] * np.arange(len(lists) + 1), lists.ravel(), n_items)
 
     @classmethod
-    def seen(cls, histories: Histories, repeats: bool | None) -> "Mask":
-        """Bar what was seen; with `repeats`, only what was not liked; with None, nothing."""
+    def seen(cls, histories: Histories, repeats: bool | None, lately: Lately | None = None) -> "Mask":
+        """Bar what was seen; with `repeats`, what was not liked or was taken `lately`; with None, nothing."""
         if repeats is None:
             return cls.of_lists(np.empty((len(histories), 0), np.int32), histories.n_items)
-        seen = histories.where(histories.weights <= 0) if repeats else histories
-        return cls.barring(seen.offsets, seen.items, histories.n_items)
+        if repeats:
+            histories = histories.where(
+                (histories.weights <= 0) | (lately.holds(histories) if lately else False)
+            )
+        return cls.barring(histories.offsets, histories.items, histories.n_items)
 
     def take(self, rows: np.ndarray) -> "Mask":
         offsets, entries = row_entries(self.offsets, rows)

@@ -10,10 +10,13 @@ from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import HEAD
 from broaden._numeric.top_k import Top
 from broaden.data.catalogue import Catalogue
+from broaden.data.clock import HALF_LIVES
+from broaden.data.dataset import Dataset
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError, choose
 from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of
+from broaden.pipeline.mask import Lately
 from broaden.pipeline.relevance import Relevance
 from broaden.pipeline.rules import Rules
 from broaden.reach.exposure import Exposure
@@ -29,6 +32,7 @@ class Live(NamedTuple):
     exposure: Exposure | None = None
     on_offer: np.ndarray | None = None  # bool, in the same order: a dial may lift it, whatever its sales
     fallback: Top | None = None  # by the live trend
+    now: float | None = None  # the time of the latest event
 
 
 AS_FITTED = Live()
@@ -43,6 +47,7 @@ class Plan:
     catalogue: Catalogue
     rules: Rules
     repeats: bool | None
+    lately: Lately | None
     depth: int  # how many candidates a row keeps
     fallback: Top | None
     fallback_depth: int
@@ -103,6 +108,7 @@ def make_plan(
         catalogue=data.catalogue,
         rules=rules,
         repeats=repeats_of(settings.repeats, own_scores),
+        lately=_lately(data, live.now) if settings.repeats and own_scores else None,
         depth=depth,
         fallback=(live.fallback or calibration.fallback) if falls_back else None,
         fallback_depth=min(depth, max(POOL, 5 * n, int(settings.bound or 0))),
@@ -120,6 +126,14 @@ def make_plan(
         variety=method if settings.varies else None,
         context=Context(n, settings, calibration.similarity, spread, limits, None, shortlist),
     )
+
+
+def _lately(data: Dataset, now: float | None) -> Lately | None:
+    """Return the trend's shortest half-life up to `now`. With no live events, only what follows the log."""
+    if (trend := data.trend) is None or data.feedback.scale:  # a rating does not use anything up
+        return None
+    span = HALF_LIVES[0] * trend.clock.horizon
+    return Lately(trend.now if now is None else now - span, span)
 
 
 def _depth(

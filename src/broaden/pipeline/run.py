@@ -87,7 +87,7 @@ def _by_block(
         scores, masks = source.score(histories, span[0]), []
         feeds = [one and one[0].take(one[1][slice(*span)]) for one in shown]
         for plan, own, feed in zip(plans, own_masks, feeds, strict=True):
-            mask = Mask.seen(histories, plan.repeats)._replace(n_items=len(plan.items))
+            mask = Mask.seen(histories, plan.repeats, plan.lately)._replace(n_items=len(plan.items))
             mask = mask if own is None else own.take(np.arange(*span)).joined(mask)
             mask = mask if feed is None else mask.joined(Mask.barring(*feed[:2], mask.n_items))
             masks.append(plan.rules.with_scored_variants(mask, scores))

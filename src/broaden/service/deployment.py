@@ -58,6 +58,7 @@ class _Trending(NamedTuple):
     scores: Source
     fallback: Top
     selling: np.ndarray  # bool, as `Live.on_offer`
+    time: float
 
 
 class Deployment:
@@ -113,7 +114,7 @@ class Deployment:
         live = self.live(now.items)
         on_offer = now.selling if live.on_offer is None else now.selling | live.on_offer
         return now.scores, model.plan(
-            settings, live._replace(on_offer=on_offer, fallback=now.fallback), now.items
+            settings, live._replace(on_offer=on_offer, fallback=now.fallback, now=now.time), now.items
         )
 
     def caught_up(self, revision: int) -> "Deployment":
@@ -199,7 +200,7 @@ class Deployment:
         assert data.trend is not None
         selling = trend.counts[: len(data.items), -1] > data.trend.counts[:, -1]
         selling = np.append(np.zeros(len(data.items.aliases or ()), bool), selling)  # events name no variant
-        return _Trending(items, PredictorScores(predictor), fallback_of(data, trend), selling)
+        return _Trending(items, PredictorScores(predictor), fallback_of(data, trend), selling, trend.now)
 
     def refresh_exposure(self, until: float) -> None:
         """Average what was shown in the periods before `until` into the bonuses."""

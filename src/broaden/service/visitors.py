@@ -57,12 +57,25 @@ class Visitors:
         code = self._data.users.positions([user])[0]
         history = self._data.histories.span(code, code + 1) if code >= 0 else self._nobody
         knows = self._data.feedback.knows  # an earlier model may have known more kinds of event
-        rows = [row for row in events if row["event"] is None or knows(row["event"])]
+        rows = self._unread(history, [row for row in events if row["event"] is None or knows(row["event"])])
         codes = self._live.items.positions([row["item"] for row in rows])
         unknown = tuple({rows[place]["item"] for place in np.flatnonzero(codes < 0)})
         history = self.extended(history, rows)
         fades = self._fades(user, history, touched, period)
         return Visitor(history, touched, fades, revision, period, unknown=unknown)
+
+    def _unread(self, history: Histories, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Leave out the clicks and purchases that a fitted export reaches to, for this user and item."""
+        if not rows or history.times is None:
+            return rows
+        last = dict(zip(history.items.tolist(), history.times.tolist(), strict=True))
+        codes = self._data.items.positions([row["item"] for row in rows]).tolist()
+        amounts = self._data.feedback.event_effects([row["event"] for row in rows])[0].tolist()
+        return [
+            row
+            for row, code, amount in zip(rows, codes, amounts, strict=True)
+            if not (amount > 0 and row["rating"] is None and row["time"] <= last.get(code, 0))
+        ]
 
     def _has_come(self, visitor: Visitor) -> bool:
         return bool(visitor.unknown) and self._live.items.positions(visitor.unknown).max() >= 0
