@@ -81,7 +81,7 @@ SCHEMA: dict[str, Layout] = {
         "similarity": ItemSimilarity, "own_scores": bool, "learned": Learned | None, "popularity": ndarray,
         "sample": KeptSample | None, "rank_profile": ndarray | None,
         **_like(Real, "score_spread similarity_spread"), "exposure": Exposure,
-    }, lazy=("sample", "rank_profile", "popularity", "score_spread", "similarity_spread", "exposure")),
+    }, lazy=("sample", "popularity", "score_spread", "similarity_spread", "exposure")),
     "learned": Layout(Learned, {
         "relevance": LearnedRelevance, "ranges": ndarray, **_like(Real, "score_spread interactions unit"),
     }),

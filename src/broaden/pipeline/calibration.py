@@ -21,18 +21,19 @@ from broaden.data.histories import Histories
 from broaden.data.settings import Settings
 from broaden.data.trend import Trend
 from broaden.pipeline.mask import Mask
-from broaden.pipeline.relevance import Relevance, by_rank, with_blanks
+from broaden.pipeline.relevance import Relevance, with_blanks
 from broaden.pipeline.sampling import SAMPLE, SCALE_SAMPLE, KeptSample, Sample
 from broaden.pipeline.signals import Learned
 from broaden.pipeline.sources import Source
 from broaden.predictors.baselines import Popular
 from broaden.reach.exposure import Block, Exposure
 from broaden.similarity.items import ItemSimilarity
-from broaden.variety.scales import relevance_of, score_spreads, similarity_spread
+from broaden.variety.scales import score_spreads, similarity_spread
 
 POOL = 1000  # candidates of our own predictors; an outside ranker's are all used
 T = TypeVar("T")
-_WIDEST_GAP = 5  # in units of relevance; a boosted or blocked score counts no further
+# What a learned relevance reads in place of outside scores, so that no later change of their scale moves it.
+ORDER_ONLY = -np.log1p(np.arange(POOL, dtype=np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Calibration:
     learned: Learned | None
     popularity: Lazy[np.ndarray]  # float32
     score_spread: Lazy[float]  # the median user's: the unit of a boost
-    rank_profile: Lazy[np.ndarray | None]  # float32: the usual scores by rank, where only order counts
+    rank_profile: np.ndarray | None  # float32: the score of each rank, where only order counts
     similarity_spread: Lazy[float]  # among a user's best candidates
     exposure: Lazy[Exposure]
     sample: Lazy[KeptSample | None]  # None where the data's own users serve
@@ -74,7 +75,7 @@ class Calibration:
         require_array(self.popularity.get(), np.float32, (size,), "popularities")
         spread = self.similarity_spread.get()
         require(np.isfinite([self.score_spread.get(), spread]).all() and spread > 0, "scales")
-        if (profile := self.rank_profile.get()) is not None:
+        if (profile := self.rank_profile) is not None:
             require_array(profile, np.float32, (None,), "scales")
             require(len(profile) and np.isfinite(profile).all(), "scales")
         if sample := self.sample.get():
@@ -108,12 +109,8 @@ def calibrate(
     n: int = 20,
     repeats: bool | None = None,
     learned: Learned | None = None,
-    order_only: bool = False,
 ) -> Calibration:
-    """Return the calibration for lists of `n`. `learned` may have been fitted to a part of the data.
-
-    With `order_only`, lists follow from the order of the scores, and no change of their scale moves them.
-    """
+    """Return the calibration for lists of `n`. `learned` may have been fitted to a part of the data."""
     data, repeats = similarity.data, repeats_of(repeats, own_scores)
     known = len(data.items)
 
@@ -121,18 +118,14 @@ def calibrate(
         return plain_rankings(*sample(users), depth, repeats, known, then)
 
     heads = Lazy(lambda: ranked(SCALE_SAMPLE, HEAD, lambda best, _: best))
-    profile = Lazy(
-        lambda: _rank_profile(ranked(SCALE_SAMPLE, POOL, lambda best, _: best)) if order_only else None
-    )
-    spread = Lazy(lambda: _score_spread([by_rank(best, profile.get()) for best in heads.get()]))
+    profile = ORDER_ONLY if learned and not own_scores else None
+    spread = Lazy(lambda: _score_spread(heads.get()))
     popularity = Lazy(lambda: _popularity(data, lambda: ranked(SAMPLE, n, lambda best, _: best.items)))
     if learned:
         learned = learned.adapted(popularity.get(), spread.get())
 
     def exposure() -> Exposure:
-        relevance = Relevance(
-            None, profile.get(), learned, popularity, known, np.append(data.off_sale, False), n
-        )
+        relevance = Relevance(None, profile, learned, popularity, known, np.append(data.off_sale, False), n)
 
         def block(best: Top, histories: Histories) -> Block:
             pool = relevance.pool(best, histories)
@@ -152,7 +145,7 @@ def provider_exposure(
 ) -> Exposure:
     """Return the exposure that evens out the labels of the item column `reach_by`."""
     data, own_scores, n = calibration.data, calibration.own_scores, settings.n
-    size, scales = len(data.items) + 1, (None, calibration.rank_profile.get())
+    size, scales = len(data.items) + 1, (None, calibration.rank_profile)
     providers = data.catalogue.groups(settings.reach_by)[1].lengthened(size)
     relevance = Relevance(
         *scales, calibration.learned, calibration.popularity, size - 1, np.append(data.off_sale, False), n
@@ -182,16 +175,6 @@ def plain_rankings(
         return then(best._replace(items=with_blanks(best.items, known_items, block.n_items)), block)
 
     return parallel(rank, source.blocks(histories))
-
-
-def _rank_profile(blocks: list[Top]) -> np.ndarray:
-    """Return the mean relevance at each rank. Summing mean gaps keeps it falling where rows end."""
-    gaps, rows = np.zeros(POOL), np.zeros(POOL)
-    for best in blocks:
-        relevance, filled = np.nan_to_num(relevance_of(best, 0), neginf=0), best.items[:, 1:] >= 0
-        gaps[1 : filled.shape[1] + 1] += np.diff(relevance).clip(-_WIDEST_GAP).sum(axis=0, where=filled)
-        rows[1 : filled.shape[1] + 1] += filled.sum(axis=0)
-    return np.cumsum(gaps / np.maximum(rows, 1), dtype=np.float32)
 
 
 def _score_spread(heads: list[Top]) -> float:

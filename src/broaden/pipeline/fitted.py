@@ -80,12 +80,11 @@ class Fitted:
         similarity: ItemSimilarity,
         defaults: dict[str, Any],
         learned: Learned | None = None,
-        order_only: bool = False,
         history: Dataset | None = None,
     ) -> "Fitted":
         """Calibrate a re-ranker on a typical batch. `history` has its users, where the data do not."""
         sample = candidate_sample(candidates, history or similarity.data)
-        return cls(_calibrated(similarity, sample, False, defaults, learned, order_only), None, defaults)
+        return cls(_calibrated(similarity, sample, False, defaults, learned), None, defaults)
 
     @property
     def data(self) -> Dataset:
@@ -230,7 +229,6 @@ def _calibrated(
     own_scores: bool,
     defaults: dict[str, Any],
     learned: Learned | None,
-    order_only: bool = False,
 ) -> Calibration:
     stored = Settings.of({}, defaults)
     return calibrate(
@@ -240,7 +238,6 @@ def _calibrated(
         n=stored.n,
         repeats=stored.repeats,
         learned=learned,
-        order_only=order_only,
     )
 
 
