@@ -99,3 +99,11 @@ def test_a_rule_for_new_arrivals_or_a_clearance_lifts_them_all():
     )
     assert set(by_user(model.recommend(399, n=5, floors={"price>199": 3}))[399]) >= {200, 201, 202}
     assert set(by_user(model.recommend(399, n=5, floors={"price=190|195": 2}))[399]) >= {190, 195}
+
+
+@pytest.mark.parametrize("dials", [{"variety": 0.6}, {"reach": 0.8}, {"variety": 0.6, "method": "cover"}])
+def test_an_unsold_item_of_the_plain_list_does_not_rise_within_it(shop, dials):
+    given = shop.recommend(range(100), n=50)
+    items = np.where(given["rank"].to_numpy() == 8, 205, given["item"].to_numpy())
+    lists = by_user(shop.rerank(given.set_column(1, "item", [items]), n=10, **dials))
+    assert not any(205 in own[:7] for own in lists.values())

@@ -55,9 +55,8 @@ def pick_by_vectors(pool: Pool, codes: np.ndarray, scores: Scores, context: Cont
         found = np.isin(wanted, own.items)  # a pin or an item above need not be a candidate
         vectors[found] = own.vectors[order[own.items.searchsorted(wanted[found], sorter=order)]]
         listings = None if limits.listings is None else limits.listings[row : row + 1]
-        rules = limits._replace(
-            pinned=limits.pinned[row : row + 1], listings=listings, above=limits.above[row : row + 1]
-        )
+        by_row = {name: getattr(limits, name)[row : row + 1] for name in ("pinned", "above", "earliest")}
+        rules = limits._replace(listings=listings, **by_row)
         chosen = vector_list(context.settings, pool.relevance[row, : len(items)], vectors, rules)
         picks[row, : len(chosen)] = chosen
     return picks

@@ -95,6 +95,11 @@ def _picked(plan: Plan, candidates: Candidates, pool: Pool, first: np.ndarray | 
         pool = Pool(known, relevance, pool.sizes, places).reranked(relevance)
         limits = limits._replace(pinned=(first >= 0).sum(axis=1, dtype=np.int32))
     limits = limits._replace(listings=pool.arrange(candidates.listings) if len(limits.caps) else None)
+    if (off_sale := plan.rules.off_sale) is not None and off_sale.take(
+        candidates.listings[:, : plan.n]
+    ).any():
+        places = pool.ranks_of(pool.first(pool.items.shape[1]))  # it keeps the one it earned, or a lower one
+        limits = limits._replace(earliest=places * off_sale.take(pool.arrange(candidates.listings)))
     context = plan.context._replace(limits=limits, histories=candidates.histories)
     if plan.variety and candidates.with_vectors is not None:
         codes = pool.arrange(candidates.items)

@@ -28,7 +28,7 @@ def pick(method: Method | None, pool: Pool, context: Context) -> np.ndarray:
     if method:
         shortlist = _shortlist(method, pool._replace(ranks=None), context)
         picks = shortlist.ranks_of(method.select(shortlist, context._replace(limits=limits.of(shortlist))))
-    limited = len(limits.caps) or len(limits.pinned)
+    limited = len(limits.caps) or len(limits.pinned) or len(limits.earliest)
     if method and not method.ordered:
         picks = _in_order(enforced(pool, _in_order(picks), context) if limited else picks)
     return enforced(pool, picks, context) if limited else picks

@@ -25,6 +25,7 @@ class Limits(NamedTuple):
     pinned: np.ndarray = _NONE  # how many of each row's first candidates are pins; empty where none are
     listings: np.ndarray | None = None  # of the pool's candidates, where those are not its items
     above: np.ndarray = NO_ROWS  # the listings in the places above each row's list, padded with -1 in front
+    earliest: np.ndarray = NO_ROWS  # the first place that each of the pool's candidates may take
 
     def adding(self, labels: Sparse, cap: int = NO_CAP, distance: int = 1) -> "Limits":
         """Return these limits and one more, on each of the `labels` of the listings."""
@@ -40,9 +41,11 @@ class Limits(NamedTuple):
 
     def of(self, part: Pool) -> "Limits":
         """Return the limits for a part of the pool, whose `ranks` are positions in the whole."""
-        if self.listings is None or part.ranks is None:
+        if part.ranks is None:
             return self
-        return self._replace(listings=gathered(self.listings, part.ranks))
+        listings = None if self.listings is None else gathered(self.listings, part.ranks)
+        earliest = gathered(self.earliest, part.ranks) if self.earliest.size else NO_ROWS
+        return self._replace(listings=listings, earliest=earliest)
 
     def listings_of(self, pool: Pool) -> np.ndarray:
         return pool.items if self.listings is None else self.listings

@@ -34,7 +34,15 @@ def run(
         relevance = np.hstack([relevance[:, :1].repeat(above, axis=1), relevance])
     picks, width = np.full((len(items), context.n), -1, np.int32), items.shape[1]
     span = max(width // _PARTS + 1, _LEAST_PART) if lazy else width + 1
-    rows = items, relevance, pool.sizes, limits.listings_of(pool), limits.pinned, limits.above
+    rows = (
+        items,
+        relevance,
+        pool.sizes,
+        limits.listings_of(pool),
+        limits.pinned,
+        limits.above,
+        limits.earliest,
+    )
     labels = limits.offsets, limits.groups, limits.caps.copy(), limits.distances
     scratch = np.empty((4, width), np.float32), np.empty(width, bool), np.zeros(len(limits.caps), np.int32)
     select((*rows, labels, scratch, above, span, falling_from, picks), state)
@@ -59,11 +67,12 @@ def pick_greedily(task: Any, state: Any, find_gains: Any) -> None:
     Only a lazy method need heed `part`, the (start, stop) of the gains to fill. To a method, the items above
     the list are its first candidates and its first picks.
     """
-    all_items, all_relevance, sizes, all_listings, pinned, shown = task[:6]
-    labels, (work, is_open, free_from), above, span, falling_from, picks = task[6:]
+    all_items, all_relevance, sizes, all_listings, pinned, shown, all_earliest = task[:7]
+    labels, (work, is_open, free_from), above, span, falling_from, picks = task[7:]
     steps_done = np.empty(_PARTS, np.int64)
     for row in range(len(sizes)):
         listings, pins, placed = all_listings[row], pinned[row] if len(pinned) else 0, 0
+        earliest = all_earliest[row] if len(all_earliest) else pinned[:0]
         while placed < above and all_items[row, above - placed - 1] >= 0:
             placed += 1
         start, stop = above - placed, above + sizes[row]
@@ -80,7 +89,9 @@ def pick_greedily(task: Any, state: Any, find_gains: Any) -> None:
                 last = done - 1 if done <= placed else placed + picks[row, done - placed - 1]
                 find_gains(state, row, done, last, part, items, relevance, work, gains)
             steps_done[index] = placed + step + 1
-            best = _best(gains[placed:], is_open, listings, pins, falling_from, step, labels, free_from)
+            best = _best(
+                gains[placed:], is_open, listings, earliest, pins, falling_from, step, labels, free_from
+            )
             if best >= 0 and steps_done[(placed + best) // span] > placed + step:  # its gain is up to date
                 picks[row, step], is_open[best] = best, False
                 _count(listings[best], 1, step, labels, free_from)
@@ -104,6 +115,7 @@ def _best(
     gains: np.ndarray,
     is_open: np.ndarray,
     listings: np.ndarray,
+    earliest: np.ndarray,
     pins: int,
     falling_from: int,
     step: int,
@@ -112,8 +124,8 @@ def _best(
 ) -> int:
     """Return the position of the next pin, or else of the open candidate of most gain, or else -1.
 
-    Ties go to the earlier one. A cap always holds. If no candidate keeps the labels' distances, those that
-    come closest to it are compared.
+    Ties go to the earlier one. A cap always holds. If no candidate keeps the labels' distances and its
+    earliest place, those that come closest to it are compared.
     """
     offsets, labels, room, _ = limits
     best, most, least_wait = -1, np.float32(-np.inf), -_LONG_AGO
@@ -121,7 +133,7 @@ def _best(
         if k >= falling_from and not least_wait:
             break
         if (gains[k] > most or least_wait) and is_open[k]:
-            wait = 0
+            wait = max(earliest[k] - step, 0) if len(earliest) else 0
             if len(room):
                 for entry in range(offsets[listings[k]], offsets[listings[k] + 1]):
                     is_open[k] &= room[labels[entry]] > 0
