@@ -26,9 +26,9 @@ from broaden.io.rules import id_list
 from broaden.metrics.slots import discounts
 from broaden.model import ModelOrReranker, public
 from broaden.options import ItemValues, Path, Table, TuneOptions
-from broaden.pipeline.calibration import ORDER_ONLY, pool_depth
+from broaden.pipeline.calibration import pool_depth
 from broaden.pipeline.fitted import Fitted
-from broaden.pipeline.relevance import by_rank
+from broaden.pipeline.relevance import without_scale
 from broaden.pipeline.run import kept_candidates
 from broaden.pipeline.signals import Example, Learned, Ranked
 from broaden.predictors.next.predictor import Next
@@ -262,22 +262,22 @@ def _learned(study: Study, training: Experiment) -> Learned | None:
         source, requests, replace(plan, depth=min(pool_depth(calibration.own_scores), len(plan.items)))
     )
     ideals, popularity = np.cumsum(discounts(plan.n)), calibration.popularity.get()
-    own_scores = calibration.own_scores
 
     def example(span: tuple[int, int]) -> Example:
         histories, relevant = requests.histories.span(*span), training.split.relevant.take(np.arange(*span))
-        best = by_rank(top(pools.score(histories, span[0]), 2**31), None if own_scores else ORDER_ONLY)
+        best = top(pools.score(histories, span[0]), 2**31)
         worth = metrics.Hits.of(best.items, relevant).found
         if study.value is None:
             worth = worth / ideals[np.clip(relevant.sizes, 1, plan.n) - 1, None]
         else:
             worth = worth * np.nan_to_num(study.judge.values)[best.items]
-        return Ranked(best.items, best, histories, popularity), worth.astype(np.float32)
+        read = best if calibration.own_scores else without_scale(best)
+        return Ranked(best.items, read, histories, popularity), worth.astype(np.float32)
 
     examples, spread = parallel(example, pools.blocks(requests.histories)), calibration.score_spread.get()
     if not spread or not any(worth.any() for _, worth in examples):
         return None
-    return Learned.fit(examples, spread if own_scores else 0.0)
+    return Learned.fit(examples, spread if calibration.own_scores else 0.0)
 
 
 def _with_learned(study: Study, model: Fitted, learned: Learned | None) -> Fitted:

@@ -79,7 +79,7 @@ def _from_2(record: Record) -> Record:
         case Record("fitted", fields) if fields["defaults"].get("reach"):
             fields["defaults"]["reach"] = round(_REACH_KEPT * fields["defaults"]["reach"], 3)
         case Record("calibration", fields):
-            del fields["popularity_bias"], fields["variety_shift"]
+            del fields["rank_profile"], fields["popularity_bias"], fields["variety_shift"]
             fields["similarity_spread"] = fields.pop("similarity_scale")[1]
         case Record("space", fields) if fields["table"].size:
             fields["dense"] = np.empty((len(fields["table"]), 0), np.float32)

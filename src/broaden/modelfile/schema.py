@@ -79,7 +79,7 @@ SCHEMA: dict[str, Layout] = {
     }),
     "calibration": Layout(Calibration, {
         "similarity": ItemSimilarity, "own_scores": bool, "learned": Learned | None, "popularity": ndarray,
-        "sample": KeptSample | None, "rank_profile": ndarray | None,
+        "sample": KeptSample | None,
         **_like(Real, "score_spread similarity_spread"), "exposure": Exposure,
     }, lazy=("sample", "popularity", "score_spread", "similarity_spread", "exposure")),
     "learned": Layout(Learned, {

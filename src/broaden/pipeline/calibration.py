@@ -32,8 +32,6 @@ from broaden.variety.scales import score_spreads, similarity_spread
 
 POOL = 1000  # candidates of our own predictors; an outside ranker's are all used
 T = TypeVar("T")
-# What a learned relevance reads in place of outside scores, so that no later change of their scale moves it.
-ORDER_ONLY = -np.log1p(np.arange(POOL, dtype=np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +46,6 @@ class Calibration:
     learned: Learned | None
     popularity: Lazy[np.ndarray]  # float32
     score_spread: Lazy[float]  # the median user's: the unit of a boost
-    rank_profile: np.ndarray | None  # float32: the score of each rank, where only order counts
     similarity_spread: Lazy[float]  # among a user's best candidates
     exposure: Lazy[Exposure]
     sample: Lazy[KeptSample | None]  # None where the data's own users serve
@@ -75,9 +72,6 @@ class Calibration:
         require_array(self.popularity.get(), np.float32, (size,), "popularities")
         spread = self.similarity_spread.get()
         require(np.isfinite([self.score_spread.get(), spread]).all() and spread > 0, "scales")
-        if (profile := self.rank_profile) is not None:
-            require_array(profile, np.float32, (None,), "scales")
-            require(len(profile) and np.isfinite(profile).all(), "scales")
         if sample := self.sample.get():
             sample.check(size - 1)
             require((sample.scores is None) == self.own_scores, "sample")
@@ -118,14 +112,13 @@ def calibrate(
         return plain_rankings(*sample(users), depth, repeats, known, then)
 
     heads = Lazy(lambda: ranked(SCALE_SAMPLE, HEAD, lambda best, _: best))
-    profile = ORDER_ONLY if learned and not own_scores else None
     spread = Lazy(lambda: _score_spread(heads.get()))
     popularity = Lazy(lambda: _popularity(data, lambda: ranked(SAMPLE, n, lambda best, _: best.items)))
     if learned:
         learned = learned.adapted(popularity.get(), spread.get())
 
     def exposure() -> Exposure:
-        relevance = Relevance(None, profile, learned, popularity, known, np.append(data.off_sale, False), n)
+        relevance = Relevance(None, learned, popularity, known, np.append(data.off_sale, False), n)
 
         def block(best: Top, histories: Histories) -> Block:
             pool = relevance.pool(best, histories)
@@ -135,9 +128,7 @@ def calibrate(
 
     alike = Lazy(lambda: similarity_spread(similarity.space, heads.get()))
     kept = Lazy(lambda: None if own_scores and len(data.users) else KeptSample.of(sample))
-    return Calibration(
-        similarity, own_scores, learned, popularity, spread, profile, alike, Lazy(exposure), kept
-    )
+    return Calibration(similarity, own_scores, learned, popularity, spread, alike, Lazy(exposure), kept)
 
 
 def provider_exposure(
@@ -145,10 +136,10 @@ def provider_exposure(
 ) -> Exposure:
     """Return the exposure that evens out the labels of the item column `reach_by`."""
     data, own_scores, n = calibration.data, calibration.own_scores, settings.n
-    size, scales = len(data.items) + 1, (None, calibration.rank_profile)
+    size = len(data.items) + 1
     providers = data.catalogue.groups(settings.reach_by)[1].lengthened(size)
     relevance = Relevance(
-        *scales, calibration.learned, calibration.popularity, size - 1, np.append(data.off_sale, False), n
+        None, calibration.learned, calibration.popularity, size - 1, np.append(data.off_sale, False), n
     )
     repeats = repeats_of(settings.repeats, own_scores)
     pools = plain_rankings(source, histories, pool_depth(own_scores), repeats, size - 1, relevance.pool)

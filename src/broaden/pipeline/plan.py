@@ -97,7 +97,6 @@ def make_plan(
     unit = None  # the dials read each list's scores in their own way; rules and the papers' parameters do not
     if not (settings.variety or settings.reach) or (settings.varies and method.is_linear(settings)):
         unit = calibration.score_spread.get() if chooses and own_scores and calibrated_scores else 0.0
-    profile = calibration.rank_profile
     learned = calibration.learned if dialled and calibrated_scores else None
     exposure = calibration.exposure if live.exposure is None else Lazy.of(live.exposure)
     usage = Usage(data, calibration.popularity, exposure, rules.off_sale)
@@ -115,7 +114,6 @@ def make_plan(
         marks_fallback=own_scores,
         relevance=Relevance(
             unit,
-            profile,
             learned,
             calibration.popularity,
             len(data.items),

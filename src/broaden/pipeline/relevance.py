@@ -6,7 +6,6 @@ import numpy as np
 
 from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import Pool
-from broaden._numeric.scores import UNSCORED
 from broaden._numeric.top_k import Top
 from broaden.data.histories import Histories
 from broaden.pipeline.signals import Learned, Ranked
@@ -15,7 +14,6 @@ from broaden.variety.scales import relevance_of
 
 class Relevance(NamedTuple):
     unit: float | None  # as `relevance_of` takes it
-    rank_profile: np.ndarray | None  # float32: the score that stands in for any at each rank
     learned: Learned | None
     popularity: Lazy[np.ndarray]
     known_items: int
@@ -26,11 +24,11 @@ class Relevance(NamedTuple):
         self, best: Top, histories: Histories, listings: np.ndarray | None = None, opens: Any = True
     ) -> Pool:
         """Return the pool. `opens` marks the rows whose list is the top of a feed."""
-        best = by_rank(best, self.rank_profile)
         items = with_blanks(best.items, self.known_items, histories.n_items)
         pool = Pool(items, relevance_of(best, self.unit), best.sizes)
         if self.learned is not None:
-            worth = self.learned.worth(Ranked(items, best, histories, self.popularity.get()))
+            read = best if self.learned.score_spread else without_scale(best)
+            worth = self.learned.worth(Ranked(items, read, histories, self.popularity.get()))
             np.copyto(worth[:, 0], worth.max(axis=1), where=opens)  # the ranker's best stays first
             pool = pool.reranked(worth)
         if self.off_sale is None:
@@ -38,12 +36,9 @@ class Relevance(NamedTuple):
         return pool.without(self.off_sale.take(best.items if listings is None else listings), self.n)
 
 
-def by_rank(best: Top, profile: np.ndarray | None) -> Top:
-    """Put the profile's scores in place of each row's own, so that only their order counts."""
-    if profile is None:
-        return best
-    scores = profile.take(np.arange(best.items.shape[1]), mode="clip")
-    return best._replace(scores=np.where(best.items >= 0, scores, UNSCORED))
+def without_scale(best: Top) -> Top:
+    """Put the dials' relevance in place of an outside ranker's scores, which may later come as ranks."""
+    return best._replace(scores=relevance_of(best))
 
 
 def with_blanks(items: np.ndarray, known_items: int, n_items: int) -> np.ndarray:
