@@ -18,7 +18,7 @@ from broaden.io.candidates import read_candidates
 from broaden.io.interactions import read_dataset
 from broaden.pipeline.run import run_all
 
-JOBS = ("peer", "methods", "defaults")
+JOBS = ("peer", "methods", "defaults", "feeds")
 N, CANDIDATES, USERS, LOSS = 10, 500, 3000, 0.03
 FEW_USERS = 1000  # with fewer, three splits are averaged
 PULLS = 0.06 * with_pyversity.STEPS  # as many as the peer gets, and as far apart
@@ -153,6 +153,34 @@ def own_models(data: Path):
         yield from with_defaults(f"{name}, by time", Trial(time_split(real_data.read(name, data)), {}))
 
 
+def feed(trial: Trial, continued_by: str, **settings) -> np.ndarray:
+    """Ten pages for each user, each given those before it as `after` or as `exclude`."""
+    model, users, pages = broaden.Model(trial.model), trial.train.users.take(trial.users), []
+    for _ in range(10):
+        shown = {continued_by: pa.concat_tables(pages)} if pages else {}
+        pages.append(model.recommend(users, N, **settings, **shown))
+    return np.hstack([trial.train.items.encode(page["item"]).reshape(-1, N) for page in pages])
+
+
+def along_feeds(data: Path):
+    """The fall in each item's similarity to the three above it: on page 1, across page ends and deep down."""
+    for name in "ml-1m", "online-retail":
+        trial = Blind(name, data, users=FEW_USERS)
+
+        def figures(lists: np.ndarray, trial: Trial = trial) -> np.ndarray:
+            pairs = np.array([(at - back, at) for at in range(100) for back in (1, 2, 3) if at >= back])
+            alike = trial.judge.pairs(lists[:, pairs].reshape(-1, 2)).reshape(len(lists), -1).mean(axis=0)
+            upper, lower = pairs.T
+            parts = lower < N, upper // N != lower // N, upper >= 50
+            return np.array([*(alike[part].mean() for part in parts), trial.is_hit(lists).sum()])
+
+        plain = figures(feed(trial, "after"))
+        for value in 0.3, 0.6:
+            for way in "exclude", "after":
+                changes = figures(feed(trial, way, variety=value)) / plain - 1
+                yield [name, value, f"`{way}`", falls(changes), f"{-changes[3]:.1%}"]
+
+
 def run(data: Path, *jobs: str) -> None:
     jobs = jobs or JOBS
     if "peer" in jobs:
@@ -162,6 +190,15 @@ def run(data: Path, *jobs: str) -> None:
         trials = [Blind(name, data) for name in ("ml-1m", "online-retail")]
         rows = ([f"`{name}`", *(falls(one.ours(method=name)) for one in trials)] for name in variety.METHODS)
         print_table(["Method", *(one.name for one in trials)], rows)
+    if "feeds" in jobs:
+        header = [
+            "Data",
+            "`variety`",
+            "Pages by",
+            "Fall: first page / page ends / places 51 to 100",
+            "Hits lost",
+        ]
+        print_table(header, along_feeds(data))
     if "defaults" in jobs:
         header = ["Data", "`variety`", "Loss", "Fall in seen sameness", "Barely known", "The commonest item"]
         print_table(header, own_models(data))

@@ -60,7 +60,7 @@ def test_a_bad_query_names_its_cause(shared, query, cause):
         ("POST", "rerank?variety=0.5", {"candidates": []}, "variety"),
         ("POST", "availability", {"out_of_stock": ["i1"]}, "out_of_stock"),
         ("PUT", "users/v/dials", {"variety": 0.5, "n": 5}, "n"),
-        ("GET", "similar?item=i1&user=u1", None, "user"),
+        ("GET", "similar?item=i1&candidates=i2", None, "candidates"),
         ("GET", "search?query=drama", None, "query"),
     ],
 )

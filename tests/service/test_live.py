@@ -131,9 +131,9 @@ def test_reach_holds_under_uneven_traffic(model, model_file, events):
 
 
 def test_refreshing_counts_once_with_no_user_too(client):
-    for reach in (0.5, 0.5, 0.6):
+    for _ in range(3):
         for query in ({"user": "u1"}, {}, {"history": "i1"}, {"history": "i2"}):
-            ask(client, reach=reach, **query)
+            ask(client, reach=0.5, **query)
     assert len(stored(client, schema.showings)) == 4 and len(stored(client, schema.impressions)) == 12
 
 

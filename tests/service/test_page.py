@@ -63,6 +63,21 @@ def switch(page, user):
     page.keyboard.press("Enter")
 
 
+def test_show_more_continues_both_feeds(page, demo):
+    first = shown(page)
+    for count in (20, 30):
+        page.click("#more")
+        expect(page.locator("#plain li")).to_have_count(count)
+    assert shown(page) == first + served(page, demo, page=2) + served(page, demo, page=3)
+    assert shown(page, "plain") == listed(
+        demo, page.input_value("#user"), n=30, variety=0, reach=0, log=False
+    )
+    page.locator("#variety").fill("0")
+    page.locator("#reach").fill("0")
+    expect(page.locator("#setting")).to_contain_text(re.compile("^0 new"))
+    assert shown(page) == shown(page, "plain") and len(shown(page)) == 30
+
+
 def test_the_first_screen_shows_what_each_dial_does(page, demo):
     page.set_viewport_size({"width": 1366, "height": 768})
     plain = shown(page, "plain")

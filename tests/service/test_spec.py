@@ -29,6 +29,7 @@ def test_the_references_own_examples_are_accepted(client):
         for method, operation in operations.items():
             if body := operation.get("requestBody"):
                 [example] = body["content"]["application/json"]["schema"]["examples"]
+                example = example | {"item": "i1"} if path == "/v1/similar" else example  # it must exist
                 assert "ignored" not in ok(client.request(method, path.format(user="v"), json=example))
                 tried += 1
     assert tried >= 4

@@ -21,13 +21,24 @@ _FIGURES = {
     **{name: (METRICS[name].title(name), METRICS[name].spec) for name in _OF_LISTS},
     **{f"matched_{name}": (f"Matched {name}", METRICS[name].spec) for name in _OF_LISTS[-2:]},
 }
-_OF_THE_STORE = {"arms", "control", "items", "experiment", "experiments", "summary", "decided_by", "split_ok"}
+_OF_THE_STORE = {
+    "arms",
+    "shelves",
+    "control",
+    "items",
+    "experiment",
+    "experiments",
+    "summary",
+    "decided_by",
+    "split_ok",
+}
 
 
 def report_arms(result: Row, as_json: bool) -> None:
     arms = [
         *result["arms"],
         {"arm": "(all)"} | {key: result[key] for key in result if key not in _OF_THE_STORE},
+        *({"arm": "(all)"} | shelf for shelf in result["shelves"]),
     ]
     if as_json:
         print(json.dumps(result))
@@ -45,7 +56,7 @@ def report_arms(result: Row, as_json: bool) -> None:
         show_table(rows, f"Experiments; the figures below are of number {result['experiment']}")
     for arm in arms:
         title = "{arm}: {users:,} users, {lists:,} lists, {clicks:,} clicks, {conversions:,} conversions"
-        print(printable(title.format(**arm)))
+        print(printable(title.format(**arm | ({"arm": f"Shelf {arm['shelf']!r}"} if "shelf" in arm else {}))))
         show_table(_figures(arm, result["control"]))
     print(f"Sameness and near-duplicates are judged by {result['judged_by']}.")
     print("Ranges are 95% intervals, however often you look. (all) is every list in the store.")

@@ -1,8 +1,9 @@
 """Measures logged lists and events a chunk at a time, and sums them by arm, so that none is kept."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,7 +18,7 @@ from broaden.evaluation.judge import Judge
 from broaden.evaluation.measures import measured
 
 if TYPE_CHECKING:
-    from broaden.store.impressions import ImpressionLog, LoggedList
+    from broaden.store.impressions import LoggedList
 
 RESPONSES = {"click_rate": "clicks", "conversion_rate": "conversions"}  # each rate, and its total
 VARIETY = "seen_sameness", "sameness", "near_duplicates", "barely_known", "ild"
@@ -47,13 +48,12 @@ def _hashes(users: Iterable[str | None]) -> np.ndarray:
     return np.fromiter(hashes, np.uint64)
 
 
-def users_by_arm(log: "ImpressionLog") -> dict[str | None, np.ndarray]:
-    """Return the sorted hashes of each arm's users, which puts the users in a shuffled order."""
-    parts = defaultdict(list)
-    for rows in log.users():
-        for arm in {row[0] for row in rows}:
-            parts[arm].append(_hashes(user for own, user in rows if own == arm and user is not None))
-    return {arm: np.sort(np.concatenate(hashes)) for arm, hashes in parts.items()}
+def users_by_group(pairs: Iterable[Sequence[Any]]) -> dict[Any, np.ndarray]:
+    """Return the sorted hashes of each arm's or shelf's users, which puts the users in a shuffled order."""
+    parts = defaultdict[Any, array](partial(array, "Q"))
+    for group, user in chain.from_iterable(pairs):
+        parts[group].extend(() if user is None else [xxhash.xxh3_64_intdigest(user.encode())])
+    return {group: np.sort(np.array(hashes, np.uint64)) for group, hashes in parts.items()}
 
 
 class LogMeasurer:

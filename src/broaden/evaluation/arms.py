@@ -10,7 +10,7 @@ import numpy as np
 from broaden import metrics
 from broaden._numeric.progress import notes
 from broaden.errors import InputError
-from broaden.evaluation.arm_tallies import RESPONSES, ArmTally, LogMeasurer, users_by_arm
+from broaden.evaluation.arm_tallies import RESPONSES, ArmTally, LogMeasurer, users_by_group
 from broaden.evaluation.judge import Judge
 from broaden.evaluation.sequential import Contrast, Rate, boundary, departs
 from broaden.evaluation.tables import Row, without_nan
@@ -21,6 +21,7 @@ from broaden.store.impressions import NO_ARM, ImpressionLog
 from broaden.store.store import Store
 
 _FEWEST_USERS = 10  # for an interval
+_MOST_SHELVES = 50  # with the most users; each takes memory for the whole catalogue
 _UNKNOWN = "not yet known"
 
 
@@ -31,7 +32,7 @@ def audit_store(
     control: str | None = None,
     conversion: str | Iterable[str] | None = None,
 ) -> Row:
-    """Return an experiment's verdict, the figures of all the store's lists, and under `arms` each arm's."""
+    """Return an experiment's verdict, the figures of all the store's lists, and each arm's and shelf's."""
     recorded = {one.number: one for one in read_experiments(store)}
     if experiment is not None and experiment not in recorded:
         raise InputError(f"there is no experiment {experiment!r}; the store has {len(recorded)}")
@@ -42,7 +43,7 @@ def audit_store(
     elif control not in names:
         raise InputError(f"there is no arm {control!r}; the experiment has {', '.join(names) or 'none'}")
     log, measurer = ImpressionLog(store, chosen), LogMeasurer(judge, conversion)
-    overall, arms, matched = _tallies(log, measurer, names)
+    overall, arms, matched, shelves = _tallies(log, measurer, names)
     if overall.shown.any() and not overall.shown[:, : len(judge.data.items)].any():
         raise InputError(
             "the store's lists and the history have no item in common; do they use the same ids?"
@@ -69,31 +70,39 @@ def audit_store(
         | _figures(overall)
         | judge.likeness.about
         | {"items": measurer.n_items, "control": control, "arms": list(rows.values())}
+        | {"shelves": [{"shelf": name} | _figures(tally) for name, tally in sorted(shelves.items())]}
         | {"experiment": chosen and chosen.number, "experiments": list(map(_described, recorded.values()))}
     )
 
 
 def _tallies(
     log: ImpressionLog, measurer: LogMeasurer, names: list[str]
-) -> tuple[ArmTally, dict[str, ArmTally], dict[str, ArmTally]]:
-    """Tally all lists, each arm, and as many of each arm's users as the smallest has."""
-    users = dict.fromkeys(names, np.empty(0, np.uint64)) | users_by_arm(log)
+) -> tuple[ArmTally, dict[str, ArmTally], dict[str, ArmTally], dict[str, ArmTally]]:
+    """Tally all lists, each arm, as many of each arm's users as the smallest has, and each shelf."""
+    users = dict.fromkeys(names, np.empty(0, np.uint64)) | users_by_group(log.users())
     overall = ArmTally(np.unique(np.concatenate(list(users.values()))))
     arms = {name: ArmTally(users[name], measurer.totals) for name in names}
     fewest = min((len(users[name]) for name in names), default=0)
     matched = {name: ArmTally(users[name][:fewest]) for name in names if fewest}
+    viewers = sorted(
+        users_by_group(log.users(by_shelf=True)).items(), key=lambda pair: (-len(pair[1]), pair[0])
+    )
+    shelves = {name: ArmTally(own) for name, own in viewers[:_MOST_SHELVES]}
     for events in map(measurer.events, log.activity()):
         for name, tally in arms.items():
             tally.add_events(events, events.arms == name)
     if NO_ARM in users:
         arms[NO_ARM] = ArmTally(users[NO_ARM])
-    for lists, slots in map(measurer.lists, log.lists()):
+    for chunk in log.lists():
+        lists, slots = measurer.lists(chunk)
+        for name, tally in shelves.items():
+            tally.add_lists(lists, slots, np.array([one.shelf == name for one in chunk]))
         overall.add_lists(lists, slots, np.ones(len(lists.users), bool))
         for name, tally in arms.items():
             tally.add_lists(lists, slots, lists.arms == name)
         for name, tally in matched.items():
             tally.add_lists(lists, slots, (lists.arms == name) & (lists.users <= tally.users[-1]))
-    return overall, arms, matched
+    return overall, arms, matched, shelves
 
 
 def _columns(name: str, estimate: Estimate, *tallies: ArmTally) -> Row:

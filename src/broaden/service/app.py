@@ -95,6 +95,20 @@ def create_app(service: Service) -> ASGIApp:
         attempt = batchers[_is_quick(asked)].answer(asked)
         return reply(ignored, await solved(attempt, service.recommend_one, asked))
 
+    @app.post("/v1/recommendations", response_model=openapi.ItemList)
+    async def post_recommendations(
+        request: Request, asked: Annotated[messages.PersonalRequest, Body(examples=[openapi.FEED])]
+    ) -> Response:
+        """The same list, for settings that are too long for a query, such as a feed's `after`."""
+        return reply(check(request, asked), await listed(service.recommend_one, asked, _is_quick(asked)))
+
+    @app.post("/v1/shelves", response_model=openapi.Shelves)
+    async def shelves(
+        request: Request, asked: Annotated[messages.ShelvesRequest, Body(examples=[openapi.SHELVES])]
+    ) -> Response:
+        """Several named lists for one screen. Each comes after those before it, and so repeats nothing."""
+        return reply(check(request, asked, *asked.shelves), await listed(service.shelves, asked, False))
+
     @app.post("/v1/events", response_model=openapi.Receipt)
     async def events(
         request: Request,
@@ -126,9 +140,17 @@ def create_app(service: Service) -> ASGIApp:
         "/v1/similar", response_model=openapi.ItemList, openapi_extra=documented(messages.SimilarRequest)
     )
     async def similar(request: Request) -> Response:
-        """Items like this one, with the same dials."""
+        """Items like this one, with the same dials. With a `user`, what they have is left out."""
         asked, ignored = parse(request, messages.SimilarRequest)
         return reply(ignored, await listed(service.similar, asked, _is_quick(asked)))
+
+    @app.post("/v1/similar", response_model=openapi.ItemList)
+    async def post_similar(
+        request: Request,
+        asked: Annotated[messages.SimilarRequest, Body(examples=[openapi.FEED | {"item": "item-3"}])],
+    ) -> Response:
+        """The same list, for settings that are too long for a query."""
+        return reply(check(request, asked), await listed(service.similar, asked, _is_quick(asked)))
 
     @app.get("/v1/search", response_model=openapi.Matches, openapi_extra=documented(messages.Search))
     async def search(request: Request) -> Response:

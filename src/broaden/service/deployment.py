@@ -2,9 +2,12 @@
 
 import os
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from copy import copy
 from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +33,7 @@ from broaden.reach.exposure import Exposure, place_weights
 from broaden.service.example import example
 from broaden.service.labels import Labels
 from broaden.service.measures import Measures
+from broaden.service.messages import MAX_N
 from broaden.service.stock import Stock, padded
 from broaden.service.telemetry import shared_marks
 from broaden.service.trend import LiveTrend
@@ -105,7 +109,9 @@ class Deployment:
         if fades:
             return self._new_plan(options | {"fade": fades})
         # The cache is read first, so that a plan made from old stock goes with the old plans.
-        return self._plans.get(frozen(options), lambda: self._new_plan(options))
+        key = frozen(options | {"after": (after := options.get("after")) is None})
+        source, plan = self._plans.get(key, lambda: self._new_plan(options))
+        return source, plan.going_on(after)
 
     def _new_plan(self, options: dict[str, Any]) -> tuple[Source, Plan]:
         model, settings = self.model, self.model.settings(options)
@@ -207,13 +213,22 @@ class Deployment:
         if until <= self._traffic_until:
             return
         size, before = len(self.data.items), self._traffic_lists
-        for rows in self._store.exposures(self._traffic_until, until, _MAX_TRAFFIC):
-            self._traffic_lists += len(rows)
-            for reach in {round(row[0], 2) for row in rows}:
-                lists = [orjson.loads(row[1]) for row in rows if round(row[0], 2) == reach]
-                codes = self.data.items.positions([item for items in lists for item in items])
-                weights = np.concatenate([place_weights(len(items)) for items in lists])[codes >= 0]
-                np.add.at(self._traffic.setdefault(reach, np.zeros(size)), codes[codes >= 0], weights)
+        showings = chain.from_iterable(self._store.exposures(self._traffic_until, until, _MAX_TRAFFIC))
+        weights, shown = place_weights(MAX_N).tolist(), defaultdict[float, Any](Counter)
+        for _, own in groupby(showings, itemgetter(0, 1)):  # an item counts once for a user and period
+            firsts: dict[Any, tuple[float, float]] = {}
+            for _, _, reach, items in own:
+                self._traffic_lists += 1
+                for item, weight in zip(orjson.loads(items), weights, strict=False):
+                    firsts.setdefault(item, (reach, weight))
+            for item, (reach, weight) in firsts.items():
+                shown[reach][item] += weight
+        for reach, counts in shown.items():
+            codes, traffic = (
+                self.data.items.positions(counts),
+                self._traffic.setdefault(round(reach, 2), np.zeros(size)),
+            )
+            np.add.at(traffic, codes[codes >= 0], np.fromiter(counts.values(), float)[codes >= 0])
         self._traffic_until = until
         if self._traffic_lists >= _MIN_TRAFFIC and self._traffic_lists > before:
             self._exposure = self.fitted.calibration.exposure.get().refreshed(self._traffic)

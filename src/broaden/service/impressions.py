@@ -10,8 +10,9 @@ import xxhash
 
 from broaden.service.deployment import Deployment
 from broaden.service.lists import Answer
-from broaden.service.messages import PersonalRequest, RerankRequest
+from broaden.service.messages import Viewer
 from broaden.service.telemetry import Telemetry
+from broaden.service.visitors import Visitor
 from broaden.store.store import Store
 
 INTERVAL = 0.1  # seconds between writes
@@ -28,7 +29,7 @@ class Impression(NamedTuple):
     deployment: Deployment
 
 
-def _stand_in(asked: PersonalRequest) -> str:
+def _stand_in(asked: Viewer) -> str:
     """One name for all requests with no user and the same history. No real id starts with a space."""
     return " " + xxhash.xxh3_64_hexdigest(orjson.dumps(asked.history))
 
@@ -41,22 +42,29 @@ class ImpressionWriter:
         self._lock = threading.Lock()
 
     def add(
-        self, deployment: Deployment, answer: Answer, asked: PersonalRequest, now: float, period: float | None
+        self, deployment: Deployment, answer: Answer, asked: Viewer, visitor: Visitor, now: float
     ) -> None:
-        """Queue a list. With a `period`, it also counts towards fading and exposure."""
+        """Queue a list. The first time in a period, it is also a showing, for fading and exposure."""
         if len(self._waiting) >= _MAX_WAITING:
             self._telemetry.lost.inc()
             return
         reply, settings = answer.reply, answer.settings
         items = orjson.dumps([row["item"] for row in reply["items"]]).decode()
-        shared = {"user_id": asked.user, "page": settings.page, "items": items}
-        route = "rerank" if isinstance(asked, RerankRequest) else "recommendations"
-        row = {"request_id": reply["request_id"], "time": now, "route": route, "arm": reply["arm"]}
+        above = reply["items"][0]["rank"] - 1 if reply["items"] else 0
+        page = max(1 - (-above // settings.n), settings.page)
+        shared = {"user_id": asked.user, "page": page, "items": items}
+        row = {"request_id": reply["request_id"], "time": now, "route": answer.route, "arm": reply["arm"]}
         showing = None
-        if period is not None:
+        if (digest := xxhash.xxh3_64_intdigest(items.encode()) >> 1) not in visitor.lists_shown:
+            visitor.lists_shown.add(digest)
             reach = settings.reach if settings.reach_method == "exposure" and not settings.reach_by else 0.0
-            showing = shared | {"user_id": asked.user or _stand_in(asked), "period": period, "reach": reach}
-        row |= shared | reply["dials"] | {"experiment": self.experiment}
+            showing = shared | {
+                "user_id": asked.user or _stand_in(asked),
+                "period": visitor.period,
+                "reach": reach,
+                "digest": digest,
+            }
+        row |= shared | reply["dials"] | {"experiment": self.experiment, "shelf": reply.get("name")}
         self._waiting.append(Impression(row, showing, answer.codes, answer.fell_back, deployment))
 
     def flush(self) -> None:

@@ -19,6 +19,7 @@ from broaden.data.ids import Ids
 from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.pipeline.fitted import Call
+from broaden.pipeline.mask import Mask
 from broaden.pipeline.own_vectors import covering
 from broaden.pipeline.plan import Plan
 from broaden.pipeline.requests import Requests
@@ -29,9 +30,8 @@ from broaden.service.deployment import Deployment
 from broaden.service.labels import Labels
 from broaden.service.messages import (
     MAX_LARGE_BODY,
-    PersonalRequest,
     RerankRequest,
-    SimilarRequest,
+    Viewer,
 )
 from broaden.service.visitors import Visitor
 from broaden.store.schema import DIALS
@@ -46,13 +46,14 @@ class Answer(NamedTuple):
     codes: np.ndarray
     settings: Settings
     fell_back: bool
+    route: str
 
 
 def dials_of(settings: Settings) -> Json:
     return {name: getattr(settings, name) for name in DIALS}
 
 
-def _answers(deployment: Deployment, call: Call) -> list[Answer]:
+def _answers(deployment: Deployment, call: Call, route: str) -> list[Answer]:
     # The limits on a batch and on a list keep the rows to one piece.
     (rows,), plan = result_rows(*call), call.plan
     listed, dials = _listed(deployment.labels, rows, plan), dials_of(plan.settings)
@@ -66,7 +67,7 @@ def _answers(deployment: Deployment, call: Call) -> list[Answer]:
         codes = rows.items[start:stop]
         if plan.settings.explain:
             reply["measures"] = deployment.measures.of(codes) | {"judged_by": deployment.measures.judged_by}
-        found.append(Answer(reply, codes, plan.settings, request in fell_back))
+        found.append(Answer(reply, codes, plan.settings, request in fell_back, route))
     return found
 
 
@@ -100,9 +101,7 @@ class PlannedRequest(NamedTuple):
     history: Histories
 
     @classmethod
-    def of(
-        cls, deployment: Deployment, asked: PersonalRequest, options: Json, visitor: Visitor
-    ) -> "PlannedRequest":
+    def of(cls, deployment: Deployment, asked: Viewer, options: Json, visitor: Visitor) -> "PlannedRequest":
         source, plan = deployment.plan(options, visitor.fades)
         return cls(source, plan, _history(deployment, asked, visitor).among(len(plan.items)))
 
@@ -116,7 +115,7 @@ def recommend(deployment: Deployment, planned: list[PlannedRequest]) -> list[Ans
     for (plan, *_), places in groups.items():
         requests = Requests(_stacked([planned[place].history for place in places]))
         call = Call(planned[places[0]].source, requests, plan)
-        found.update(zip(places, _answers(deployment, call), strict=True))
+        found.update(zip(places, _answers(deployment, call, "recommendations"), strict=True))
     return [found[place] for place in range(len(planned))]
 
 
@@ -132,12 +131,15 @@ def _stacked(rows: list[Histories]) -> Histories:
     return replace(first, offsets=np.cumsum([0, *(len(row.items) for row in rows)]), parts=None, **columns)
 
 
-def similar(deployment: Deployment, asked: SimilarRequest) -> Answer:
-    codes = deployment.data.items.positions([asked.item])
+def similar(deployment: Deployment, item: str, asked: Viewer, options: Json, visitor: Visitor) -> Answer:
+    model, codes = deployment.model, deployment.data.items.positions([item])
     if codes[0] < 0:
-        raise NotFound(f"there is no item {asked.item!r}")
-    settings = deployment.model.settings(asked.options)
-    return _answers(deployment, deployment.model.similar(codes, settings, deployment.live()))[0]
+        raise NotFound(f"there is no item {item!r}")
+    history = _history(deployment, asked, visitor).among(len(deployment.data.items))
+    had = Mask.seen(history, bool(options.get("repeats"))).items if len(history.items) else None
+    return _answers(
+        deployment, model.similar(codes, model.settings(options), deployment.live(), had), "similar"
+    )[0]
 
 
 def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor: Visitor) -> Answer:
@@ -154,10 +156,10 @@ def rerank(deployment: Deployment, asked: RerankRequest, options: Json, visitor:
     requests = Requests(
         _history(deployment, asked, visitor).among(len(deployment.data.items)), excluded=excluded
     )
-    return _answers(deployment, deployment.fitted.rerank(read, settings, requests, live))[0]
+    return _answers(deployment, deployment.fitted.rerank(read, settings, requests, live), "rerank")[0]
 
 
-def _history(deployment: Deployment, asked: PersonalRequest, visitor: Visitor) -> Histories:
+def _history(deployment: Deployment, asked: Viewer, visitor: Visitor) -> Histories:
     if not asked.history:
         return visitor.history
     return deployment.visitors.extended(visitor.history, [{"item": item} for item in asked.history])
@@ -214,6 +216,7 @@ def warm(deployment: Deployment, abandoned: Event) -> None:
         {"history": [deployment.labels.ids[code] for code in rarest], "explain": True},
         dials | {"pin": ids[2:3], "exclude": ids[3:4], "page": 2, "caps": {column: 2} if column else None},
         dials | {"floors": {f"{column}={label[:50]}": 3 for label in labels[:3]}, "history": ids[:2]},
+        dials | {"after": ids[:2], "spacing": {column: 2} if column else None},
         *(dials | {"method": name, "history": ids[:2]} for name in variety.METHODS),
         *(dials | {"reach_method": name} for name in reach.METHODS),
     ]
@@ -226,7 +229,7 @@ def warm(deployment: Deployment, abandoned: Event) -> None:
                 planned = PlannedRequest.of(deployment, asked, asked.options, visitor)
                 for count in (1, 5):
                     recommend(deployment, [planned] * count)
-                similar(deployment, SimilarRequest(n=5, item=ids[0], **case))
+                similar(deployment, ids[0], asked, asked.options, visitor)
             rerank(deployment, asked, asked.options, visitor)
     with suppress(InputError):  # solves the stored shares and providers
         deployment.fitted.plan(deployment.fitted.settings({}), deployment.live())

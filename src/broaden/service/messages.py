@@ -39,10 +39,11 @@ MAX_BODY = 2**20
 MAX_LARGE_BODY = 2**23  # 100 vectors of 3,072 numbers fit
 MAX_QUERY = 2**15
 MAX_N = 200
-MAX_POOL = 10_000  # also of candidates
+MAX_POOL = 10_000  # also of candidates, and of the items in `after`
 MAX_BATCH = 1000  # events, or the ids of one rule
 MAX_STOCK = 50_000
 MAX_CONDITIONS = 20
+MAX_SHELVES = 20
 MAX_TEXT = 200
 _MAX_SCORE = 1e30
 _LIMITS = {"n": MAX_N, "page": 50}  # any other count with no bound of its own ends at MAX_POOL
@@ -86,6 +87,11 @@ Score = Annotated[float, Field(ge=-_MAX_SCORE, le=_MAX_SCORE)]
 _Texts = Annotated[tuple[Text, ...], Field(max_length=MAX_CONDITIONS)]
 _Label = Text | StrictBool | StrictInt | float
 _Labels = Annotated[list[_Label], Field(max_length=MAX_BATCH)]
+# Unknown ones are left out and none is stored, so these are spared the slower checks of an `Id`.
+_Shown = Annotated[
+    tuple[Annotated[StrictStr, Field(max_length=MAX_TEXT)] | StrictInt | StrictFloat, ...],
+    Field(max_length=MAX_POOL),
+]
 _TEXTS = TypeAdapter(_Texts)
 
 
@@ -100,7 +106,8 @@ def _type_of(name: str, field: fields.Field) -> Any:
         case fields.Switch():
             return bool
         case fields.ItemIds():
-            return Annotated[Ids, BeforeValidator(lambda ids: [ids] if isinstance(ids, str | int) else ids)]
+            kind = _Shown if name == "after" else Ids
+            return Annotated[kind, BeforeValidator(lambda ids: [ids] if isinstance(ids, str | int) else ids)]
         case fields.Conditions():
             return _Texts | Text | Annotated[dict[Text, _Label | _Labels], Field(max_length=MAX_CONDITIONS)]
         case fields.Amounts():
@@ -133,6 +140,7 @@ def _taking(title: str, names: Iterable[str]) -> Any:
 _SERVED = [name for name, field in SETTINGS.items() if not isinstance(field, fields.PythonOnly)]
 _SERVED.remove("titles")  # a reply always has them
 _AnySetting: Any = _taking("Settings", _SERVED)
+_After: Any = _taking("After", ["after"])
 _AnyDial: Any = _taking("Dials", DIALS)
 
 
@@ -150,14 +158,28 @@ class ListRequest(_AnySetting):
         }
 
 
-class PersonalRequest(ListRequest):
+class Viewer(Message):
     user: Id | None = Field(None, description="Any id: a fitted user, or a visitor's session.")
     history: Ids | None = Field(None, description="Items just liked. They count for this request alone.")
     log: bool = Field(True, description="False for a preview, which is not logged as shown.")
 
 
-class SimilarRequest(ListRequest):
+class PersonalRequest(ListRequest, Viewer):
+    pass
+
+
+class SimilarRequest(PersonalRequest):
     item: Id
+    log: bool = Field(False, description="True to log the list as shown.")
+
+
+class Shelf(ListRequest):
+    name: Text = Field(min_length=1, description="The shelf is logged under it.")
+    item: Id | None = Field(None, description="For items like this one, in place of recommendations.")
+
+
+class ShelvesRequest(_After, Viewer):
+    shelves: list[Shelf] = Field(min_length=1, max_length=MAX_SHELVES, description="From the top down.")
 
 
 @with_config(extra="allow")

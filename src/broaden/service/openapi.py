@@ -18,6 +18,11 @@ Id = int | str
 EVENT = {"user": "visitor-1", "item": "item-1", "event": "click"}
 CANDIDATES = {"candidates": [{"item": "item-1", "score": 0.9}, {"item": "item-2", "score": 0.4}]}
 ITEM = {"item": "item-1", "title": "Red wool scarf", "categories": ["Scarves", "Winter"], "price": 19.5}
+FEED = {"user": "visitor-1", "n": 10, "after": ["item-1", "item-2"]}
+SHELVES = {
+    "user": "visitor-1",
+    "shelves": [{"name": "for you", "n": 6}, {"name": "discover", "n": 6, "reach": 0.6}],
+}
 _SWAGGER = "static-offline-docs"
 _PROBLEMS = {
     400: "The request cannot be read.",
@@ -83,6 +88,14 @@ class ItemList(Reply):
     arm: str | None = None
     notes: list[str] = Field([], description="On each rule that was not met.")
     measures: Measures | None = Field(None, description="With `explain`.")
+
+
+class Shelf(ItemList):
+    name: str
+
+
+class Shelves(Reply):
+    shelves: list[Shelf]
 
 
 class Matches(Reply):

@@ -27,7 +27,9 @@ from broaden.service.messages import (
     ListRequest,
     PersonalRequest,
     RerankRequest,
+    ShelvesRequest,
     SimilarRequest,
+    Viewer,
     event_row,
 )
 from broaden.service.middleware import fault_of
@@ -167,7 +169,7 @@ class Service:
     def _logged(
         self,
         deployment: Deployment,
-        asked: PersonalRequest,
+        asked: Viewer,
         visitor: Visitor,
         arm: str | None,
         answer: Answer,
@@ -175,9 +177,7 @@ class Service:
         answer.reply["arm"] = arm
         answer.reply["request_id"] = f"{random.getrandbits(96):024x}" if asked.log else None
         if asked.log:
-            period = None if answer.settings.page in visitor.pages_shown else visitor.period
-            visitor.pages_shown.add(answer.settings.page)
-            self.impressions.add(deployment, answer, asked, self._clock(), period)
+            self.impressions.add(deployment, answer, asked, visitor, self._clock())
         return answer.reply
 
     def is_item(self, item: str) -> bool:
@@ -187,7 +187,32 @@ class Service:
         return [name for one in self.deployments for name in one.data.catalogue.table.column_names]
 
     def similar(self, asked: SimilarRequest) -> Json:
-        return lists.similar(self._current(), asked).reply
+        deployment = self._current(0, state := self.store.state(asked.user))
+        visitor = self._visitor(deployment, asked.user, state)
+        answer = lists.similar(deployment, asked.item, asked, asked.options, visitor)
+        return self._logged(deployment, asked, visitor, None, answer) if asked.log else answer.reply
+
+    def shelves(self, asked: ShelvesRequest) -> Json:
+        """Make each shelf after those before it. None is logged unless all can be made."""
+        if len({shelf.name for shelf in asked.shelves}) < len(asked.shelves):
+            raise InputError("each shelf needs a name of its own")
+        deployment = self._current(0, state := self.store.state(asked.user))
+        visitor, shown, made = self._visitor(deployment, asked.user, state), list(asked.after or ()), []
+        for shelf in asked.shelves:
+            options, arm = shelf.options | {"after": [*shown, *(shelf.after or ())] or None}, None
+            try:
+                if shelf.item is None:
+                    options, arm = self._dials(asked.user, state.dials, options)
+                    planned = lists.PlannedRequest.of(deployment, asked, options, visitor)
+                    (answer,) = lists.recommend(deployment, [planned])
+                else:
+                    answer = lists.similar(deployment, shelf.item, asked, options, visitor)
+            except InputError as error:
+                raise type(error)(f"shelf {shelf.name!r}: {error}") from None
+            answer.reply["name"] = shelf.name
+            shown += [row["item"] for row in answer.reply["items"]]
+            made.append((arm, answer))
+        return {"shelves": [self._logged(deployment, asked, visitor, *one) for one in made]}
 
     def search(self, query: str, n: int) -> Json:
         labels = self._current().labels

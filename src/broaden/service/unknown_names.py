@@ -25,6 +25,7 @@ _SYNONYMS = {
     "request_id": "(recommendation|impression)id",
     "n": "limit|(top)?[kn]|top|count|num|number|(page)?size|perpage|(num|max)(results|items|recs)",
     "page": "offset|skip|start",
+    "after": "(already)?(shown|displayed)|cursor",
     "variety": "diversity|diversify|lambda",
     "reach": "novelty|coverage",
     "method": "algorithm|strategy",

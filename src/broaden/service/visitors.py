@@ -29,7 +29,7 @@ class Visitor:
     fades: dict[str, float] | None = None
     revision: str | None = None
     period: float = 0
-    pages_shown: set[int] = field(default_factory=set)  # in this period
+    lists_shown: set[int] = field(default_factory=set)  # the digests of those of this period
     unknown: tuple[str, ...] = ()  # the items of their events that the history leaves out
 
 

@@ -24,6 +24,7 @@ _DEPTH = 100_000  # of a table's latest rows, which bounds the work however acti
 class LoggedList(NamedTuple):
     user: str | None
     arm: str | None  # None outside the experiment, and NO_ARM for a list within it that no arm made
+    shelf: str | None
     items: list[Any]
     responses: list[tuple[str, str | None, float | None]]  # item, event and rating, by the request's id
 
@@ -44,14 +45,16 @@ class ImpressionLog:
             number = store.column(_SHOWN.experiment)
             self._within = (number == experiment.number) | (number.is_(None) & experiment.spans(_SHOWN.time))
         self._arm = case((self._within, func.coalesce(_SHOWN.arm, NO_ARM)))
+        self._shelf = store.column(_SHOWN.shelf)
         self._dealt = self._logged, self._within, _SHOWN.arm.is_not(None)
         first = func.min(_SHOWN.time).label("time"), func.min(_SHOWN.number).label("number")
         by_user = select(_SHOWN.arm, _SHOWN.user_id, *first).where(*self._dealt)
         self._entered = by_user.group_by(_SHOWN.arm, _SHOWN.user_id).subquery()
 
-    def users(self) -> Iterator[Sequence[Any]]:
-        """Yield each distinct pair of an arm and a user, in chunks. Either may be None."""
-        pairs = select(self._arm, _SHOWN.user_id).where(self._logged)
+    def users(self, by_shelf: bool = False) -> Iterator[Sequence[Any]]:
+        """Yield each distinct pair of an arm, or else a shelf, and a user, in chunks. Either may be None."""
+        pairs = select(self._shelf if by_shelf else self._arm, _SHOWN.user_id).where(self._logged)
+        pairs = pairs.where(self._shelf.is_not(None)) if by_shelf else pairs
         return self._database.chunks(pairs.distinct(), _ROWS_A_CHUNK)
 
     def early_users(self) -> dict[str, int]:
@@ -63,7 +66,7 @@ class ImpressionLog:
     def lists(self) -> Iterator[list[LoggedList]]:
         """Yield the lists in chunks, in the order in which they were logged."""
         query = (
-            select(_SHOWN.number, _SHOWN.user_id, self._arm, _SHOWN["items"])
+            select(_SHOWN.number, _SHOWN.user_id, self._arm, self._shelf, _SHOWN["items"])
             .add_columns(_EVENT.item_id, _EVENT.event, _EVENT.rating)
             .select_from(impressions.outerjoin(events, _EVENT.request_id == _SHOWN.request_id))
             .where(self._logged)
@@ -73,9 +76,9 @@ class ImpressionLog:
         chunk, slots = [], 0
         for _, group in groupby(rows, itemgetter(0)):
             joined = list(group)
-            _, user, arm, items, item, _, _ = joined[0]
-            responses = [] if item is None else [row[4:] for row in joined]
-            chunk.append(LoggedList(user, arm, orjson.loads(items), responses))
+            _, user, arm, shelf, items, item, _, _ = joined[0]
+            responses = [] if item is None else [row[5:] for row in joined]
+            chunk.append(LoggedList(user, arm, shelf, orjson.loads(items), responses))
             slots += len(chunk[-1].items) + 1
             if slots >= _SLOTS_A_CHUNK:
                 yield chunk

@@ -88,7 +88,7 @@ experiments = Table(
     Column("ended", Double),
 )
 
-# The impressions that count towards fading and exposure: a user's first of each page in each period.
+# The impressions that count towards fading and exposure: each of a user's different lists in each period.
 showings = Table(
     "broaden_showings",
     metadata,
@@ -98,7 +98,8 @@ showings = Table(
     Column("page", Integer, nullable=False),
     Column("reach", Double, nullable=False),  # 0 unless the method was `exposure`
     Column("items", Text, nullable=False),
-    Index("broaden_showings_once", "user_id", "period", "page", unique=True),
+    Column("digest", BigInteger, info={"since": 3}),  # a hash of the items
+    Index("broaden_showings_once", "user_id", "period", "digest", unique=True),
     Index("broaden_showings_by_period", "period"),
 )
 

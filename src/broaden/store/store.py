@@ -16,7 +16,7 @@ from broaden.store.schema import about, events, impressions, showings, users
 Row = dict[str, Any]
 
 MAX_LIVE_EVENTS = 20_000  # of a user's events that are read one by one
-_MAX_SHOWINGS = 300
+_MAX_SHOWINGS = 1000
 _ROWS_A_DELETE = 2000
 _PROBE_BYTES = 2**20  # as much as the largest post
 
@@ -127,9 +127,10 @@ class Store:
         return self.database.rows(_SHOWINGS, {"user": user, "since": since, "until": until})
 
     def exposures(self, since: float, until: float, limit: int) -> Iterator[Sequence[Any]]:
-        """Return the reach and items of the latest showings that had exposure bonuses, in chunks."""
-        chosen = select(showings.c.reach, showings.c["items"]).where(showings.c.reach > 0, *_IN_PERIODS)
-        latest = chosen.order_by(showings.c.period.desc()).limit(limit)
+        """Return the period, user, reach and items of the latest showings that had exposure bonuses."""
+        user, period, reach = showings.c.user_id, showings.c.period, showings.c.reach
+        chosen = select(period, user, reach, showings.c["items"]).where(reach > 0, *_IN_PERIODS)
+        latest = chosen.order_by(period.desc(), user, showings.c.number).limit(limit)
         return self.database.chunks(latest, 500, {"since": since, "until": until})
 
     def add_events(self, rows: list[Row]) -> int:
@@ -155,7 +156,7 @@ class Store:
         """Log the lists that were `shown`, and the showings among them."""
         with self.database.transaction() as connection:
             insert(connection, impressions, shown)
-            insert(connection, showings, sorted(counted, key=itemgetter("user_id", "period", "page")))
+            insert(connection, showings, sorted(counted, key=itemgetter("user_id", "period")))
 
     def save_dials(self, user: str, dials: Row | None) -> None:
         with self.database.transaction() as connection:

@@ -4,7 +4,7 @@ import { call, latestOnly, randomId } from "./api.js";
 import { CONTROLS, dials, offerMethods, setDials, showDials } from "./dials.js";
 import { $, counted, nameOf } from "./dom.js";
 import { showEffects } from "./effects.js";
-import { showLists } from "./lists.js";
+import { holds, showLists } from "./lists.js";
 import { describe, showProfile } from "./profile.js";
 import { setUpSearch } from "./search.js";
 import { attempt, showDone } from "./toasts.js";
@@ -18,13 +18,26 @@ const VISITOR = `visitor at ${location.pathname}`; // in localStorage, which eve
 let example; // what the page opens on
 let chosen; // on the sliders, for users who have saved no setting
 let profile; // of the user on screen; it changes only together with their lists
-let shown; // the list on screen, which has a request_id once it is logged
+let feeds; // the pages of each list; those of the first are on screen, and have a request_id once logged
 let wanted; // the user who is being switched to
 let resting, reacting, lastPress;
 
 const userPath = (user) => `users/${encodeURIComponent(user)}`;
-const askList = (user, query, signal) =>
-  call("GET", "recommendations", { query: { user, n: N, explain: true, log: false, ...query }, signal });
+const whole = (pages) => ({ ...pages[0], items: pages.flatMap((page) => page.items) });
+
+function askList(user, { after, ...query }, signal) {
+  const asked = { user, n: N, explain: true, log: false, ...query };
+  if (after.length) return call("POST", "recommendations", { body: { ...asked, after }, signal });
+  return call("GET", "recommendations", { query: asked, signal });
+}
+
+// Continues some pages until there are so many.
+async function continued(pages, count, user, query, signal) {
+  if (pages.length >= count) return pages;
+  const after = whole(pages).items.map(({ item }) => item);
+  const page = await askList(user, { ...query, after }, signal);
+  return continued([...pages, { ...page, after }], count, user, query, signal);
+}
 
 function opening(theirs) {
   const turn = (dial) => Math.max(theirs.in_model ? example[dial] : GENTLE, example.default[dial]);
@@ -33,7 +46,7 @@ function opening(theirs) {
 
 // Everything on screen is asked for together, so that no part is older than another.
 const load = latestOnly(
-  async (signal, user, log) => {
+  async (signal, user, log, more = false) => {
     clearTimeout(resting);
     $("lists").ariaBusy = true;
     const theirs = await call("GET", userPath(user), { signal });
@@ -41,30 +54,33 @@ const load = latestOnly(
     const setting = switched ? (theirs.saved ? theirs.dials : (chosen ?? opening(theirs))) : dials();
     const { variety, reach, method } = setting;
     const asked = [{ variety, reach, log }, { variety: 0, reach: 0 }, { variety, reach: 0 }, { variety: 0, reach }];
-    const lists = await Promise.all(asked.map((query) => askList(user, { method, ...query }, signal)));
+    const count = switched ? 1 : feeds[0].length + more;
+    const lists = await Promise.all(
+      asked.map((query, side) => continued(more ? feeds[side] : [], count, user, { method, ...query }, signal)),
+    );
     return { theirs, switched, setting, lists };
   },
-  ({ theirs, switched, setting, lists: [dialled, plain, variety, reach] }) => {
-    [profile, shown] = [theirs, dialled];
+  ({ theirs, switched, setting, lists }) => {
+    [profile, feeds] = [theirs, lists];
+    const [dialled, plain, variety, reach] = lists.map(whole);
     if (switched) arrive(setting);
     showProfile(profile, example.users, (posted, press) => isRepeat(press, "undo") || undo(posted, profile.user));
     showLists({ dialled, plain, reach });
     showEffects({ dialled, plain, variety, reach });
+    $("more").hidden = lists.every((pages) => pages.at(-1).items.length < N);
     $("lists").ariaBusy = false;
     $("problem").hidden = true;
-    if (!dialled.request_id) resting = setTimeout(logShown, REST);
+    resting = setTimeout(() => lists[0].forEach(logShown), REST);
   },
 );
 
 const refresh = (log) => (wanted ? switchTo(wanted) : attempt("The lists are out of date", () => load(profile.user, log)));
 
-// Logs the list on screen once, so that a reaction can be credited to it. A failure costs only that credit.
-function logShown() {
-  const list = shown;
-  clearTimeout(resting);
-  list.logging ??= list.request_id ?? askList(profile.user, { ...list.dials, explain: false, log: true })
+// Logs a page on screen once, so that a reaction can be credited to it. A failure costs only that credit.
+function logShown(page) {
+  page.logging ??= page.request_id ?? askList(profile.user, { ...page.dials, after: page.after, explain: false, log: true })
     .then((logged) => logged.request_id, () => null);
-  return list.logging;
+  return page.logging;
 }
 
 function arrive(setting) {
@@ -95,7 +111,8 @@ const switchTo = (user) => attempt(`Could not show user ${user}`, () => become(u
 
 async function react(row, event) {
   const [user, id] = [wanted ?? profile.user, randomId()]; // a second try sends the same id, and so counts once
-  const credit = !wanted && shown.items.some(({ item }) => item === row.item) ? logShown() : null;
+  const page = !wanted && feeds[0].find((one) => holds(one, row));
+  const credit = page ? logShown(page) : null;
   await change(`Could not ${event} ${nameOf(row)}`, async () => {
     await call("POST", "events", { body: [{ user, item: row.item, event, id, request_id: await credit }] });
     if (user.startsWith("visitor-")) localStorage.setItem(VISITOR, user);
@@ -115,6 +132,7 @@ function undo(posted, user) {
 function change(failure, write) {
   return attempt(failure, async () => {
     const wasBusy = $("lists").ariaBusy;
+    clearTimeout(resting);
     $("lists").ariaBusy = reacting = true;
     try {
       await write();
@@ -177,9 +195,13 @@ $("save").addEventListener("click", () => {
   });
 });
 $("lists").addEventListener("click", (press) => {
-  const button = press.target.closest("button");
+  const button = press.target.closest("li button");
   if (!button || reacting || wanted || isRepeat(press, button.dataset.event)) return;
   react(button.closest("li").dataset, button.dataset.event);
+});
+$("more").addEventListener("click", () => {
+  if ($("lists").ariaBusy === "true") return; // the pages on screen are about to be replaced
+  attempt("Could not show more", () => load(profile.user, true, true));
 });
 $("who").addEventListener("submit", (event) => event.preventDefault());
 $("user").addEventListener("change", ({ target }) => switchTo(target.value.trim() || profile.user));

@@ -1,7 +1,7 @@
-"""Experiments, with those that the logged lists tell of; each list's shelf; and each event's quantity."""
+"""Experiments, with those that the logged lists tell of; shelves and feeds; and each event's quantity."""
 
 from alembic import op
-from sqlalchemy import JSON, Column, Double, Integer, Text
+from sqlalchemy import JSON, BigInteger, Column, Double, Integer, Text
 
 from broaden.store.experiments import inferred_experiments
 
@@ -23,3 +23,6 @@ def upgrade() -> None:
     op.add_column("broaden_events", Column("quantity", Double))
     op.add_column("broaden_impressions", Column("experiment", Integer))
     op.add_column("broaden_impressions", Column("shelf", Text))
+    op.add_column("broaden_showings", Column("digest", BigInteger))
+    op.drop_index("broaden_showings_once")
+    op.create_index("broaden_showings_once", "broaden_showings", ["user_id", "period", "digest"], unique=True)
