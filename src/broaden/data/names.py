@@ -113,7 +113,11 @@ _HINTS = {
     "time": (".*(time|date|stamp|epoch|[dn]at$|edon$|ts$).*|when|t|ts.*",),
     "event": (".*(event|action|behaviou?r|activity|feedback|type|kind|verb).*|status|vote|thumbs?",),
 }
-_HINTS["key"] = (_HINTS["item"][0], "|".join((_NAMES["item"][2], *_NAMES["title"])), _HINTS["item"][1])
+_HINTS["key"] = (
+    f"(?!stock$|brand)({_HINTS['item'][0]})",
+    "|".join((_NAMES["item"][2], *_NAMES["title"])),
+    _HINTS["item"][1],
+)
 
 # What else a name may say of its column.
 _MEANINGS = {

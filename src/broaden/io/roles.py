@@ -139,7 +139,8 @@ def _key(claim: Claim) -> float:
     held = np.count_nonzero(np.unique(known.encode(sheet.column(claim.name))) >= 0) if known else 0
     share = held / min(len(known), sheet.size) if known and held else 0
     # A column with no telling name, or one that only numbers the rows, may hold some of them by luck.
-    share /= 2 if rank > HINTED + 0.5 or (is_index and rank > 1 and share < 1) else 1
+    is_doubtful = (rank >= HINTED and claim.name != sheet.names[0]) or (is_index and rank > 1 and share < 1)
+    share /= 2 if is_doubtful else 1
     # One that holds nine tenths costs less than any hint, and so ends the search.
     return 10 * HINTED * (1 - share) + rank / 1e9 if held or rank < UNNAMED else NEVER
 
