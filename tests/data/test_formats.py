@@ -117,6 +117,20 @@ def test_folder_of_parts(tmp_path):
         read(tmp_path)
 
 
+def test_parts_whose_column_differs_in_type(tmp_path):
+    pq.write_table(pa.table({"user": [1], "item": [7]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"user": [2], "item": ["x"]}), tmp_path / "b.parquet")
+    assert entries(read(tmp_path)) == {(1, "7"): 1, (2, "x"): 1}
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_beyond_the_sample_names_its_row_after_rows_are_left_out(make):
+    table = {"user": [None, *range(4999)], "item": ["a", "b"] * 2500, "stars": ["4", "5", "1", "2"] * 1250}
+    table["stars"][3333] = "good"
+    with pytest.raises(InputError, match="row 3334: the rating 'good'"):
+        read(make(table))
+
+
 def test_partitioned_parquet(tmp_path):
     pq.write_to_dataset(pa.Table.from_pylist(RECORDS), tmp_path, partition_cols=["time"])
     assert_clean(tmp_path)

@@ -116,6 +116,13 @@ def test_vectors_with_ids(tmp_path, caplog):
     assert "1 item(s) have no vector" in caplog.text
 
 
+def test_rows_with_no_vector():
+    table = pa.table(
+        {"item": ["x", "b", "c", "y", "a", "z"], "v": [None, [3.0, 4], [], None, [1.0, 2], None]}
+    )
+    assert read(LOG, vectors=table).catalogue.vectors.tolist() == [[3, 4], [1, 2], *[[0, 0]] * 4]
+
+
 def test_array_rows_follow_the_item_table(tmp_path):
     np.save(tmp_path / "v.npy", np.asfortranarray(list(VECTORS.values()), np.float16))
     for vectors in (tmp_path / "v.npy", list(VECTORS.values())):

@@ -81,14 +81,20 @@ def weighed(
     items: np.ndarray,
     feedback: Feedback,
     ratings: np.ndarray | None = None,
-    effects: tuple[np.ndarray, np.ndarray] | None = None,
+    kinds: tuple[list[Any], np.ndarray] | None = None,
     quantities: np.ndarray | None = None,
     times: np.ndarray | None = None,
 ) -> Events:
-    """Return a log's rows with their weights. `effects` are each row's, from `Feedback.event_effects`."""
-    amounts, verdicts = effects or (None, None)
-    if verdicts is not None and np.isnan(verdicts).all():
-        verdicts = None
+    """Return a log's rows with their weights. `kinds` are the event types, and each row's or -1."""
+    amounts = verdicts = None
+    ratings = None if ratings is None else feedback.without_marks(ratings)
+    if kinds is not None:
+        amounts, verdicts = (effects[kinds[1]] for effects in feedback.event_effects([*kinds[0], None]))
+        if ratings is not None:
+            amounts[(kinds[1] < 0) & ~np.isnan(ratings)] = 0  # a bare rating is no click as well
+        verdicts = None if np.isnan(verdicts).all() else verdicts
+    elif ratings is not None and quantities is None and (unrated := np.isnan(ratings)).any():
+        amounts = unrated.astype(np.float32)
     if quantities is not None:
         counts = np.where(np.isnan(quantities), np.float32(1), quantities)
         # A return is often logged with a negative quantity too, which must not cancel its sign.

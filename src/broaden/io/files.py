@@ -154,12 +154,10 @@ def _zip_sheets(data: bytes, name: str, hints: Hints) -> Iterator[Sheet]:
             yield npz_sheet(name, data)
         elif len(members) != 1:
             raise InputError(f"{name}: holds {len(members)} files; unpack it and name the one to read")
+        elif (content := archive.read(members[0])).startswith(_OLD_WORKBOOK):
+            yield workbook_sheet(content, name, hints)
         else:
-            content = archive.read(members[0])
-            if content.startswith(_OLD_WORKBOOK):
-                yield workbook_sheet(content, name, hints)
-            else:
-                yield from _text_sheets(iter([content]), name, hints)
+            yield from _text_sheets(iter([content]), name, hints)
 
 
 def _text_sheets(pieces: Iterator[bytes], name: str, hints: Hints) -> Iterator[Sheet]:

@@ -1,9 +1,11 @@
 """Reads one person's history, given with a request."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,18 +62,12 @@ def _from_values(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
         return Events(users, data.items.positions(given)), given
     rows = [_row(entry, number) for number, entry in enumerate(given, 1)]
     items, kinds = [row["item"] for row in rows], [row.get("event") for row in rows]
-    ratings, quantities = _numbers(rows, "rating"), _numbers(rows, "quantity")
-    if ratings is not None:  # a bare rating is no click as well
-        ratings = data.feedback.without_marks(ratings)
-        kinds = [
-            k if k is not None or math.isnan(r) else "rated"
-            for k, r in zip(kinds, ratings.tolist(), strict=True)
-        ]
+    ratings, quantities = (_field(rows, name, partial(_amount, name)) for name in ("rating", "quantity"))
     if quantities is not None and data.feedback.usual_quantities:
         quantities /= data.feedback.usual_quantities.of_items(items)
-    effects = data.feedback.event_effects(kinds)
-    codes = data.items.positions(items)
-    return weighed(users, codes, data.feedback, ratings, effects, quantities, _times(rows)), items
+    places = np.array([-1 if kind is None else place for place, kind in enumerate(kinds)])
+    codes, times = data.items.positions(items), _field(rows, "time", seconds_of)
+    return weighed(users, codes, data.feedback, ratings, (kinds, places), quantities, times), items
 
 
 def _row(entry: Any, number: int) -> Mapping[str, Any]:
@@ -84,27 +80,18 @@ def _row(entry: Any, number: int) -> Mapping[str, Any]:
     return entry if isinstance(entry, dict) else {"item": entry}
 
 
-def _numbers(rows: list[Mapping[str, Any]], field: str) -> np.ndarray | None:
-    values = [row.get(field) for row in rows]
-    if values.count(None) == len(values):
+def _field(rows: list[Mapping[str, Any]], name: str, read: Callable[[Any, str], Any]) -> np.ndarray | None:
+    """Read one field of each row, or return None if no row has it."""
+    if all(row.get(name) is None for row in rows):
         return None
-    for place, value in enumerate(values):
-        try:
-            valid = value is None or abs(float(value)) <= MAX_AMOUNT
-        except (TypeError, ValueError, OverflowError):
-            valid = False
-        if not valid:
-            raise InputError(
-                f"history, row {place + 1}: the {field} {str(value)[:60]!r} is not a finite number"
-            )
-    return np.array([math.nan if value is None else float(value) for value in values], np.float32)
+    return np.array([read(row.get(name), f"history, row {number}") for number, row in enumerate(rows, 1)])
 
 
-def _times(rows: list[Mapping[str, Any]]) -> np.ndarray | None:
-    values = [row.get("time") for row in rows]
-    if values.count(None) == len(values):
-        return None
-    return np.array([seconds_of(value, f"history, row {number}") for number, value in enumerate(values, 1)])
+def _amount(name: str, value: Any, where: str) -> np.float32:
+    with suppress(TypeError, ValueError, OverflowError):
+        if value is None or abs(float(value)) <= MAX_AMOUNT:
+            return np.float32(math.nan if value is None else float(value))
+    raise InputError(f"{where}: the {name} {str(value)[:60]!r} is not a finite number")
 
 
 def seconds_of(value: Any, where: str) -> float:

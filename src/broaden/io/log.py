@@ -104,24 +104,15 @@ class Log:
     every_row: Pairs  # the guests' too
 
     def events(self, feedback: Feedback) -> Events:
-        effects, ratings = None, None if self.ratings is None else feedback.without_marks(self.ratings)
-        if self.kinds is not None:
-            kinds, codes = self.kinds
-            try:
-                amounts, verdicts = feedback.event_effects([*kinds.values.to_pylist(), None])
-            except InputError as error:
-                remedy = f"or, if {self.taken['event']!r} holds no events, set --event-column none"
-                raise self.pairs.sheet.error(f"{error}, {remedy}") from None
-            effects = amounts[codes], verdicts[codes]
-            if ratings is not None:
-                effects[0][(codes < 0) & ~np.isnan(ratings)] = 0  # a bare rating is no click as well
-        elif ratings is not None and self.quantities is None and (unrated := np.isnan(ratings)).any():
-            effects = unrated.astype(np.float32), np.full(len(ratings), np.nan, np.float32)
-        users, items = self.pairs.user_codes, self.pairs.item_codes
-        quantities = self.quantities
+        users, items, quantities = self.pairs.user_codes, self.pairs.item_codes, self.quantities
         if quantities is not None and feedback.usual_quantities:
             quantities = quantities / feedback.usual_quantities.of_items(self.pairs.items.values)[items]
-        events = weighed(users, items, feedback, ratings, effects, quantities, self.times)
+        kinds = self.kinds and (self.kinds[0].values.to_pylist(), self.kinds[1])
+        try:
+            events = weighed(users, items, feedback, self.ratings, kinds, quantities, self.times)
+        except InputError as error:
+            remedy = f"or, if {self.taken['event']!r} holds no events, set --event-column none"
+            raise self.pairs.sheet.error(f"{error}, {remedy}") from None
         if self.undone is None or (events.amounts is None and events.verdicts is not None):
             return events
         amounts = np.ones(len(events), np.float32) if events.amounts is None else events.amounts

@@ -145,15 +145,14 @@ def _clock(sheet: Sheet, taken: dict[str, str]) -> str | None:
 def _flags(sheet: Sheet, taken: dict[str, str], asked: dict[str, str | None]) -> dict[str, str]:
     """Find the yes/no columns that are named for an action, where nothing else says what a row is worth."""
     flags: dict[str, str] = {}
-    for name in free_columns(
-        sheet, {role: (asked if role == "rating" else taken).get(role) for role in (*IDS, "rating")}
-    ):
+    ids = {role: taken.get(role) for role in IDS}
+    for name in free_columns(sheet, ids | {"rating": asked.get("rating")}):
         event = usual_event(re.sub(r"^(is|was|has|did)|(flag|float)$", "", normalised(name)))
         if event and EVENT_WEIGHTS[event] and event not in _NO_ACTIONS and sheet.profile(name).is_flag:
             is_loans = event.startswith("return") and np.nanmean(sheet.profile(name).rows) > _LOANS
             flags |= {} if is_loans and name != asked.get("event") else {event: name}
-    others = {role for role in ("rating", "event", "quantity") if role in taken}
-    others = {role for role in others if taken[role] not in flags.values() or len(flags) == 1}
+    worths = taken.keys() & {"rating", "event", "quantity"}
+    others = {role for role in worths if taken[role] not in flags.values() or len(flags) == 1}
     if "event" in asked:
         flags = {event: name for event, name in flags.items() if name == asked["event"]}
     elif others:  # a quantity cannot say that it was returned

@@ -9,14 +9,13 @@ import numpy as np
 
 from broaden.data.ids import GAPS, Ids
 from broaden.data.names import HINTED, UNNAMED, best_matches, listed, name_rank
-from broaden.data.reading import DEFAULTS
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError
 from broaden.io.columns import IDS, find_columns
 from broaden.io.files import plain_lines
 from broaden.io.log import read_pairs
 from broaden.io.sheet import Sheet
-from broaden.io.tables import whole_sheet
+from broaden.io.tables import open_sheet
 
 
 class Heading(str):
@@ -29,7 +28,7 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
         if lines and min(name_rank(lines[0], role), name_rank(lines[0], "id")) <= HINTED:
             lines[0] = Heading(lines[0])
         return [line for line in lines if line not in GAPS]
-    sheet = whole_sheet(source, f"{role}s", DEFAULTS)
+    sheet = open_sheet(source, f"{role}s", may_be_empty=True)
     if sheet.size == 1 and not sheet.has_header:
         return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
     is_similar = list(sheet.names[:2]) == ["like", "item"]  # each item asked about has its own list

@@ -107,9 +107,6 @@ class Sheet:
             self, names=names, column=lambda n: columns[n]() if n in columns else self.column(n), peek=None
         )
 
-    def table(self) -> pa.Table:
-        return pa.table({name: self.column(name) for name in self.names})
-
     def error(self, cause: str, row: int | None = None) -> InputError:
         return InputError(f"{self.name if row is None else self.place(row)}: {cause}")
 

@@ -33,23 +33,22 @@ def is_path(source: Any) -> bool:
 
 def read_table(source: Any) -> pa.Table:
     """Read a whole table. Cells of text files and workbooks stay text."""
-    return whole_sheet(source, "table", DEFAULTS).table()
+    sheet = open_sheet(source, may_be_empty=True)
+    return pa.table({name: sheet.column(name) for name in sheet.names})
 
 
-def open_sheet(source: Any, what: str = "table", reading: Reading = DEFAULTS) -> Sheet:
-    """Open a table that has at least one row. `what` names it in messages unless it is a file."""
+def open_sheet(
+    source: Any, what: str = "table", reading: Reading = DEFAULTS, may_be_empty: bool = False
+) -> Sheet:
+    """Open a whole table. `what` names it in messages unless it is a file."""
     if isinstance(source, Sheet):
         return source
     if is_store(source):
         source, what = stored_interactions(source)[0], "the event store"
-    sheet = whole_sheet(source, what, reading)
-    if not sheet.size:
+    sheet = Sheet.joined(str(source) if is_path(source) else what, list(open_sheets(source, what, reading)))
+    if not sheet.size and not may_be_empty:
         raise sheet.error("a header but no rows" if sheet.names else "no rows")
     return sheet
-
-
-def whole_sheet(source: Any, what: str, reading: Reading) -> Sheet:
-    return Sheet.joined(str(source) if is_path(source) else what, list(open_sheets(source, what, reading)))
 
 
 def open_sheets(source: Any, what: str, reading: Reading, batch_rows: int | None = None) -> Iterator[Sheet]:
@@ -107,10 +106,8 @@ def _with_partitions(sheet: Sheet, file: Path) -> Sheet:
 
 def _aligned(sheet: Sheet, first: Sheet) -> Sheet:
     """Put a later part under the first part's column names."""
-    if not sheet.has_header and len(sheet.names) == len(first.names):
-        own: dict[str, str | None] = dict(zip(first.names, sheet.names, strict=True))
-    else:
-        own = {name: named(sheet.names, name) for name in first.names}
+    matches = (named(sheet.names, name) for name in first.names) if sheet.has_header else sheet.names
+    own = dict(zip(first.names, matches, strict=False))
     if len(sheet.names) != len(first.names) or None in own.values():
         raise sheet.error(
             f"its columns ({listed(sheet.names)}) differ from those of {first.name} ({listed(first.names)}); "

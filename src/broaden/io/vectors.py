@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
@@ -91,9 +92,9 @@ def read_vectors(
         ids, matrix = _from_sheet(open_sheet(source, name, reading), ids, reading)
     else:
         ids, matrix = _from_array(_matrix(source, name), ids, table_rows, name)
-    if lacking := int((~matrix.any(axis=1)).sum()):
-        if lacking == len(matrix):
-            raise InputError(f"{name}: every vector is zero")
+    if (lacking := int((~matrix.any(axis=1)).sum())) == len(matrix):
+        raise InputError(f"{name}: every vector is zero")
+    if lacking:
         notes.warning("%s: %s item(s) have no vector, or a zero one", name, f"{lacking:,}")
     return ids, matrix
 
@@ -108,11 +109,7 @@ def _load(path: Path) -> np.ndarray:
 
 def _matrix(source: Any, name: str) -> np.ndarray:
     if isinstance(source, list | tuple):
-        for row, vector in enumerate(source):
-            if hasattr(vector, "__len__") and hasattr(source[0], "__len__") and len(vector) != len(source[0]):
-                raise InputError(
-                    f"{name}, row {row + 1}: {len(vector)} numbers where others have {len(source[0])}"
-                )
+        _width(np.array([length_hint(vector) for vector in source], int), rows_of(name))
     try:
         matrix = np.asarray(source)
     except (TypeError, ValueError):
@@ -122,6 +119,14 @@ def _matrix(source: Any, name: str) -> np.ndarray:
     if matrix.shape[1] > MAX_DIMENSIONS:
         raise InputError(f"{name}: {matrix.shape[1]:,} dimensions; the limit is {MAX_DIMENSIONS:,}")
     return matrix
+
+
+def _width(lengths: np.ndarray, place: Place) -> int:
+    """Return the length that all vectors but empty ones share."""
+    width = int(np.median(lengths[lengths > 0])) if lengths.any() else 0
+    if (odd := (lengths > 0) & (lengths != width)).any():
+        raise InputError(f"{place(int(odd.argmax()))}: {lengths[odd][0]} numbers where others have {width}")
+    return width
 
 
 def _in_item_order(matrix: np.ndarray, rows: np.ndarray, place: Place) -> np.ndarray:
@@ -143,11 +148,9 @@ def _from_array(
         rows = last_rows(table_rows, len(ids))
     else:
         ids = ids.joined(Ids(arrow.from_numpy(np.flatnonzero(matrix.any(axis=1)))))[0]
-        if not len(ids):
-            raise InputError(f"{name}: every vector is zero")
         numbered = ids.as_integers()
         rows = arrow.to_numpy(numbered.values) if numbered.are_integers else np.array([-1])
-        if rows.min() < 0 or rows.max() >= len(matrix):
+        if ((rows < 0) | (rows >= len(matrix))).any():
             raise InputError(
                 f"{name}: nothing says which item each row is; give an item table in the same order, "
                 f"a table with ids, or item ids that are row numbers from 0 to {len(matrix) - 1:,}"
@@ -200,17 +203,11 @@ def _stacked_lists(sheet: Sheet, column: arrow.Column) -> np.ndarray:
         filled = arrow.to_numpy(pc.binary_length(inner), 0) > 0
         column = pc.utf8_split_whitespace(arrow.take(inner, np.where(filled, np.arange(len(inner)), -1)))
     lengths = arrow.to_numpy(pc.list_value_length(column), 0)
-    filled = lengths > 0
-    width = int(np.median(lengths[filled])) if filled.any() else 0
-    if (odd := filled & (lengths != width)).any():
-        raise sheet.error(f"{lengths[odd][0]} numbers where others have {width}", int(odd.argmax()))
-    numbers = pc.list_flatten(column)
+    filled, width = lengths > 0, _width(lengths, sheet.place)
     try:
-        values = arrow.to_numpy(pc.cast(numbers, pa.float32(), safe=False)).reshape(int(filled.sum()), width)
+        values = arrow.to_numpy(pc.list_flatten(column).cast(pa.float32(), safe=False)).reshape(
+            int(filled.sum()), width
+        )
     except pa.ArrowInvalid as error:
         raise sheet.error(f"a vector holds text: {error}") from None
-    if filled.all():
-        return values
-    matrix = np.zeros((len(lengths), width), np.float32)
-    matrix[filled] = values
-    return matrix
+    return values if filled.all() else np.insert(values, np.cumsum(filled)[~filled], 0, axis=0)
