@@ -13,6 +13,7 @@ from broaden.data.catalogue import Catalogue
 from broaden.data.clock import HALF_LIVES
 from broaden.data.dataset import Dataset
 from broaden.data.ids import Ids
+from broaden.data.reading import option
 from broaden.data.settings import Settings
 from broaden.errors import InputError, choose
 from broaden.pipeline.calibration import POOL, Calibration, pool_depth, repeats_of
@@ -80,7 +81,8 @@ def make_plan(
     method = choose("method", settings.method, variety.METHODS)
     rescorer = choose("reach_method", settings.reach_method, reach.METHODS)
     if settings.titles and data.catalogue.title_column is None:
-        raise InputError("titles needs an item table, or a log, with a column of titles")
+        remedy = f"name it with {option('title_column')}"
+        raise InputError(f"titles needs an item table, or a log, with a column of titles; {remedy}")
     rules = Rules(settings, data, items, live.unavailable, live.on_offer)
     n, dialled = min(int(settings.n), len(items)), settings.varies or settings.reaches
     chooses, limits, spread = dialled or rules.chooses, rules.limits, 1.0
