@@ -90,6 +90,13 @@ def test_a_model_that_falls_behind_trending_is_refused_once():
     assert old.refit(log, force=True).refit(log).predictor.name == "popular"
 
 
+def test_without_times_the_rival_is_popularity(planted, planted_items):
+    log, ids = planted.drop_columns("time"), np.random.default_rng(0).permutation(planted_items["item"])
+    old = broaden.fit(log, "content", items=planted_items)
+    with pytest.raises(broaden.InputError, match="less accurate than popular"):
+        old.refit(log, items=planted_items.set_column(0, "item", pa.array(ids)))
+
+
 def test_an_older_file_gives_what_it_stores_and_says_what_it_lacks(planted, tmp_path, caplog):
     path = shutil.copy(RELEASED / "format-1/tuned.broaden", tmp_path)
     old = broaden.load(path)

@@ -9,10 +9,10 @@ from broaden._numeric.checks import require, require_array
 from broaden._numeric.progress import notes
 from broaden.data.histories import JUST_NOW, LONG_AGO, Histories
 
-HALF_LIVES = np.array([1 / 48, 1 / 12, 1 / 3, 1.5, 8])  # at which takings are summed, in horizons
+HALF_LIVES = np.array([1 / 48, 1 / 12, 1 / 3, 1.5, 8])  # at which positives are summed, in horizons
 
-_SAMPLE = 400_000  # takings
-_LONGEST, _FEWEST = 1 / 8, 300  # a horizon's share of all takings, and its takings in the sample
+_SAMPLE = 400_000  # positives
+_LONGEST, _FEWEST = 1 / 8, 300  # a horizon's share of all positives, and its positives in the sample
 _STEADY = 0.85  # the cosine between the item counts of one horizon and the next
 _WINDOWS = 16
 _HOUR = 3600
@@ -30,8 +30,8 @@ class Clock:
     """
 
     horizon: float  # seconds
-    share: float  # of the dated takings, in one horizon
-    best: int  # which of `HALF_LIVES` best predicted the next horizon's takings
+    share: float  # of the dated positives, in one horizon
+    best: int  # which of `HALF_LIVES` best predicted the next horizon's positives
     end: float  # later times are strays, as from a wrong clock
     bulk: np.ndarray  # float64, rising: each bulk import's start and stop, whose times say nothing
 
@@ -111,7 +111,7 @@ def _spikes(periods: np.ndarray, share: float, ratio: float, around: int) -> Ite
 
 
 def _window(items: np.ndarray, n_items: int, fewest: int) -> int:
-    """Return how many takings make a horizon, given their items in order of time."""
+    """Return how many positives make a horizon, given their items in order of time."""
     size = max(int(len(items) * _LONGEST), 1)
     found = []
     while True:

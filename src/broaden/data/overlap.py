@@ -22,7 +22,7 @@ def held_already(data: Dataset, posted: Events, kinds: pa.ChunkedArray) -> np.nd
     if log.times is None or posted.times is None or posted.amounts is None:
         return held
     amounts = np.full(len(log), log.verdicts is None) if log.amounts is None else log.amounts
-    free = (amounts != 0) & (log.times >= posted.times.min() - CLOCK_SKEW)
+    free = log.times >= posted.times.min() - CLOCK_SKEW
     if not free.any():
         return held
     times, amounts, n_items = log.times[free], amounts[free], len(data.items)
@@ -44,7 +44,7 @@ def held_already(data: Dataset, posted: Events, kinds: pa.ChunkedArray) -> np.nd
 
 
 def _keys(users: np.ndarray, items: np.ndarray, amounts: np.ndarray, n_items: int) -> np.ndarray:
-    return (users.astype(np.int64) * n_items + items) * 2 + (amounts < 0)
+    return (users.astype(np.int64) * n_items + items) * 3 + (amounts > 0) + (amounts >= 0)
 
 
 @kernel

@@ -10,31 +10,31 @@ from broaden._numeric.compute import kernel
 from broaden.data.clock import HALF_LIVES, Clock
 from broaden.data.histories import LONG_AGO, Histories
 
-_BORROWED = 5.0  # takings that each half-life borrows from the next longer one
+_BORROWED = 5.0  # positives that each half-life borrows from the next longer one
 
 
 @dataclass(frozen=True, eq=False)
 class Trend:
-    """Each item's takings, faded at several half-lives. A user counts once for an item, at their last taking.
+    """Each item's positives, faded at several half-lives. A user counts once for an item, at their last.
 
     The trends of different users, or of different periods, add up.
     """
 
     clock: Clock
     now: float  # the time of the latest event
-    counts: np.ndarray  # float32, items × half-lives, and then all takings, dated or not
-    first: np.ndarray  # float64: each item's first taking, or NaN
+    counts: np.ndarray  # float32, items × half-lives, and then all positives, dated or not
+    first: np.ndarray  # float64: each item's first positive, or NaN
     last: np.ndarray  # float64
 
     @classmethod
     def of(cls, histories: Histories, clock: Clock) -> "Trend":
         times = np.full(len(histories.items), np.nan) if histories.times is None else histories.times
         spans = None if histories.recurrence is None else histories.recurrence[:, 1]
-        trend = cls.of_takings(histories.items, times, histories.weights, histories.n_items, clock, spans)
+        trend = cls.of_positives(histories.items, times, histories.weights, histories.n_items, clock, spans)
         return trend.rounded()
 
     @classmethod
-    def of_takings(
+    def of_positives(
         cls,
         items: np.ndarray,
         times: np.ndarray,
@@ -98,7 +98,7 @@ class Trend:
 
     @cached_property
     def recent(self) -> np.ndarray:
-        """Each item's share of the takings, at the half-life that predicts best."""
+        """Each item's share of the positives, at the half-life that predicts best."""
         return np.ascontiguousarray(self.shares[:, self.clock.best])
 
     def check(self, n_items: int) -> None:

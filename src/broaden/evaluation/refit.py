@@ -68,7 +68,7 @@ def _reading(old: Dataset) -> dict[str, Any]:
         return old.reading
     feedback, catalogue = old.feedback, old.catalogue
     shown = Reading(
-        time_column=None if old.trend or old.histories.times is not None else "none",
+        time_column=None if old.trend else "none",
         title_column=catalogue.title_column,
         category_column=catalogue.category_column,
         event_weights=feedback.event_weights or None,
@@ -158,25 +158,25 @@ def _sizes(data: Dataset) -> dict[str, int]:
 
 def _setback(old: Fitted, data: Dataset, fitting: Mapping[str, Any]) -> str | None:
     """Say so if the new model is plainly worse than trending, and the old one was not on its own data."""
-    if (
-        not data.trend
-        or (loss := _behind_trending(data, {**fitting, "repeats": bool(fitting["repeats"])})) is None
-    ):
+    if data.trend and fitting["predictor"] is None:  # the default falls back on trending by itself
         return None
-    if old.data.trend and _behind_trending(public(old), {}) is not None:
+    loss = _behind_trending(data, {**fitting, "repeats": bool(fitting["repeats"])})
+    if loss is None or _behind_trending(public(old), {}) is not None:
         return None
-    return f"on the latest interactions the new model is {loss:.0%} less accurate than trending items"
+    rival = "trending" if data.trend else "popular"
+    return f"on held-out interactions the new model is {loss:.0%} less accurate than {rival} items"
 
 
 def _behind_trending(source: Any, options: Mapping[str, Any]) -> float | None:
-    """Return the share of trending's accuracy that the plain lists lose on the future, if that is plain."""
+    """Return the share of the fallback's accuracy that the plain lists lose, if that loss is plain."""
     try:
-        study = Study(source, options, held_out=None, subtopics=None, value=None, split="time", seed=0)
+        study = Study(source, options, held_out=None, subtopics=None, value=None, split=None, seed=0)
     except InputError:  # too little to judge by
         return None
-    if study.users < FEWEST_USERS or not study.test.split.train.trend:
+    if study.users < FEWEST_USERS:
         return None
-    rivals, plain = [study.test.baselines(False)["trending"], study.test], [study.settings({})]
+    baselines, plain = study.test.baselines(False), [study.settings({})]
+    rivals = baselines.get("trending", baselines["popular"]), study.test
     both = [tally for rival in rivals for tally in rival.measure(plain, study.judge, ())]
     change = metrics.Estimate.of(change_of(figures(study.judge, both, names=())["accuracy"])[1])
     return -change.value if change.high < -_PLAINLY else None

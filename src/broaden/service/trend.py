@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from broaden.store.store import Store
 _ROWS_A_READ = 20_000
 _REPLAYED = 1_000_000  # of the latest events, at the start
 _OVERLAP = 200  # events that are read again, since PostgreSQL may commit them out of order
-_REMEMBERED = 200_000  # takings, and as many older ones, that are known to have been counted
-_FEWEST_TAKERS = 3  # before an item that the model lacks is listed
+_REMEMBERED = 200_000  # positives, and as many older ones, that are known to have been counted
+_FEWEST_USERS = 3  # before an item that the model lacks is listed
 _MOST_NEW_ITEMS = 200_000
 _FASTEST = 10  # the trend fades at most this many times as fast as traffic replaces it
 _DUTY, _BURST = 0.05, 0.5  # the share of the time, and the seconds at once, that posts spend on updates
+
+Positive = tuple[str, float, float]  # the item, the trend's time and the weight
 
 
 class LiveTrend:
@@ -52,12 +55,12 @@ class LiveTrend:
         self._deletions = deletions
         self._counted: tuple[set[int], set[int]] = set(), set()
         self._new: list[str] = []
-        self._waiting: dict[str, dict[str, tuple[float, float]]] = {}  # each new item's takers so far
+        self._waiting: dict[str, list[Positive]] = {}  # of the new items that have too few
 
     def update(self, publish: Callable[[Ids, Trend | None], None], *, spare: bool = False) -> None:
         """Read the new events and, if they move the trend or `publish` is new, publish it and its items.
 
-        With `spare`, that is left to a later call when updates have been taking too much time.
+        With `spare`, that is left to a later call when updates have been positive too much time.
         """
         began = time.monotonic()
         credit = min(self._credit + _DUTY * (began - self._credited), _BURST)
@@ -84,33 +87,32 @@ class LiveTrend:
             self._lock.release()
 
     def _count(self, rows: Sequence[Any]) -> None:
-        takings = self._takings(rows)
-        codes, added = self._items.positions([item for _, item, _, _ in takings]), len(self._new)
-        counted = [taking[1:] for taking, code in zip(takings, codes, strict=True) if code >= 0]
-        admitted: set[str] = set()
-        for place in np.flatnonzero(codes < 0):
-            user, item, when, weight = takings[place]
-            if item in admitted:
-                counted.append((item, when, weight))
-            elif earlier := self._admit(user, item, when, weight):
-                admitted.add(item)
-                counted += earlier
-        if len(self._new) > added:
+        positives = self._positives(rows)
+        codes = self._items.positions([item for item, _, _ in positives])
+        counted, admitted = list(compress(positives, codes >= 0)), []
+        if len(self._waiting) >= _MOST_NEW_ITEMS:
+            self._waiting.clear()
+        for positive in compress(positives, (codes < 0) & (len(self._new) < _MOST_NEW_ITEMS)):
+            (earlier := self._waiting.setdefault(positive[0], [])).append(positive)
+            admitted += [positive[0]] * (len(earlier) == _FEWEST_USERS)
+        if admitted:
+            counted += chain.from_iterable(map(self._waiting.pop, admitted))
+            self._new += admitted
             self._items = ExtendedIds.after(self._data.items, self._new)
         if counted:
             items, times, weights = zip(*counted, strict=True)
             codes, clock = self._items.positions(items), self._trend.clock
-            self._trend += Trend.of_takings(
+            self._trend += Trend.of_positives(
                 codes, np.array(times), np.array(weights, np.float32), len(self._items), clock
             )
 
-    def _takings(self, rows: Sequence[Any]) -> list[tuple[str, str, float, float]]:
-        """Return the user, item, trend's time and weight of each positive that was not yet counted."""
+    def _positives(self, rows: Sequence[Any]) -> list[Positive]:
+        """Return the positives that were not yet counted, and move the trend's time on."""
         feedback, now, end = self._data.feedback, self._clock(), self._fitted.now
         kinds = {kind for _, _, kind, *_ in rows if kind is None or feedback.knows(kind)}
         weights = dict(zip(kinds, np.fmax(*feedback.event_effects(list(kinds))).tolist(), strict=True))
         rated = feedback.rating_weights(np.array([row[3] for row in rows], np.float32)).tolist()
-        takings = []
+        positives = []
         for (user, item, kind, rating, when, quantity), of_rating in zip(rows, rated, strict=True):
             weight = weights.get(kind, 0) if rating is None else of_rating
             if weight <= 0 or (quantity is not None and quantity <= 0):
@@ -129,22 +131,8 @@ class LiveTrend:
                 self._counted[0].add(key)
                 step = min(self._lag, self._step)
                 self._now, self._lag = self._now + step, self._lag - step
-                takings.append((user, item, self._now - age, weight))
-        return takings
-
-    def _admit(self, user: str, item: str, when: float, weight: float) -> list[tuple[str, float, float]]:
-        """Note a taking of an unknown item. Return all its takings, once there are enough."""
-        if len(self._new) >= _MOST_NEW_ITEMS:
-            return []
-        if len(self._waiting) >= _MOST_NEW_ITEMS:
-            self._waiting.clear()
-        takers = self._waiting.setdefault(item, {})
-        takers[user] = when, weight
-        if len(takers) < _FEWEST_TAKERS:
-            return []
-        del self._waiting[item]
-        self._new.append(item)
-        return [(item, *taking) for taking in takers.values()]
+                positives.append((item, self._now - age, weight))
+        return positives
 
     def _in_real_time(self) -> Trend | None:
         """Return the trend moved to the latest event's time, as histories have it; None before any event."""
