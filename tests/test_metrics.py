@@ -133,6 +133,18 @@ def test_serendipity_counts_only_what_popular_would_not_list():
     assert metrics.Hits.of(lists, sets([{2}, {2}, {0}], 5)).serendipity(expected) == approx([0.5, 0, 0])
 
 
+@pytest.mark.parametrize("n", [1, 4, 12])
+def test_the_popular_list_reaches_down_to_the_last_of_n_unseen_items(n):
+    rng = np.random.default_rng(n)
+    popularity, lists = rng.integers(5, size=12), rng.integers(-1, 12, (40, n))
+    seen = [set(rng.permutation(12)[: user % 13].tolist()) for user in range(40)]
+    order = np.argsort(-popularity, kind="stable").tolist()
+    found = metrics.in_popular_list(lists, popularity, histories(seen, 12))
+    for own, row, marks in zip(seen, lists, found, strict=True):
+        expected = [item >= 0 and len(set(order[: order.index(item)]) - own) < n for item in row]
+        assert marks.tolist() == expected
+
+
 def test_catalogue_metrics_by_hand():
     counts = metrics.exposure_counts(np.array([[0, 1], [0, 2], [-1, -1]]), 4)
     assert counts.tolist() == [2, 1, 1, 0]

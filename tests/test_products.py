@@ -4,8 +4,8 @@ from support.matrices import as_sparse
 
 from broaden import InputError
 from broaden._numeric import machine
-from broaden._numeric.cooccurrence import LocalCooccurrence
-from broaden._numeric.products import gram, top_products
+from broaden._numeric.cooccurrence import LocalCooccurrence, best_cosines
+from broaden._numeric.products import gram, times, top_products
 from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of
@@ -46,9 +46,16 @@ def test_top_products_keeps_the_largest_and_breaks_ties_by_position(density):
     assert found.to_scipy().has_sorted_indices
 
 
-def test_top_products_of_nothing():
-    assert len(top_products(Sparse.empty(0, 3), 5)) == 0
-    assert top_products(Sparse.empty(4, 3), 5).sizes.tolist() == [0] * 4
+@pytest.mark.parametrize("height", [0, 4])
+def test_top_products_of_nothing(height):
+    found = top_products(Sparse.empty(height, 3), np.full(height, 5), *np.ones((2, height)))
+    assert found.sizes.tolist() == [0] * height
+
+
+def test_times_is_the_matrix_product():
+    rows, matrix = whole_numbers(50, 90, 0.1), whole_numbers(90, 21, 0.9, 1)
+    rows[3] = 0
+    assert np.array_equal(times(rows_of(rows), matrix), rows @ matrix)
 
 
 @pytest.mark.parametrize("size", [0, 1, 50, 500])
@@ -96,7 +103,7 @@ def test_cooccurrence_matches_dense_products():
     doubled = products.map(lambda part: part.with_values(2 * part.values))
     np.testing.assert_allclose(doubled.table(), 4 * expected, 1e-5)
     cosines = expected / np.sqrt(np.outer(products.squares, products.squares)) - np.eye(25)
-    np.testing.assert_allclose(products.best_cosines(1).values, cosines.max(axis=1), 1e-5)
+    np.testing.assert_allclose(best_cosines(products, 1).values, cosines.max(axis=1), 1e-5)
 
 
 def test_a_table_of_all_pairs_changes_no_similarity():

@@ -81,7 +81,7 @@ def test_the_schema_stores_every_field_of_its_classes():
             transient = {
                 "dataset": {"log"},
                 "scores": {"vectors"},
-                "features": {"user_columns", "behaviour_axes"},
+                "features": {"by_user", "behaviour_axes"},
                 "content-fill": {"unseen", "promotes"},
             }.get(tag, set())
             assert stored == {field.name for field in dataclasses.fields(layout.cls)} - transient, tag

@@ -219,7 +219,6 @@ def test_fit_gives_a_model_that_serves_anywhere(history, ratings, planted_items,
 
 
 def test_fit_of_a_large_catalogue(history, ratings, planted_items, large, monkeypatch):
-    monkeypatch.setattr("broaden.spark.products._ONE_STRIPE_ITEMS", 30)
     monkeypatch.setattr("broaden.spark.products._CELLS_A_STRIPE", 900)
     monkeypatch.setattr("broaden.spark.logs._FEEDBACK_ROWS", 500)
     options = {"head": 40, "items": planted_items, "similarity": "both", "clusters": 4, "half_life": 2}
@@ -289,6 +288,11 @@ def test_audit_of_many_pairs(frame, audited, large, monkeypatch, tabled_items):
     lists, train, _ = audited
     ours = broaden.spark.audit(frame(lists), frame(train), new_items=True)
     assert_same_audit(ours, broaden.audit(lists, train, new_items=True))
+
+
+def test_audit_of_many_lists_that_share_few_items(frame, ratings):
+    lists = broaden.fit(ratings, "popular").recommend(n=5)
+    assert_same_audit(broaden.spark.audit(frame(lists), frame(ratings)), broaden.audit(lists, ratings))
 
 
 def test_bad_input_gets_one_line(frame, history, model, candidates, ratings):

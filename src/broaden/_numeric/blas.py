@@ -3,14 +3,13 @@
 import threading
 from contextlib import ContextDecorator
 from functools import cache
-from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 
 @cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _BlasLimit(ContextDecorator):
@@ -19,21 +18,18 @@ class _BlasLimit(ContextDecorator):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._before: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._before = [(library, library.get_num_threads()) for library in _libraries()]
-                for library, _ in self._before:
-                    library.set_num_threads(1)
+                self._limit = _libraries().limit(limits=1)
             self._holders += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._holders -= 1
-            for library, threads in () if self._holders else self._before:
-                library.set_num_threads(threads)
+            if not self._holders:
+                self._limit.restore_original_limits()
 
 
 serial_blas = _BlasLimit()

@@ -48,9 +48,6 @@ class Cooccurrence(Protocol):
     def best_pairs(self) -> AbstractContextManager[BestPairs]:
         """Provide, within a `with` block, a function that finds the largest entries in each row of XᵀX."""
 
-    def best_cosines(self, k: int) -> Sparse:
-        """Return each column's `k` largest cosines with other columns."""
-
 
 @dataclass(frozen=True, eq=False)
 class LocalCooccurrence:
@@ -103,8 +100,12 @@ class LocalCooccurrence:
     def best_pairs(self) -> Iterator[BestPairs]:
         yield partial(top_products, self.rows.transposed(), by_column=self.rows)
 
-    def best_cosines(self, k: int) -> Sparse:
-        return top_products(self.rows.transposed().unit_rows(), k)
+
+def best_cosines(products: Cooccurrence, k: int) -> Sparse:
+    """Return each column's `k` largest cosines with other columns."""
+    scales = np.where(products.squares > 0, products.squares, np.inf) ** -0.5
+    with products.best_pairs() as best:
+        return best(np.full(products.width, k), scales, scales)
 
 
 def positions_of(items: np.ndarray, n_items: int) -> np.ndarray:

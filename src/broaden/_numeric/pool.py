@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from broaden._numeric.compute import kernel
-from broaden._numeric.scores import Scores
+from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import gathered, top
 
 HEAD = 100  # the best candidates, from which spreads are taken
@@ -51,10 +50,12 @@ class Pool(NamedTuple):
 
     def without(self, dropped: np.ndarray, kept_ranks: int) -> "Pool":
         """Drop the places of the plain ranking that `dropped` marks, unless they are among its first few."""
-        ranks = self.first(self.items.shape[1]) if self.ranks is None else self.ranks.copy()
-        pool = Pool(self.items.copy(), self.relevance.copy(), self.sizes.copy(), ranks)
-        _drop(dropped, kept_ranks, pool.items, pool.relevance, pool.sizes, ranks)
-        return pool
+        ranks = self.ranks_of(self.first(self.items.shape[1]))
+        keep = (ranks >= 0) & ((ranks < kept_ranks) | ~gathered(dropped, ranks, False))
+        order = np.argsort(~keep, kind="stable").astype(np.int32)
+        sizes = keep.sum(axis=1, dtype=np.int32)
+        order[np.arange(keep.shape[1]) >= sizes[:, None]] = -1
+        return self.arranged(order, gathered(self.relevance, order, UNSCORED), sizes)
 
     def first(self, n: int) -> np.ndarray:
         """The positions of each row's first n, padded with -1."""
@@ -70,23 +71,3 @@ def steepened(relevance: np.ndarray) -> np.ndarray:
     """
     log_ranks = np.log1p(np.arange(relevance.shape[1], dtype=np.float32))
     return np.minimum.accumulate(relevance + log_ranks, axis=1) - log_ranks
-
-
-@kernel
-def _drop(
-    dropped: np.ndarray,
-    kept_ranks: int,
-    items: np.ndarray,
-    relevance: np.ndarray,
-    sizes: np.ndarray,
-    ranks: np.ndarray,
-) -> None:
-    for row in range(len(sizes)):
-        size = 0
-        for place in range(sizes[row]):
-            item, rank = items[row, place], ranks[row, place]
-            items[row, size], relevance[row, size], ranks[row, size] = item, relevance[row, place], rank
-            size += (rank < kept_ranks) | (not dropped[row, rank])
-        for place in range(size, sizes[row]):
-            items[row, place], relevance[row, place], ranks[row, place] = -1, -np.inf, -1
-        sizes[row] = size

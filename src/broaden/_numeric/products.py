@@ -1,4 +1,4 @@
-"""Products of sparse matrices: all of them as a dense table, or only the largest of each row."""
+"""Products of sparse matrices: with a dense one, all as a dense table, or only the largest of each row."""
 
 from itertools import pairwise
 from typing import Any
@@ -8,7 +8,6 @@ import numpy as np
 from broaden._numeric.compute import kernel, parallel, run_spans, spans, stream
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse, offsets_of
-from broaden._numeric.top_k import rising
 
 _GRAM_PARTS = 24  # each part passes over every row once
 _MIRROR_TILE = 128
@@ -55,6 +54,21 @@ def _add_lower_products(
                     sums[np.uint32(columns[other])] += value * values[other]
 
 
+def times(rows: Sparse, matrix: np.ndarray) -> np.ndarray:
+    """Return sparse rows times a float32 matrix. No row's rounding depends on the other rows."""
+    product = np.empty((len(rows), matrix.shape[1]), np.float32)
+    _multiply(*rows.arrays, np.ascontiguousarray(matrix), product)
+    return product
+
+
+@kernel
+def _multiply(
+    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, product: np.ndarray
+) -> None:
+    for row in range(len(product)):
+        weighted_rows(columns, values, offsets[row], offsets[row + 1], matrix, 0, product[row])
+
+
 @kernel
 def weighted_rows(
     rows: np.ndarray,
@@ -89,9 +103,9 @@ def _term(given: Any, entry: int) -> tuple[np.float32, np.ndarray]:
 
 def top_products(
     vectors: Sparse,
-    keep: int | np.ndarray,
-    left: np.ndarray | None = None,
-    right: np.ndarray | None = None,
+    keep: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
     by_column: Sparse | None = None,
 ) -> Sparse:
     """Return each row's largest dot products with the other rows.
@@ -104,7 +118,7 @@ def top_products(
     by_column = vectors.transposed() if by_column is None else by_column
     work = vectors.row_sums(by_column.sizes.astype(np.int32)[vectors.columns]).astype(np.int64)
     room = np.minimum(np.minimum(keep, work), count)
-    factors = np.ones(count, np.float32) if right is None else right.astype(np.float32)
+    factors = right.astype(np.float32)
 
     def best_of(span: tuple[int, int]) -> Sparse:
         start, stop = span
@@ -117,7 +131,7 @@ def top_products(
             kept[low:high].sort()
         kept = kept[: offsets[-1]]
         best = Sparse(offsets, (kept >> 32).astype(np.int32), kept.astype(np.int32).view(np.float32), count)
-        return best if left is None else best.scaled(left[start:stop])
+        return best.scaled(left[start:stop])
 
     tasks = spans(count, _ROWS_A_TASK)
     return stacked(list(track(stream(best_of, tasks), "Finding neighbours", len(tasks))), count)
@@ -129,6 +143,12 @@ def stacked(parts: list[Sparse], width: int) -> Sparse:
     offsets = offsets_of(np.concatenate([part.sizes for part in parts]))
     columns, values = np.concatenate([p.columns for p in parts]), np.concatenate([p.values for p in parts])
     return Sparse(offsets, columns, values, width)
+
+
+@kernel
+def _rising(bits: int) -> int:
+    """Map a float32's bits to an integer of the same order. The map is its own inverse."""
+    return bits ^ ((bits >> 31) & 0x7FFF_FFFF)
 
 
 @kernel
@@ -170,11 +190,11 @@ def _best_products(
             other = np.uint32(touched if crowded else keys[touched])
             product = np.float32(sums[other] * factors[other])
             sums[other] = 0
-            keys[np.uint32(size)] = (rising(np.int64(product.view(np.int32))) << 32) | (_LOW - other)
+            keys[np.uint32(size)] = (_rising(np.int64(product.view(np.int32))) << 32) | (_LOW - other)
             size += product != 0
         end = keep_largest(keys, size, room[row], bins, out, base)
         for kept in range(base, end):
-            out[kept] = ((~out[kept] & _LOW) << 32) | (rising(out[kept] >> 32) & _LOW)
+            out[kept] = ((~out[kept] & _LOW) << 32) | (_rising(out[kept] >> 32) & _LOW)
         out_offsets[row - start + 1] = end
 
 

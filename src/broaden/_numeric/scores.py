@@ -62,6 +62,10 @@ class Scores:
         )
         return Scores(offsets, self.values[entries], self.items[entries], vectors, variants)
 
+    def as_sparse(self, width: int) -> Sparse:
+        """Return sparse scores as rows, whose columns are in no order."""
+        return Sparse(self.offsets, self.items, self.values, width)
+
     def copy(self) -> "Scores":
         return Scores(self.offsets, self.values.copy(), self.items, self.vectors, self.variants)
 
@@ -69,11 +73,8 @@ class Scores:
         """Return rows × `wanted`: the scores of some distinct items."""
         if self.is_dense:
             return self.values.reshape(len(self), -1)[:, wanted]
-        found = np.full((len(self), len(wanted)), UNSCORED, self.values.dtype)
-        entries, order = np.flatnonzero(np.isin(self.items, wanted)), np.argsort(wanted)
-        places = order[np.searchsorted(wanted[order], self.items[entries])]
-        found[row_numbers(self.offsets)[entries], places] = self.values[entries]
-        return found
+        rows = self.as_sparse(1 + max(self.items.max(initial=0), wanted.max(initial=0)))
+        return np.append(self.values, UNSCORED)[rows.find(np.arange(len(self))[:, None], wanted)]
 
     def hide(self, seen: Sparse) -> None:
         """Leave each row's items in `seen` unscored."""

@@ -42,6 +42,12 @@ class Sparse:
         return cls(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), width)
 
     @classmethod
+    def one_hot(cls, columns: np.ndarray, width: int) -> "Sparse":
+        """Return rows that each hold a 1 in their one column."""
+        ones = np.ones(len(columns), np.float32)
+        return cls(np.arange(len(columns) + 1), columns.astype(np.int32, copy=False), ones, width)
+
+    @classmethod
     def beside(cls, parts: list["Sparse"]) -> "Sparse":
         """Join matrices of one height side by side."""
         starts = offsets_of(np.array([part.width for part in parts])).tolist()
@@ -91,13 +97,17 @@ class Sparse:
         offsets = np.searchsorted(entries, self.offsets).astype(np.int64)
         return Sparse(offsets, self.columns[entries], self.values[entries], self.width)
 
-    def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Tell, for pairs of a row and a column, whether there is an entry. Column -1 never has one."""
+    def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the entry at each pair of a row and a column, or -1. Column -1 never has one."""
         shape = np.broadcast_shapes(rows.shape, columns.shape)
         pairs = (np.broadcast_to(values, shape).astype(np.int32).ravel() for values in (rows, columns))
-        found = np.empty(shape, bool)
-        _look_up(*pairs, self.offsets, self.columns, np.full(self.width + 1, -1, np.int32), found.ravel())
+        found = np.empty(shape, np.int64)
+        _find(*pairs, self.offsets, self.columns, np.zeros(self.width + 1, np.int64), found.ravel())
         return found
+
+    def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Tell, for pairs of a row and a column, whether there is an entry."""
+        return self.find(rows, columns) >= 0
 
     def row_sums(self, values: np.ndarray) -> np.ndarray:
         """Sum one number an entry over each row, in float64."""
@@ -149,7 +159,7 @@ def _scatter_by_column(
 
 
 @kernel
-def _look_up(
+def _find(
     rows: np.ndarray,
     items: np.ndarray,
     offsets: np.ndarray,
@@ -157,16 +167,10 @@ def _look_up(
     marks: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write whether each row has its item. `marks` keeps the last row that had each one."""
+    """Write the entry at which each row has its item. `marks` keeps each item's last entry, plus 1."""
     for k in range(len(rows)):
         row = rows[k]
         if k == 0 or row != rows[k - 1]:
-            for entry in range(offsets[row], offsets[row + 1]):
-                marks[columns[entry]] = row
-        out[k] = marks[items[k]] == row
-
-
-@kernel
-def entries_of(offsets: np.ndarray, row: int) -> tuple[np.uint64, np.uint64]:
-    """Return where a row starts and stops. Unsigned positions spare Numba's test for negative ones."""
-    return np.uint64(offsets[np.uint32(row)]), np.uint64(offsets[np.uint32(row + 1)])
+            for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                marks[np.uint32(columns[entry])] = entry + np.uint64(1)
+        out[k] = marks[items[k]] - 1 if offsets[row] < marks[items[k]] <= offsets[row + 1] else -1

@@ -32,20 +32,16 @@ def top(scores: Scores, depth: int) -> Top:
     offsets, values, rows = scores.offsets, scores.values, len(scores)
     longest = int((offsets[1:] - offsets[:-1]).max(initial=0))
     depth = max(1, min(depth, longest))
-    lanes = min(longest, _LANES_A_PLACE * depth) if longest > depth else 0
-    peaks = np.empty((rows, lanes), values.dtype)
-    floors = np.empty(0, values.dtype)
-    if lanes:
-        _lane_peaks(offsets, values, peaks)
-        floors = peaks.copy()
-        floors.partition(lanes - depth)
-        floors = floors[:, lanes - depth].copy()
+    lanes = max(1, min(longest, _LANES_A_PLACE * depth))
+    peaks = np.full((rows, lanes), -np.inf, values.dtype)
+    _lane_peaks(offsets, values, peaks)
+    floors = np.partition(peaks, lanes - depth)[:, lanes - depth].copy()
     found, position_mask = np.empty(rows, np.int32), (1 << longest.bit_length()) - 1
     keys = np.empty((rows, min(longest, 2 * depth + 32) + 1), np.int64)
     while (most := _pack(offsets, values, peaks, floors, position_mask, keys, found)) >= keys.shape[1]:
         keys = np.empty((rows, most + 1), np.int64)  # many scores tie at the floor
     keys[:, :most].sort()
-    best = Top(np.empty((rows, depth), np.int32), np.empty((rows, depth), values.dtype), found)
+    best = Top(np.full((rows, depth), -1, np.int32), np.full((rows, depth), -np.inf, values.dtype), found)
     _unpack(offsets, values, scores.items, position_mask, keys, *best)
     return best
 
@@ -77,27 +73,10 @@ def _lane_peaks(offsets: np.ndarray, values: np.ndarray, peaks: np.ndarray) -> N
     lanes = peaks.shape[1]
     for row in range(len(peaks)):
         highest = peaks[row]
-        for lane in range(lanes):
-            highest[lane] = -np.inf
         for base in range(offsets[row], offsets[row + 1], lanes):
             deal = values[base : min(base + lanes, offsets[row + 1])]
             for lane in range(len(deal)):
                 highest[lane] = deal[lane] if deal[lane] > highest[lane] else highest[lane]
-
-
-@kernel
-def rising(bits: int) -> int:
-    """Map a float32's bits to an integer of the same order. The map is its own inverse."""
-    return bits ^ ((bits >> 31) & 0x7FFF_FFFF)
-
-
-@kernel
-def highest(values: np.ndarray) -> np.float32:
-    """Return the highest float32, found among integers since a search over floats does not vectorise."""
-    best = np.int32(rising(np.float32(-np.inf).view(np.int32)))
-    for k in range(len(values)):
-        best = max(best, np.int32(rising(np.float32(values[k]).view(np.int32))))
-    return np.int32(rising(best)).view(np.float32)
 
 
 @kernel
@@ -126,38 +105,22 @@ def _pack(
     high_lanes = np.empty(lanes + 1, np.uint32)
     for row in range(len(keys)):
         own, out, count = values[offsets[row] : offsets[row + 1]], keys[row], 0
-        if lanes == 0:
-            for position in range(len(own)):
-                out[np.uint32(count)] = _sort_key(own[position], position, position_mask)
-                count += own[position] > -np.inf
-        else:
-            floor, high = floors[row], 0
-            for lane in range(lanes):  # write first and count after: these tests cannot be predicted
-                high_lanes[np.uint32(high)] = lane
-                high += (peaks[row, lane] >= floor) & (peaks[row, lane] > -np.inf)
-            for base in range(0, len(own), lanes):
-                for k in range(high):
-                    position = base + high_lanes[k]
-                    if position < len(own):
-                        score = own[np.uint32(position)]
-                        out[np.uint32(min(count, last))] = _sort_key(score, position, position_mask)
-                        count += (score >= floor) & (score > -np.inf)
+        floor, high = floors[row], 0
+        for lane in range(lanes):  # write first and count after: these tests cannot be predicted
+            high_lanes[np.uint32(high)] = lane
+            high += (peaks[row, lane] >= floor) & (peaks[row, lane] > -np.inf)
+        for base in range(0, len(own), lanes):
+            for k in range(high):
+                position = base + high_lanes[k]
+                if position < len(own):
+                    score = own[np.uint32(position)]
+                    out[np.uint32(min(count, last))] = _sort_key(score, position, position_mask)
+                    count += (score >= floor) & (score > -np.inf)
         found[row], most = count, max(most, count)
     for row in range(len(keys)):
         for place in range(found[row], min(most, last)):
             keys[row, place] = 0x7FFF_FFFF_FFFF_FFFF
     return most
-
-
-@kernel
-def _settle(own: np.ndarray, keys: np.ndarray, position_mask: int) -> None:
-    """Turn sorted keys into positions, ordering the float64 scores that differ only in the masked bits."""
-    for place in range(len(keys)):
-        position, slot = keys[place] & position_mask, place
-        while own.itemsize == 8 and slot > 0 and own[np.uint32(keys[slot - 1])] < own[np.uint32(position)]:
-            keys[slot] = keys[slot - 1]
-            slot -= 1
-        keys[np.uint32(slot)] = position
 
 
 @kernel
@@ -174,11 +137,14 @@ def _unpack(
     depth = best_items.shape[1]
     for row in range(len(keys)):
         own, positions = values[offsets[row] : offsets[row + 1]], keys[row, : sizes[row]]
-        _settle(own, positions, position_mask)
+        for place in range(len(positions)):  # float64 scores may differ only in the masked bits
+            position, slot = positions[place] & position_mask, place
+            while own.itemsize == 8 and slot > 0 and own[positions[slot - 1]] < own[position]:
+                positions[slot] = positions[slot - 1]
+                slot -= 1
+            positions[np.uint32(slot)] = position
         sizes[row] = min(sizes[row], depth)
         for place in range(sizes[row]):
             position = positions[place]
             best_items[row, place] = items[np.uint64(offsets[row] + position)] if len(items) else position
             best_scores[row, place] = own[np.uint32(position)]
-        for place in range(sizes[row], depth):
-            best_items[row, place], best_scores[row, place] = -1, -np.inf

@@ -5,15 +5,19 @@ where many lists share few items, as in a sweep, are those items' cosines put in
 An item with no vector (no rating, no category) has no distance to anything and is left out.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from broaden._numeric.compute import kernel, parallel, run_spans
+from broaden._numeric.cooccurrence import positions_of
 from broaden._numeric.products import gram
-from broaden._numeric.sparse import Sparse, offsets_of
+from broaden._numeric.sparse import Sparse
+from broaden.data.events import grouped
 from broaden.data.histories import Histories
+from broaden.metrics.exposure import exposure_counts
 from broaden.metrics.slots import as_codes, discounts, ratio
 
 EXACT_SPREAD_ITEMS = 6000
@@ -94,32 +98,30 @@ class Distances:
             found = self.within(by_user.reshape(-1, lists.shape[-1]), alike)
             parts = vars(found).values()
             return Diversity(*(np.moveaxis(part.reshape(by_user.shape[:-1]), 0, -1) for part in parts))
-        rows, counts = as_codes(lists, len(self)), np.zeros(len(self) + 1, np.int64)
-        _count(rows.reshape(-1), counts)
-        counts = counts[1:] * self.known
-        shown, weights = np.count_nonzero(counts), pair_weights(rows.shape[1])
-        if 0 < shown <= _TABLED_ITEMS and rows.size * rows.shape[1] > 4 * shown**2:
-            items = np.argsort(-counts, kind="stable")[:shown]  # the busy corner then stays in the cache
-            places, read = np.full(len(self) + 1, -1, np.int32), np.empty((5, len(rows)))
-            places[items] = np.arange(shown)
-            table = self._cosines(items)
-            run_spans(_look_up_pairs, len(rows), 8192, rows, places, table, weights, float(alike), read)
-            total, greatest, near, seen, sizes = read
-        else:
-            rows, offsets = self._known_only(rows), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
-            if (gaps := ((rows[:, :-1] < 0) & (rows[:, 1:] >= 0)).any(axis=1)).any():
-                rows = rows.copy()
-                rows[gaps] = np.take_along_axis(rows[gaps], np.argsort(rows[gaps] < 0, stable=True), 1)
-            by_slot = self._similarities(rows, offsets, rows.reshape(-1), True, alike)
-            total, _, near, seen = by_slot.sum(axis=2, dtype=np.float64)
-            greatest, sizes = by_slot[1].max(axis=1, initial=-1).astype(np.float64), (rows >= 0).sum(axis=1)
+        rows = np.array(self._known_only(lists))
+        gaps = ((rows[:, :-1] < 0) & (rows[:, 1:] >= 0)).any(axis=1)
+        rows[gaps] = np.take_along_axis(rows[gaps], np.argsort(rows[gaps] < 0, stable=True), 1)
+        total, greatest, near, seen = self._pair_summaries(rows, alike)
+        sizes, weights = (rows >= 0).sum(axis=1), pair_weights(rows.shape[1])
         pairs, weighed = sizes * (sizes - 1) / 2, np.append(0, np.cumsum(weights * np.arange(len(weights))))
         return Diversity(
             ild=np.maximum(1 - ratio(total, pairs), 0),
             min_distance=np.maximum(np.where(sizes > 1, 1 - greatest, np.nan), 0),
             near_duplicates=ratio(near, pairs),
-            seen_sameness=ratio(seen, weighed[sizes.astype(int)]),
+            seen_sameness=ratio(seen, weighed[sizes]),
         )
+
+    def _pair_summaries(self, lists: np.ndarray, alike: float) -> np.ndarray:
+        """Return what `pair_summaries` would, from a table if many lists share few items."""
+        shown = np.flatnonzero(exposure_counts(lists, len(self)))
+        if len(shown) <= _TABLED_ITEMS and lists.size * lists.shape[1] > 4 * len(shown) ** 2:
+            table, places = self._cosines(shown), positions_of(shown, len(self) + 1)[lists]
+            return pair_summaries(places, lambda above, own: table.take(own * len(table) + above), alike)
+        offsets = np.arange(len(lists) + 1, dtype=np.int64) * lists.shape[1]
+        by_slot = self._similarities(lists, offsets, lists.reshape(-1), True, alike)
+        summaries = by_slot.sum(axis=2, dtype=np.float64)
+        summaries[1] = by_slot[1].max(axis=1, initial=-1)
+        return summaries
 
     def to_history(self, lists: np.ndarray, history: Sparse) -> np.ndarray:
         """Each slot's mean distance to the items in the same row of `history`; NaN where there is none."""
@@ -131,9 +133,10 @@ class Distances:
 
     def to_catalogue(self) -> np.ndarray:
         """Each item's mean distance to all the others."""
-        products, totals = self._dense @ (self._scales @ self._dense), np.zeros(len(self._by_feature))
-        _add_product(*self._by_feature.arrays, self._scales, totals)
-        _add_product(*self._by_item.arrays, totals, products)
+        by_item, by_feature = self._by_item, self._by_feature
+        totals = by_feature.row_sums(by_feature.values * self._scales[by_feature.columns])
+        products = by_item.row_sums(by_item.values * totals[by_item.columns])
+        products += self._dense @ (self._scales @ self._dense)
         return np.where(self.known, 1 - ratio(products * self._scales - 1, self.known.sum() - 1), np.nan)
 
     def over_all_pairs(self) -> tuple[float, float]:
@@ -163,19 +166,15 @@ class Distances:
     def _similarities(
         self, lists: np.ndarray, offsets: np.ndarray, partners: np.ndarray, once: bool, alike: float
     ) -> np.ndarray:
-        """Return 4 × lists × N: each slot's similarities to its row's partners, summed up in four ways.
+        """Return 4 × lists × N: each slot's cosines with its row's partners, as in `pair_summaries`.
 
-        They are the sum, the greatest, how many are `alike`, and the sum by `pair_weights`. `once` counts a
-        pair once.
+        `once` counts a pair for only one of its slots.
         """
-        codes = lists.reshape(-1)
-        _count(codes, counts := np.zeros(len(self) + 1, np.int64))
-        starts = offsets_of(counts[1:])
-        slots = np.empty(starts[-1], np.int64)
-        _group_by_item(codes, starts[:-1].copy(), slots)
+        starts, slots = grouped(lists.reshape(-1) + 1, len(self) + 1)
+        starts = starts[1:]  # past the padding
         shown = np.flatnonzero(np.diff(starts))
         shown = shown[np.argsort(self._length_ranks[shown])]  # neighbours then read much the same rows
-        found, weights = np.zeros((4, len(codes)), np.float32), pair_weights(np.diff(offsets).max(initial=0))
+        found, weights = np.zeros((4, lists.size), np.float32), pair_weights(np.diff(offsets).max(initial=0))
         found[1], weights = -1, np.pad(weights, (0, lists.shape[1]))
 
         def work(items: np.ndarray) -> None:
@@ -191,6 +190,30 @@ class Distances:
         stripes = _STRIPES if len(slots) > 2000 else 1
         parallel(work, [shown[first::stripes].copy() for first in range(stripes)])
         return found.reshape(4, *lists.shape)
+
+
+def pair_summaries(
+    lists: np.ndarray, cosines: Callable[[np.ndarray, np.ndarray], np.ndarray], alike: float
+) -> np.ndarray:
+    """Return 4 × lists: the pairs' summed cosines, the greatest, how many are `alike`, and the weighted sum.
+
+    Padding must come last. `cosines` takes the items above a place, and those at it.
+    """
+    summaries, weights = np.zeros((4, len(lists))), pair_weights(lists.shape[1])
+    summaries[1] = -1
+
+    def summarise(start: int, stop: int) -> None:
+        (total, greatest, near, seen), items = summaries[:, start:stop], lists[start:stop].T.copy()
+        for place in range(1, len(items)):
+            rows = np.flatnonzero(items[place] >= 0)
+            found = cosines(items[:place].take(rows, axis=1), items[place, rows])
+            total[rows] += (sums := found.sum(axis=0))
+            seen[rows] += weights[place] * sums
+            near[rows] += (found >= alike).sum(axis=0)
+            greatest[rows] = np.maximum(greatest[rows], found.max(axis=0))
+
+    run_spans(summarise, len(lists), 4096)
+    return summaries
 
 
 def pair_weights(n: int) -> np.ndarray:
@@ -218,67 +241,6 @@ def z_diversity(ild: np.ndarray, mean: float, spread: float) -> np.ndarray:
     array([2.])
     """
     return ratio(ild - mean, spread)
-
-
-@kernel
-def _look_up_pairs(
-    start: int,
-    stop: int,
-    lists: np.ndarray,
-    places: np.ndarray,
-    table: np.ndarray,
-    weights: np.ndarray,
-    alike: float,
-    found: np.ndarray,
-) -> None:
-    """Write the four figures of `Distances._similarities` for each list, and its size."""
-    own = np.empty(lists.shape[1], np.uint32)
-    pairs = np.empty(lists.shape[1] * lists.shape[1] // 2, np.float32)
-    for row in range(start, stop):
-        size, count, seen = 0, np.uint64(0), 0.0
-        for slot in range(lists.shape[1]):
-            item = places[lists[row, slot]]
-            if item >= 0:
-                for other in range(size):
-                    pairs[count] = table[np.uint32(item), own[other]]
-                    seen += weights[size] * pairs[count]
-                    count += np.uint64(1)
-                own[size] = item
-                size += 1
-        total, greatest, near = 0.0, np.float32(-1), 0
-        for pair in range(count):
-            total += pairs[pair]
-            near += pairs[pair] >= alike
-        for pair in range(count):
-            greatest = pairs[pair] if pairs[pair] > greatest else greatest
-        found[0, row], found[1, row], found[2, row] = total, greatest, near
-        found[3, row], found[4, row] = seen, size
-
-
-@kernel
-def _count(codes: np.ndarray, counts: np.ndarray) -> None:
-    """Count each code one place on, for the padding. `np.bincount` would first make two copies."""
-    for slot in range(len(codes)):
-        counts[np.uint32(codes[slot] + 1)] += 1
-
-
-@kernel
-def _group_by_item(codes: np.ndarray, cursors: np.ndarray, slots: np.ndarray) -> None:
-    for slot in range(len(codes)):
-        if codes[slot] >= 0:
-            slots[cursors[codes[slot]]] = slot
-            cursors[codes[slot]] += 1
-
-
-@kernel
-def _add_product(
-    offsets: np.ndarray, columns: np.ndarray, values: np.ndarray, vector: np.ndarray, out: np.ndarray
-) -> None:
-    for row in range(len(out)):
-        total = out[row]
-        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            total += values[entry] * vector[np.uint32(columns[entry])]
-        out[row] = total
 
 
 @kernel

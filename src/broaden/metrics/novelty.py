@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from broaden._numeric.compute import kernel
+from broaden._numeric.sparse import row_numbers
 from broaden.data.histories import Histories
 from broaden.metrics.slots import ratio
 
@@ -175,24 +175,9 @@ def in_popular_list(lists: np.ndarray, popularity: np.ndarray, seen: Histories) 
     """
     if (len(seen), seen.n_items) != (len(lists), len(popularity)):
         raise ValueError("the histories do not belong to these lists and items")
-    order = np.argsort(-popularity, kind="stable")
-    depths = np.empty(len(lists), np.int64)
-    _depths(order, seen.offsets, seen.items, lists.shape[1], np.full(len(order), -1), depths)
-    ranks = np.full(len(order) + 1, len(order), np.int32)
-    ranks[order] = np.arange(len(order))
+    ranks = np.append(np.argsort(-popularity, kind="stable").argsort(), len(popularity))
+    n, users = lists.shape[1], row_numbers(seen.offsets).astype(np.int64)
+    seen_ranks = np.sort(users << 32 | ranks[seen.items]) & 0xFFFF_FFFF
+    unseen_above = seen_ranks - (np.arange(len(users)) - seen.offsets[users])
+    depths = np.minimum(n + np.bincount(users[unseen_above < n], minlength=len(lists)), len(popularity))
     return ranks[lists] < depths[:, None]
-
-
-@kernel
-def _depths(
-    order: np.ndarray, offsets: np.ndarray, items: np.ndarray, n: int, seen_by: np.ndarray, depths: np.ndarray
-) -> None:
-    """Find how far down `order` each user must go for n unseen items."""
-    for user in range(len(depths)):
-        for item in items[offsets[user] : offsets[user + 1]]:
-            seen_by[item] = user
-        depth = found = 0
-        while depth < len(order) and found < n:
-            found += seen_by[order[depth]] != user
-            depth += 1
-        depths[user] = depth

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import kernel, run_spans
 from broaden._numeric.sparse import Sparse
 from broaden.errors import InputError
 
@@ -27,24 +26,7 @@ def discounts(n: int) -> np.ndarray:
 
 
 def look_up(lists: np.ndarray, table: Sparse) -> np.ndarray:
-    """For each slot, the entry of the same row of `table` that holds its item, or -1."""
+    """Return, for each slot, the entry of the same row of `table` that holds its item, or -1."""
     if len(lists) != len(table):
         raise InputError(f"there are {len(lists)} lists for {len(table)} users")
-    entries = np.empty(lists.shape, np.int64)
-    run_spans(_bisect, len(lists), 16384, as_codes(lists, table.width), table.offsets, table.columns, entries)
-    return entries
-
-
-@kernel
-def _bisect(
-    start: int, stop: int, lists: np.ndarray, offsets: np.ndarray, columns: np.ndarray, entries: np.ndarray
-) -> None:
-    for row in range(start, stop):
-        for rank in range(lists.shape[1]):
-            item = lists[row, rank]
-            low, size = offsets[row], offsets[row + 1] - offsets[row]
-            while size > 1:
-                half = size >> 1
-                low += half * (columns[np.uint64(low + half)] <= item)
-                size -= half
-            entries[row, rank] = low if size and columns[low] == item else -1
+    return table.find(np.arange(len(lists))[:, None], as_codes(lists, table.width))

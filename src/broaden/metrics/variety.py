@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from broaden._numeric.compute import kernel, run_spans
-from broaden._numeric.sparse import Sparse
+from broaden._numeric.compute import parallel
+from broaden._numeric.propagation import propagate
+from broaden._numeric.sparse import Sparse, row_entries, row_numbers
 from broaden.errors import InputError
 from broaden.metrics.slots import as_codes, ratio
 
@@ -35,41 +36,14 @@ def interests_covered(lists: np.ndarray, liked: Sparse, categories: Sparse) -> n
     stack = as_codes(lists, len(members)).reshape(-1, *lists.shape[-2:])
     if stack.shape[1] != len(liked):
         raise InputError(f"there are {stack.shape[1]} lists for {len(liked)} users")
-    covered = np.empty(stack.shape[:2])
-    rows = liked.offsets, liked.columns, members.offsets, members.columns
-    run_spans(_cover, len(liked), 2048, stack, *rows, members.width, covered)
-    return covered.reshape(lists.shape[:-1])
+    wanted = propagate(liked, members).as_sparse(members.width)
 
+    def covered(own: np.ndarray) -> np.ndarray:
+        offsets, entries = row_entries(members.offsets, own.ravel())
+        touched = wanted.find(row_numbers(offsets) // own.shape[1], members.columns[entries])
+        return wanted.row_sums(np.bincount(touched + 1, minlength=len(wanted.columns) + 1)[1:] > 0)
 
-@kernel
-def _cover(
-    start: int,
-    stop: int,
-    stack: np.ndarray,
-    offsets: np.ndarray,
-    liked: np.ndarray,
-    starts: np.ndarray,
-    categories: np.ndarray,
-    width: int,
-    covered: np.ndarray,
-) -> None:
-    wanted_by, touched_by = np.full(width, -1), np.full(width, -1)
-    for user in range(start, stop):
-        wanted = 0
-        for item in liked[offsets[user] : offsets[user + 1]]:
-            for entry in range(starts[item], starts[item + 1]):
-                wanted += wanted_by[categories[entry]] != user
-                wanted_by[categories[entry]] = user
-        for setting in range(len(stack)):
-            touched, mark = 0, user * len(stack) + setting
-            for slot in range(stack.shape[2]):
-                listed = stack[setting, user, slot]
-                if listed >= 0:
-                    for entry in range(starts[listed], starts[listed + 1]):
-                        category = categories[entry]
-                        touched += (wanted_by[category] == user) & (touched_by[category] != mark)
-                        touched_by[category] = mark
-            covered[setting, user] = touched / wanted if wanted else np.nan
+    return ratio(np.array(parallel(covered, stack)), wanted.sizes).reshape(lists.shape[:-1])
 
 
 def barely_known(likers: np.ndarray, share: float = 0.01) -> np.ndarray:

@@ -186,7 +186,7 @@ def _stored_behaviour(fitted: ItemSimilarity) -> ItemVectors:
     axes = space.dense.shape[1] - (given.shape[1] if given is not None and fitted.source == "both" else 0)
     had_content = np.asarray(space.dense[:known, axes:].any(axis=1))
     had_content[: len(space.features)] |= space.features.sizes[:known] > 0
-    vectors = ItemVectors(space.dense[:known, :axes], Sparse.empty(known), behaviour_axes=axes)
+    vectors = ItemVectors.of_rows(space.dense[:known, :axes], axes)
     return vectors.scaled(np.where(had_content, BEHAVIOUR_SHARE**-0.5, 1))
 
 
@@ -200,6 +200,4 @@ def _filled(vectors: ItemVectors, neighbours: Sparse) -> ItemVectors:
         neighbours.row_sums(neighbours.values) / squares.row_sums(squares.values).clip(1e-30)
     )
     weights = squares.to_scipy() + diags_array(neighbours.sizes == 0, dtype=np.float32)
-    weights = weights[:, : len(vectors)]
-    sparse = Sparse.of_scipy(weights @ vectors.sparse.to_scipy())
-    return replace(vectors, dense=weights @ vectors.dense, sparse=sparse)
+    return vectors.sums(Sparse.of_scipy(weights[:, : len(vectors)]))

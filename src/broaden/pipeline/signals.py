@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from broaden._numeric.checks import require, require_array
-from broaden._numeric.compute import kernel, spans
+from broaden._numeric.compute import spans
 from broaden._numeric.pool import HEAD
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import Top, top
@@ -109,33 +109,13 @@ def _signals(block: Ranked, score_spread: float, ranges: np.ndarray) -> Iterator
     _, scores, sizes = block.best
     base = np.where(sizes > 0, scores[np.arange(len(sizes)), np.minimum(sizes, _DEPTH) - 1], 0)
     lead = np.clip((scores - base[:, None]) / (10 * units[:, None]), -10, 100).astype(np.float32)
-    log_lead, width = np.log(1 + 3 * np.maximum(lead, 0)), scores.shape[1]
-    rank = (np.arange(width, dtype=np.float32) + 3) ** -0.5
-    for span in spans(len(sizes), max(_CELLS_AT_ONCE // width, 1)):
-        rows, signals = slice(*span), np.empty((span[1] - span[0], _SIGNALS, width), np.float32)
-        _multiply(active[rows], spread[rows], lead[rows], log_lead[rows], rank, known[rows], signals)
+    rank, one = (np.arange(lead.shape[1], dtype=np.float32) + 3) ** -0.5, np.float32(1)
+    by_user, by_score, by_item = (
+        np.stack(np.broadcast_arrays(one, *terms), axis=1)
+        for terms in ((active, spread), (lead, np.log(1 + 3 * lead.clip(0)), rank), (known, known * known))
+    )
+    for span in spans(len(sizes), max(_CELLS_AT_ONCE // len(rank), 1)):
+        rows = slice(*span)
+        pairs = by_score[rows, None, :, None] * by_item[rows, None, None]
+        signals = (by_user[rows, :, None, None, None] * pairs).reshape(-1, _SIGNALS, len(rank))
         yield rows, signals
-
-
-@kernel
-def _multiply(
-    active: np.ndarray,
-    spread: np.ndarray,
-    lead: np.ndarray,
-    log_lead: np.ndarray,
-    rank: np.ndarray,
-    known: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Signal 12u + 3s + i is the product of user term u, score term s and item term i. Each term 0 is 1."""
-    for row in range(len(out)):
-        own, width = out[row], out.shape[2]
-        for k in range(width):
-            own[0, k], own[3, k], own[6, k], own[9, k] = 1, lead[row, k], log_lead[row, k], rank[k]
-        for signal in range(12):
-            for k in range(width if signal % 3 else 0):
-                own[signal, k] = own[signal - 1, k] * known[row, k]
-            for k in range(width):
-                own[12 + signal, k] = own[signal, k] * active[row]
-            for k in range(width):
-                own[24 + signal, k] = own[signal, k] * spread[row]

@@ -1,14 +1,12 @@
 """`content` and `joint`: predictors that read the items' categories, text and vectors."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
 from broaden._numeric.compute import run_spans
-from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
@@ -49,16 +47,8 @@ class Content(Predictor):
     def fit(cls, data: Dataset, seed: int, features: str = "content") -> Self:
         return cls(features_of(data, features, cls.name))
 
-    def _profiles(self, weights: Sparse) -> ItemVectors:
-        """Return each row's weighted sum of features. Their sparse columns are in no order."""
-        features, sums = self.features, propagate(weights, self.features.sparse)
-        dense = np.zeros((len(weights), features.dense.shape[1]), np.float32)
-        for row, (start, stop) in enumerate(pairwise(weights.offsets) if dense.size else ()):
-            dense[row] = weights.values[start:stop] @ features.dense[weights.columns[start:stop]]
-        return ItemVectors(dense, Sparse(sums.offsets, sums.items, sums.values, features.sparse.width))
-
     def score(self, histories: Histories) -> Scores:
-        profiles = self._profiles(query(histories))
+        profiles = self.features.sums(query(histories))
         scores = self.features.products(profiles)
         scores /= profiles.squared_lengths().clip(1e-24)[:, None] ** 0.5
         np.putmask(scores, scores == 0, UNSCORED)
@@ -67,7 +57,7 @@ class Content(Predictor):
     @each_history
     def influence(self, history: Histories, items: np.ndarray) -> np.ndarray:
         weights = query(history)
-        length = self._profiles(weights).squared_lengths().clip(1e-24) ** 0.5
+        length = self.features.sums(weights).squared_lengths().clip(1e-24) ** 0.5
         cosines = self.features.take(items).products(self.features.take(weights.columns))
         shares = no_influence(history, items[None])
         shares[np.searchsorted(history.items, weights.columns)] = weights.values[:, None] * cosines / length

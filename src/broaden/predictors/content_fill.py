@@ -14,7 +14,7 @@ from broaden._numeric.progress import track
 from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
-from broaden._numeric.top_k import highest, nearest, top
+from broaden._numeric.top_k import nearest, top
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
@@ -46,8 +46,8 @@ _TIE_BREAK = 1e-4
 class ContentFill(Predictor):
     """Scores a cold item, one with little data or none, by its neighbours: liked items of similar content.
 
-    It gains a discounted mean of how far they score above the history's mean, and positive it counts as
-    positive them. Other items keep the base's scores.
+    It gains a discounted mean of how far they score above the history's mean, and a liking of it counts
+    as one of them. Other items keep the base's scores.
     """
 
     name: ClassVar[str] = "content-fill"
@@ -159,8 +159,7 @@ class ContentFill(Predictor):
 
     @cached_property
     def _identity(self) -> Sparse:
-        size = len(self.neighbours)
-        return Sparse(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32), size)
+        return Sparse.one_hot(np.arange(len(self.neighbours)), len(self.neighbours))
 
     def block_size(self, n_items: int) -> int:
         cold = int(np.count_nonzero(self._is_cold))
@@ -257,8 +256,8 @@ def _spaced(gains: Scores, scores: Scores, means: np.ndarray, width: int) -> Spa
     """Return the largest gains over the means, cut so that `_SPACING` of the scores lie between any two."""
     best, leads = top(gains, _MOST_PROMOTED), (top(scores, _MOST_PROMOTED).scores - means[:, None]).clip(0)
     most = leads.take(1 + _SPACING * np.arange(best.items.shape[1]), axis=1, mode="clip")
-    cut = best._replace(scores=np.minimum(best.scores, most + _TIE_BREAK * best.scores)).as_scores()
-    return Sparse(cut.offsets, cut.items, cut.values, width)
+    cut = best._replace(scores=np.minimum(best.scores, most + _TIE_BREAK * best.scores))
+    return cut.as_scores().as_sparse(width)
 
 
 @kernel
@@ -283,10 +282,11 @@ def _neighbour_gains(
     for row in range(len(means)):
         first, end = offsets[row], out_offsets[row]
         values = scores[first : offsets[row + 1]]
-        total, count, best = np.float64(0), 0, highest(values)
+        total, count, best = np.float64(0), 0, UNSCORED
         for place in range(len(values)):
             total += values[place] if values[place] != UNSCORED else np.float32(0)
             count += values[place] != UNSCORED
+            best = max(best, values[place])
         means[row] = mean = np.float32(total / max(count, 1))
         leads[row] = lead = best - mean if best > mean else np.float32(1)
         least = np.float32(mean + threshold * lead)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import kernel
 from broaden._numeric.sparse import Sparse, row_numbers
 from broaden.data.histories import Histories
 from broaden.predictors.base import Predictor
@@ -45,54 +44,12 @@ def no_influence(histories: Histories, items: np.ndarray) -> np.ndarray:
     return np.zeros((len(histories.items), items.shape[1]), np.float32)
 
 
-def entry_weights(histories: Histories, weights: Sparse) -> np.ndarray:
-    """Return the value beside each entry of the histories in `weights`, which may lack some, or else 0."""
-    found = np.zeros(len(histories.items), np.float32)
-    found[weights.holds(row_numbers(histories.offsets), histories.items)] = weights.values
-    return found
-
-
 def link_influence(histories: Histories, weights: np.ndarray, links: Sparse, items: np.ndarray) -> np.ndarray:
     """Return each entry's weight times its link to each of its row's items."""
-    sources = histories.offsets, histories.items, np.array(weights, np.float32)
-    found, slots = no_influence(histories, items), np.zeros(max(histories.n_items, links.width), np.int32)
-    _follow(*sources, *links.arrays, np.array(items, np.int32), slots, found)
+    found = no_influence(histories, items)
+    used = np.flatnonzero((weights != 0) & (histories.items < len(links)))
+    targets = np.where(items < links.width, items, -1)[row_numbers(histories.offsets)[used]]
+    entries = links.find(histories.items[used, None], targets)
+    rows, slots = np.nonzero(entries >= 0)
+    found[used[rows], slots] = weights[used[rows]] * links.values[entries[rows, slots]]
     return found
-
-
-@kernel
-def _follow(
-    offsets: np.ndarray,
-    sources: np.ndarray,
-    weights: np.ndarray,
-    link_offsets: np.ndarray,
-    targets: np.ndarray,
-    values: np.ndarray,
-    items: np.ndarray,
-    slots: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add each entry's weight times its link to each of its row's items.
-
-    `slots` holds an item's last column in the current row, plus 1.
-    """
-    for row in range(len(items)):
-        own = items[row]
-        for slot in range(len(own)):
-            if own[slot] >= 0:
-                slots[own[slot]] = slot + 1
-        for entry in range(offsets[row], offsets[row + 1]):
-            source = sources[entry]
-            if weights[entry] == 0 or source >= len(link_offsets) - 1:
-                continue
-            for link in range(np.uint64(link_offsets[source]), np.uint64(link_offsets[source + 1])):
-                column = slots[np.uint32(targets[link])] - 1
-                if column >= 0:
-                    out[entry, column] += weights[entry] * values[link]
-        for slot in range(len(own)):
-            if own[slot] >= 0 and slots[own[slot]] == slot + 1:
-                slots[own[slot]] = 0
-            elif own[slot] >= 0:  # the item comes again later in the row
-                last = slots[own[slot]] - 1
-                for entry in range(offsets[row], offsets[row + 1]):
-                    out[entry, slot] = out[entry, last]

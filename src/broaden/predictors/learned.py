@@ -136,21 +136,20 @@ def _descend(
     scales = (rates.sum() / rates / totals.sum() / _ROWS_A_STEP).astype(np.float32)[:, None]
     targets, totals, most = worth * weights, totals[:, None], 20 * totals.sum() / hits
     gradient, momentum, squares = np.zeros((3, *table.shape), np.float32)
-    drawn = np.empty((_ROWS_A_STEP, *inputs.shape[1:]), np.float32)
-    active = np.empty((len(units), _ROWS_A_STEP * inputs.shape[1]), np.float32)
     for step, rows in enumerate(batches, 1):
-        batch = inputs.take(rows, 0, drawn, "clip").reshape(-1, width)
-        np.matmul(units, batch.T, out=active)
-        _activate(active[1:].reshape(-1))
+        batch = inputs[rows].reshape(-1, width)
+        active = units @ batch.T
+        slopes = active.clip(0, 1)
+        active[1:], slopes[0] = slopes[1:] * (active[1:] - 0.5 * slopes[1:]), 1  # as in `_rectified`
         expected = np.exp((outputs @ active).clip(-60, 30)).reshape(len(rows), -1) * weights[rows]
         sums = expected.sum(axis=1, keepdims=True) + np.float32(1e-30)
         wanted = totals[rows] + level * np.minimum(sums - totals[rows], most)
         errors = ((expected * (wanted / sums) - targets[rows]) * scales[rows]).ravel()
-        _pass_back(errors, active, gradient[:, -1])
-        gradient[:, :-1] = (active @ batch) * outputs[:, None]
-        pulled = gradient + decay * (table - centre)
-        momentum += 0.1 * (pulled - momentum)
-        squares += 0.01 * (pulled * pulled - squares)
+        gradient[:, :-1] = (slopes * errors) @ batch * outputs[:, None]
+        gradient[1:, -1] = active[1:] @ errors
+        penalised = gradient + decay * (table - centre)
+        momentum += 0.1 * (penalised - momentum)
+        squares += 0.01 * (penalised * penalised - squares)
         rate = _RATE * min(1, 2.02 - 2 * step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         table -= rate * momentum / (np.sqrt(squares) + 1e-6)
     return units.copy(), outputs.copy()
@@ -161,26 +160,6 @@ def _rectified(value: np.float32) -> np.float32:
     """A ReLU with a rounded corner. At a sharp one, rounding errors grow until the order of rows counts."""
     slope = min(max(value, np.float32(0)), np.float32(1))
     return slope * (value - np.float32(0.5) * slope)
-
-
-@kernel
-def _activate(values: np.ndarray) -> None:
-    for place in range(len(values)):
-        values[place] = _rectified(values[place])
-
-
-@kernel
-def _pass_back(errors: np.ndarray, active: np.ndarray, by_output: np.ndarray) -> None:
-    """Write the gradient of the hidden units' outputs, and replace each activation by its error."""
-    for place in range(len(errors)):
-        active[0, place] = errors[place]
-    for unit in range(1, len(active)):
-        total = np.float32(0)
-        for place in range(len(errors)):
-            value, error = active[unit, place], errors[place]
-            total += value * error
-            active[unit, place] = error * min(np.sqrt(value + value), np.float32(1))
-        by_output[unit] = total
 
 
 @kernel

@@ -63,8 +63,6 @@ class RatingScale:
         if ratings is None:
             ratings = np.full(len(histories.items), np.nan, np.float32)
         unrated = np.isnan(ratings)
-        if not unrated.any():
-            return histories.rated()
         values = np.where(unrated, self.mean + self.headroom * histories.weights.clip(-1, 1), ratings)
         return histories.preferences().with_values(values).where(~unrated | (histories.weights != 0))
 
@@ -112,8 +110,6 @@ class ScalePredictor(RatingPredictor):
         if not self.scale.has_ratings or histories.ratings is None:
             return np.ones(len(histories), np.bool_)
         unrated, rows = np.isnan(histories.ratings), histories.preferences()
-        if not unrated.any():
-            return rows.sizes == 0
         return rows.row_sums(unrated & (histories.weights != 0)) >= rows.row_sums(~unrated)
 
     def score(self, histories: Histories) -> Scores:

@@ -9,14 +9,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from broaden._numeric.compute import kernel
+from broaden._numeric.compute import spans
 from broaden._numeric.sparse import Sparse
-from broaden.similarity.vectors import weighted_terms, words_of
+from broaden.similarity.vectors import ItemVectors, weighted_terms, words_of
 
 NO_FAMILIES = Sparse.empty(0)
 
 # Brackets, which hold a year, a size or another language's title; and a sequel's number.
 _ASIDE = re.compile(r"(?<=.)\([^()]*\)|(?<=\w )(?:[2-9]|II|III|IV|VI{0,3})\b")
+_GROUPS_A_BLOCK = 2**14
 _LONGEST_TITLE = 16  # words; any more are a description
 # A family's mean similarities by title and by behaviour add up to a + b / √size, as few may agree by chance.
 _COHESION = 0.5, 0.33
@@ -30,15 +31,13 @@ def find_families(titles: list[str], behaviour: np.ndarray) -> Sparse:
     phrases = weighted_terms([_phrases(row) for row in words]).transposed()
     largest = max(_LARGEST[0], _LARGEST[1] * len(titles))
     phrases = phrases.take(np.flatnonzero((phrases.sizes > 1) & (phrases.sizes <= largest)))
-    by_title, sums = weighted_terms(words).unit_rows(), np.zeros((3, len(phrases)))
-    _sum_pairs(phrases.offsets, phrases.columns, by_title.arrays, np.zeros(by_title.width), sums[0])
-    _sum_dense_pairs(phrases.offsets, phrases.columns, np.ascontiguousarray(behaviour), sums[1], sums[2])
-    cohesion = sums[0] / (phrases.sizes * (phrases.sizes - 1))
-    cohesion += (sums[1] + _USUAL_BEHAVIOUR * _PRIOR_PAIRS) / (sums[2] + _PRIOR_PAIRS)
-    members = phrases.take(
-        np.flatnonzero(cohesion >= _COHESION[0] + _COHESION[1] / np.sqrt(phrases.sizes))
-    ).transposed()
-    return members.with_values(np.ones_like(members.values))
+    phrases, sizes = phrases.with_values(np.ones_like(phrases.values)), phrases.sizes
+    by_title, by_behaviour = ItemVectors.of_sparse(weighted_terms(words)), ItemVectors.of_rows(behaviour)
+    lengths = ItemVectors.of_rows(np.sqrt(by_behaviour.squared_lengths())[:, None])
+    alike, most = _summed_pairs(phrases, by_behaviour), _summed_pairs(phrases, lengths)
+    cohesion = _summed_pairs(phrases, by_title) / (sizes * (sizes - 1))
+    cohesion += (alike + _USUAL_BEHAVIOUR * _PRIOR_PAIRS) / (most + _PRIOR_PAIRS)
+    return phrases.take(np.flatnonzero(cohesion >= _COHESION[0] + _COHESION[1] / np.sqrt(sizes))).transposed()
 
 
 def _phrases(words: list[str]) -> list[str]:
@@ -47,38 +46,8 @@ def _phrases(words: list[str]) -> list[str]:
     return named + [f"{first} {second}" for first, second in pairwise(named)]
 
 
-@kernel
-def _sum_pairs(
-    offsets: np.ndarray, members: np.ndarray, rows: tuple, total: np.ndarray, sums: np.ndarray
-) -> None:
-    """Sum the products of sparse `rows` over each group's ordered pairs. `total` is zeroed scratch memory."""
-    starts, columns, values = rows
-    for group in range(len(sums)):
-        for item in members[offsets[group] : offsets[group + 1]]:
-            for entry in range(starts[item], starts[item + 1]):
-                sums[group] += 2 * total[columns[entry]] * values[entry]
-                total[columns[entry]] += values[entry]
-        for item in members[offsets[group] : offsets[group + 1]]:
-            for entry in range(starts[item], starts[item + 1]):
-                total[columns[entry]] = 0
-
-
-@kernel
-def _sum_dense_pairs(
-    offsets: np.ndarray, members: np.ndarray, vectors: np.ndarray, sums: np.ndarray, most: np.ndarray
-) -> None:
-    """Sum the products of `vectors` over each group's ordered pairs, and the products of their lengths."""
-    total = np.empty(vectors.shape[1], np.float32)
-    for group in range(len(sums)):
-        lengths = 0.0
-        for axis in range(len(total)):
-            total[axis] = 0
-        for item in members[offsets[group] : offsets[group + 1]]:
-            product = square = np.float32(0)
-            for axis in range(len(total)):
-                product += total[axis] * vectors[item, axis]
-                square += vectors[item, axis] * vectors[item, axis]
-                total[axis] += vectors[item, axis]
-            sums[group] += 2 * product
-            most[group] += 2 * lengths * np.sqrt(square)
-            lengths += np.sqrt(square)
+def _summed_pairs(groups: Sparse, vectors: ItemVectors) -> np.ndarray:
+    """Return each group's sum of the vectors' products, over its ordered pairs of different members."""
+    blocks = (groups.take(np.arange(*span)) for span in spans(len(groups), _GROUPS_A_BLOCK))
+    totals = np.concatenate([[], *(vectors.sums(block).squared_lengths() for block in blocks)])
+    return totals - groups.row_sums(vectors.squared_lengths()[groups.columns])

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.checks import require
+from broaden._numeric.products import times
 from broaden._numeric.sparse import Sparse
+from broaden._numeric.units import units
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import check_number, choose
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.families import NO_FAMILIES, find_families
 from broaden.similarity.sources import SOURCES, default_source, item_vectors
-from broaden.similarity.space import Space
-from broaden.similarity.tastes import write_likeness
+from broaden.similarity.space import Space, row_products
 from broaden.similarity.vectors import ItemVectors
 
 CLUSTERS, MAX_CLUSTERS = 20, 1000
@@ -44,10 +45,15 @@ class Similarity:
         return None
 
     def likeness(self, items: np.ndarray, sizes: np.ndarray, histories: Histories | None) -> np.ndarray:
-        """Return how like its user's taste each row's items are; 0 with no history or no dense vectors."""
-        found = np.zeros(items.shape, np.float32)
-        if histories is not None and len(histories.items) and self.space.dense.size:
-            write_likeness(self.space.dense, self.rarity, histories, items, sizes, found)
+        """Return how like its user's taste each row's items are; 0 with no history or no dense vectors.
+
+        A taste is the sum of the vectors of the liked items, at unit length.
+        """
+        found, dense = np.zeros(items.shape, np.float32), self.space.dense
+        if histories is not None and len(histories.items) and dense.size:
+            liked = histories.preferences().where((histories.weights > 0) & (histories.items < len(dense)))
+            tastes = times(liked.with_values(np.minimum(liked.values, 1) * self.rarity[liked.columns]), dense)
+            row_products(units(tastes), dense, np.minimum(items, len(dense) - 1), sizes, found)
         return found
 
     def hopeful_likeness(self, items: np.ndarray, sizes: np.ndarray, histories: Histories) -> np.ndarray:
@@ -79,10 +85,7 @@ class Similarity:
         given = self.given_categories()
         if given is not None:
             return given.scaled(1 / np.maximum(given.sizes, 1))
-        labels = self.clusters.labels
-        return Sparse(
-            np.arange(len(labels) + 1), labels, np.ones(len(labels), np.float32), len(self.clusters)
-        )
+        return Sparse.one_hot(self.clusters.labels, len(self.clusters))
 
     @cached_property
     def topics(self) -> Space:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from broaden._numeric.sparse import Sparse
+from broaden._numeric.units import units
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError, choose
 from broaden.similarity.behaviour import embed, rare_level
@@ -23,7 +23,7 @@ def content_vectors(data: Dataset) -> ItemVectors | None:
 
 def behaviour_vectors(data: Dataset, seed: int = 0) -> ItemVectors:
     """Return unit vectors from behaviour with popularity taken out. An item that no one liked has zeros."""
-    return ItemVectors.of_dense(embed(data, seed)[0])
+    return ItemVectors.of_rows(units(embed(data, seed)[0]))
 
 
 def _behaviour(data: Dataset, seed: int) -> ItemVectors:
@@ -32,11 +32,11 @@ def _behaviour(data: Dataset, seed: int) -> ItemVectors:
     wanted = np.sqrt(likings / (likings + max(rare_level(likings, _BARELY_KNOWN), _HALF_KNOWN)))
     lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     matrix *= (wanted / np.where(lengths > 0, lengths, 1)).astype(np.float32)[:, None]
-    return ItemVectors(matrix, Sparse.empty(len(matrix)), behaviour_axes=matrix.shape[1])
+    return ItemVectors.of_rows(matrix, behaviour_axes=matrix.shape[1])
 
 
 def _cosine(data: Dataset) -> ItemVectors:
-    return ItemVectors.of_sparse(data.histories.behaviour().transposed(), len(data.histories))
+    return ItemVectors.of_sparse(data.histories.behaviour().transposed(), by_user=True)
 
 
 def _categories(data: Dataset) -> ItemVectors | None:
@@ -49,7 +49,7 @@ def _text(data: Dataset) -> ItemVectors | None:
 
 
 def _given(data: Dataset) -> ItemVectors | None:
-    return None if data.catalogue.vectors is None else ItemVectors.of_dense(data.catalogue.vectors)
+    return None if data.catalogue.vectors is None else ItemVectors.of_rows(units(data.catalogue.vectors))
 
 
 def _both(data: Dataset, seed: int) -> ItemVectors | None:

@@ -9,7 +9,7 @@ import numpy as np
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, run_spans
 from broaden._numeric.products import gram, top_products
-from broaden._numeric.sparse import Sparse, entries_of
+from broaden._numeric.sparse import Sparse
 from broaden.similarity.vectors import ItemVectors
 
 TABLE_LIMIT = 8500  # items; the table then takes under 300 MB
@@ -42,33 +42,20 @@ class Space:
     dense: np.ndarray  # float32, items × d
     features: Sparse  # short rows, such as words and categories
     neighbours: Sparse  # each item's raw cosines with some others; the rest count as 0
-    doubt: np.ndarray | None = (
-        None  # float32: the share of each item's vector that is missing for lack of data
-    )
+    doubt: np.ndarray | None = None  # float32: the share of each vector that is missing for lack of data
 
     @classmethod
     def of(cls, vectors: ItemVectors, pairs: float = np.inf) -> "Space":
-        """`vectors` end with the blank. `pairs` is about how many similarities will be read."""
+        """Return the form that suits about `pairs` reads. `vectors` end with the blank."""
         count, sparse = len(vectors), vectors.sparse
+        features = sparse if sparse.width else _NO_ROWS
         if vectors.behaviour_axes:  # short enough to multiply as they are read
-            features, doubt = sparse if sparse.width else _NO_ROWS, (1 - vectors.squared_lengths()).clip(0)
-            return cls(_NO_MATRIX, vectors.dense, features, _NO_ROWS, doubt)
-        if count <= TABLE_LIMIT and (
-            vectors.user_columns or (pairs > 2 * count**2 and vectors.known().any())
-        ):
+            return cls(_NO_MATRIX, vectors.dense, features, _NO_ROWS, (1 - vectors.squared_lengths()).clip(0))
+        if count <= TABLE_LIMIT and (vectors.by_user or (pairs > 2 * count**2 and vectors.known().any())):
             return cls(table_of(vectors), vectors.dense, _NO_ROWS, _NO_ROWS)
-        neighbours = features = _NO_ROWS
-        if vectors.user_columns:
-            people = np.bincount(sparse.columns, minlength=sparse.width) <= _LONGEST_HISTORY
-            people[vectors.user_columns :] = False
-            behaviour = sparse.where(people[sparse.columns])
-            neighbours = _neighbours(behaviour)
-        if sparse.width > vectors.user_columns:
-            offsets, columns, values = sparse.where(sparse.columns >= vectors.user_columns).arrays
-            features = Sparse(
-                offsets, columns - vectors.user_columns, values, sparse.width - vectors.user_columns
-            )
-        return cls(_NO_MATRIX, vectors.dense, features, neighbours)
+        if vectors.by_user:
+            return cls(_NO_MATRIX, vectors.dense, _NO_ROWS, _neighbours(sparse))
+        return cls(_NO_MATRIX, vectors.dense, features, _NO_ROWS)
 
     @classmethod
     def of_units(cls, units: np.ndarray) -> "Space":
@@ -100,11 +87,9 @@ class Space:
             demand.table = table
 
     def reader(self) -> Reader:
-        """What `similarities` takes. It holds scratch memory, so each thread needs its own."""
+        """Return what `similarities` takes. It holds scratch memory, so each thread needs its own."""
         if (table := self._demand.table) is not None:
             return table, _NO_MATRIX, *_NO_SPARSE_PARTS
-        if self.features is self.neighbours:  # both are empty
-            return self.table, self.dense, *_NO_SPARSE_PARTS
         scratch = np.zeros(int(max(self.features.width, self.neighbours.width)), np.float32)
         return self.table, self.dense, *self.features.arrays, *self.neighbours.arrays, scratch
 
@@ -132,7 +117,7 @@ class Space:
         )
 
     def between(self, items: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """The similarities of `items` (rows) to `others` (columns)."""
+        """Return the similarities of `items` (rows) to `others` (columns)."""
         out = np.empty((len(items), len(others)), np.float32)
         _fill(self.reader(), np.array(items, np.int32), np.array(others, np.int32), out)
         return out
@@ -151,6 +136,7 @@ class Space:
 
 def _neighbours(units: Sparse) -> Sparse:
     """Return each item's cosines with those that share most of its users, and so its pools."""
+    units = units.where(np.bincount(units.columns)[units.columns] <= _LONGEST_HISTORY)
     keep = np.minimum(_SPARE_NEIGHBOURS // len(units) + 4 * units.sizes, _MOST_NEIGHBOURS)
     favour = np.sqrt(np.maximum(units.sizes, 1), dtype=np.float32)
     kept = top_products(units, keep, np.ones(len(units)), favour)
@@ -159,26 +145,34 @@ def _neighbours(units: Sparse) -> Sparse:
 
 
 def table_of(vectors: ItemVectors) -> np.ndarray:
-    dense, count = vectors.dense, len(vectors)
-    table = (
-        gram(vectors.sparse.transposed()) if vectors.sparse.width else np.zeros((count, count), np.float32)
-    )
+    """Return the dot products of all pairs of vectors."""
+    dense, table = vectors.dense, gram(vectors.sparse.transposed())
 
     def add_dense(start: int, stop: int) -> None:
         table[start:stop] += dense[start:stop] @ dense.T
 
     if dense.size:
-        run_spans(add_dense, count, 128)
+        run_spans(add_dense, len(table), 128)
     return table
+
+
+@kernel
+def row_products(
+    vectors: np.ndarray, dense: np.ndarray, items: np.ndarray, sizes: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the product of each vector with the rows of `dense` that its own row of `items` names."""
+    for row in range(len(sizes)):
+        _dot_products(vectors[row], dense, items[row, : sizes[row]], out[row])
 
 
 @kernel
 def similarities(reader: Any, item: int, others: np.ndarray, out: np.ndarray) -> None:
     """Write the similarity of `item` to each of `others`."""
     if len(reader[0]):
-        _look_up(reader[0], item, others, out)
+        for k in range(len(others)):
+            out[k] = reader[0][np.uint32(item), np.uint32(others[k])]
     else:
-        dot_products(reader[1][item], reader[1], others, out)
+        _dot_products(reader[1][item], reader[1], others, out)
         if len(reader[2]) > 1:
             _add_features(reader[2], reader[3], reader[4], reader[8], item, others, out)
         if len(reader[5]) > 1:
@@ -192,13 +186,7 @@ def _fill(reader: Any, items: np.ndarray, others: np.ndarray, out: np.ndarray) -
 
 
 @kernel
-def _look_up(table: np.ndarray, item: int, others: np.ndarray, out: np.ndarray) -> None:
-    for k in range(len(others)):
-        out[k] = table[np.uint32(item), np.uint32(others[k])]
-
-
-@kernel
-def dot_products(vector: np.ndarray, dense: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
+def _dot_products(vector: np.ndarray, dense: np.ndarray, others: np.ndarray, out: np.ndarray) -> None:
     """Write the product of `vector` with each of the rows `others` of `dense`."""
     last = len(others) - 1
     for k in range(0, len(others), 4):  # four sums at once hide each other's latency
@@ -228,7 +216,7 @@ def _add_features(
     for entry in range(offsets[item], offsets[item + 1]):
         scratch[columns[entry]] = values[entry]
     for k in range(len(others)):
-        at, stop = entries_of(offsets, others[k])
+        at, stop = np.uint64(offsets[np.uint32(others[k])]), np.uint64(offsets[np.uint32(others[k] + 1)])
         shared = np.float32(0)
         while at < stop:  # LLVM would vectorise a `for`, which rows this short cannot repay
             shared += scratch[np.uint32(columns[at])] * values[at]

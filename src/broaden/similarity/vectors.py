@@ -8,6 +8,7 @@ import numpy as np
 
 from broaden._numeric.checks import require_array
 from broaden._numeric.compute import aligned_zeros
+from broaden._numeric.products import times
 from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, offsets_of
@@ -21,24 +22,23 @@ class ItemVectors:
 
     dense: np.ndarray  # float32, items × d; d may be 0
     sparse: Sparse
-    user_columns: int = 0  # the leading sparse columns that stand for users, whose rows can be very long
+    by_user: bool = False  # the sparse columns stand for users, so that rows can be very long
     behaviour_axes: int = 0  # the leading dense columns that come from behaviour
 
     @classmethod
-    def of_dense(cls, matrix: np.ndarray) -> "ItemVectors":
-        lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64))
-        units = matrix / np.where(lengths > 0, lengths, 1)[:, None]
-        return cls(np.ascontiguousarray(units, np.float32), Sparse.empty(len(matrix)))
+    def of_rows(cls, matrix: np.ndarray, behaviour_axes: int = 0) -> "ItemVectors":
+        """Take the rows of a float32 matrix at the lengths that they have."""
+        return cls(np.ascontiguousarray(matrix), Sparse.empty(len(matrix)), behaviour_axes=behaviour_axes)
 
     @classmethod
-    def of_sparse(cls, rows: Sparse, user_columns: int = 0) -> "ItemVectors":
-        return cls(np.empty((len(rows), 0), np.float32), rows.unit_rows(), user_columns)
+    def of_sparse(cls, rows: Sparse, by_user: bool = False) -> "ItemVectors":
+        return cls(np.empty((len(rows), 0), np.float32), rows.unit_rows(), by_user)
 
     def __len__(self) -> int:
         return len(self.dense)
 
     def with_blank(self) -> "ItemVectors":
-        """With one more item, of which nothing is known."""
+        """Return these with one more item, of which nothing is known."""
         dense = aligned_zeros(len(self) + 1, self.dense.shape[1])
         dense[:-1] = self.dense
         return replace(self, dense=dense, sparse=self.sparse.lengthened(len(dense)))
@@ -52,18 +52,23 @@ class ItemVectors:
         return squares + np.einsum("ij,ij->i", self.dense, self.dense)
 
     def known(self) -> np.ndarray:
-        """Which items have a vector that is not zero."""
+        """Mark the items that have a vector that is not zero."""
         return self.dense.any(axis=1) | (self.sparse.row_sums(np.abs(self.sparse.values)) > 0)
 
     def take(self, rows: np.ndarray) -> "ItemVectors":
         return replace(self, dense=self.dense[rows], sparse=self.sparse.take(rows))
+
+    def sums(self, weights: Sparse) -> "ItemVectors":
+        """Return these vectors summed by each row of `weights`. Sparse columns are in no order."""
+        sparse = propagate(weights, self.sparse).as_sparse(self.sparse.width)
+        return replace(self, dense=times(weights, self.dense), sparse=sparse)
 
     @cached_property
     def _by_column(self) -> Sparse:
         return self.sparse.transposed()
 
     def products(self, queries: "ItemVectors") -> np.ndarray:
-        """The dot product of each query (rows) with each of these (columns)."""
+        """Return the dot product of each query (rows) with each of these (columns)."""
         products = queries.dense @ self.dense.T
         propagate(queries.sparse, self._by_column, Scores.dense(products))
         return products

@@ -10,6 +10,7 @@ from pyspark import RDD
 
 from broaden._numeric.cooccurrence import positions_of
 from broaden.metrics import Distances
+from broaden.metrics.distance import pair_summaries
 from broaden.similarity import space
 from broaden.spark.parts import regrouped
 from broaden.spark.products import Products
@@ -29,24 +30,12 @@ class SummedDistances(Distances):
     def __len__(self) -> int:
         return len(self._places)
 
-    def _similarities(
-        self, lists: np.ndarray, offsets: np.ndarray, partners: np.ndarray, once: bool, alike: float
-    ) -> np.ndarray:
-        by_slot = np.zeros((4, *lists.shape))  # near-duplicates and seen sameness are not judged by these
-        sums, nearest = by_slot[:2]
-        nearest[:] = -1
-        for slot, filled, first, second in _pairs(np.append(self._places, -1)[lists]):
-            found = np.zeros(filled.shape)
-            found[filled] = self._lookup(first, second) / (self._norms[first] * self._norms[second])
-            sums[:, slot], nearest[:, slot] = found.sum(axis=1), np.where(filled, found, -1).max(axis=1)
-        return by_slot
+    def _pair_summaries(self, lists: np.ndarray, alike: float) -> np.ndarray:
+        def cosines(above: np.ndarray, own: np.ndarray) -> np.ndarray:
+            products = self._lookup(np.minimum(above, own), np.maximum(above, own))
+            return products / (self._norms[above] * self._norms[own])
 
-
-def _pairs(lists: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield each slot, which earlier slots pair with it, and each pair's lower and higher item."""
-    for slot in range(1, lists.shape[1]):
-        low, high = (pick(lists[:, :slot], lists[:, slot, None]) for pick in (np.minimum, np.maximum))
-        yield slot, low >= 0, low[low >= 0], high[low >= 0]
+        return pair_summaries(np.append(self._places, -1)[lists], cosines, alike)
 
 
 def with_distances(
@@ -61,8 +50,11 @@ def with_distances(
     distances, width = partial(SummedDistances, places, products.squares), np.int64(len(listed))
 
     def cells_of(part: Any) -> np.ndarray:
-        cells = [first * width + second for *_, first, second in _pairs(np.append(places, -1)[codes(part)])]
-        return _distinct(np.empty(0, np.int64), *cells)
+        lists, cells = np.append(places, -1)[codes(part)], [np.empty(0, np.int64)]
+        for slot in range(1, lists.shape[1]):
+            low, high = (pick(lists[:, :slot], lists[:, slot, None]) for pick in (np.minimum, np.maximum))
+            cells.append((low * width + high)[low >= 0])
+        return _distinct(*cells)
 
     if pairs <= min(_FEW_PAIRS, len(listed) ** 2):
         cells = parts.map(cells_of).treeReduce(_distinct)

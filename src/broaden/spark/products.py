@@ -19,7 +19,6 @@ from broaden.spark.parts import kept, regrouped
 
 _CELLS_A_STRIPE = 2**21
 _PRODUCTS_A_BLOCK = 2**22
-_ONE_STRIPE_ITEMS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class Products:
         return Products(self.rows.map(lambda part: select_columns(part, positions.value, width)), width)
 
     def table(self) -> np.ndarray:
-        """Return all of XᵀX, as float32. A large one is summed and fetched in stripes."""
+        """Return all of XᵀX, as float32. It is summed and fetched in stripes."""
 
         def summed(parts: Iterable[Sparse]) -> Iterator[np.ndarray]:
             tables = map(gram, parts)
@@ -61,9 +60,7 @@ class Products:
                 yield reduce(np.ndarray.__iadd__, tables, first)
 
         tables = self.rows.mapPartitions(summed)
-        if self.width <= _ONE_STRIPE_ITEMS:
-            return tables.map(lambda table: table.astype(np.float64)).treeReduce(add).astype(np.float32)
-        cuts = spans(self.width, max(_CELLS_A_STRIPE // self.width, 1))
+        cuts = spans(self.width, max(_CELLS_A_STRIPE // (self.width or 1), 1))
         stripes = tables.flatMap(lambda table: ((start, 0, table[start:stop]) for start, stop in cuts))
 
         def add_up(start: int, parts: Iterator[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
@@ -131,11 +128,6 @@ class Products:
         with kept(regrouped(self.partial_blocks(), add_up, self.partitions)) as blocks:
             blocks.count()  # on all executors at once, since fetching takes the partitions in turn
             yield best
-
-    def best_cosines(self, k: int) -> Sparse:
-        inverse_norms = np.where(self.squares > 0, self.squares, np.inf) ** -0.5
-        with self.best_pairs() as best:
-            return best(np.full(self.width, k), inverse_norms, inverse_norms)
 
 
 def _compact(rows: Sparse) -> Any:

@@ -8,8 +8,10 @@ import numpy as np
 
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.machine import require_memory
+from broaden._numeric.products import times
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, row_numbers
+from broaden._numeric.units import units
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError
 from broaden.predictors.factors.descent import Ratings, descend
@@ -88,20 +90,18 @@ class Svd(ScalePredictor):
         equations = Equations(ratings.with_values(np.ones_like(residuals)), residuals, ridges)
         return equations.solve(self.item_factors, prior)
 
-    def _directions(self, items: np.ndarray | slice) -> np.ndarray:
-        return _unit_rows(self.item_factors[items, :-1])
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        return units(self.item_factors[:, :-1])
 
     @cached_property
     def _direction_table(self) -> FactorTable:
-        return FactorTable.of(_SHARPNESS * self._directions(slice(None)), -_SHARPNESS)
+        return FactorTable.of(_SHARPNESS * self._directions, -_SHARPNESS)
 
     def _affinity(self, preferences: Sparse) -> Scores:
         """Score clicks by popularity × exp(2 (cosine − 1)), between an item's factors and the history's."""
-        profiles = np.zeros((len(preferences), self.item_factors.shape[1] - 1), np.float32)
-        weighted = self._directions(preferences.columns) * preferences.values[:, None]
-        filled = preferences.sizes > 0
-        profiles[filled] = np.add.reduceat(weighted, preferences.offsets[:-1][filled])
-        affinities = self._direction_table.scores(_unit_rows(profiles))
+        profiles = times(preferences, self._directions)
+        affinities = self._direction_table.scores(units(profiles))
         np.exp(affinities, out=affinities)
         affinities *= self.scale.popularity
         affinities[~profiles.any(axis=1)] = 0
@@ -116,10 +116,6 @@ class Svd(ScalePredictor):
         require_array(self.user_factors, np.float32, (n_users, self.item_factors.shape[1]), "factors")
         require_array(self.item_biases, np.float32, (n_items,), "factors")
         require(self.item_factors.shape[1] > 1 and self.regularisation >= 0, "factors")
-
-
-def _unit_rows(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
 def _with_negative_samples(preferences: Sparse, rng: np.random.Generator) -> Ratings:

@@ -7,6 +7,7 @@ import numpy as np
 
 from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, parallel, spans, stream
+from broaden._numeric.cooccurrence import best_cosines
 from broaden._numeric.machine import require_memory
 from broaden._numeric.products import gram, stacked
 from broaden._numeric.progress import track
@@ -71,7 +72,7 @@ class ItemKnn(ScalePredictor):
         scale = RatingScale.of(data, min_support)
         if not scale.has_ratings:
             options.refuse_rating_options(cls.name)
-            return cls._of_links(options, scale, data.products(Histories.liked).best_cosines(options.k))
+            return cls._of_links(options, scale, best_cosines(data.products(Histories.liked), options.k))
         width = int(np.flatnonzero(scale.counts)[-1]) + 1  # the item table's own items come last
         require_table(width)
 

@@ -13,12 +13,12 @@ from broaden._numeric.machine import require_memory
 from broaden._numeric.products import weighted_rows
 from broaden._numeric.progress import notes
 from broaden._numeric.scores import UNSCORED, Scores
-from broaden._numeric.sparse import Sparse, offsets_of
+from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import InputError
 from broaden.predictors.base import Predictor
-from broaden.predictors.influence import entry_weights, no_influence
+from broaden.predictors.influence import no_influence
 from broaden.predictors.linear.inverse import invert_negated
 from broaden.predictors.linear.weighting import penalties, popularity_discount, query, training_rows
 
@@ -28,7 +28,6 @@ _EXPANSION_ITEMS = 64
 _EXPANSION_WEIGHT = 4.0
 _SLOW_ITEMS = 25_000  # time grows with their cube
 _TILE = 2048  # columns of the weights that a block of histories reads while they are in cache
-_NO_EXPANSION = np.empty((0, 0), np.int32), np.empty((0, 0), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +127,7 @@ class Ease(Predictor):
         if 2 * size > self.n_items:
             return Scores.dense(self._products(rows, self.items, self.n_items))
         filled = np.flatnonzero(rows.sizes)
-        values = self._products(rows if len(filled) == len(rows) else rows.take(filled), self._columns, size)
+        values = self._products(rows.take(filled), self._columns, size)
         return Scores(offsets_of((rows.sizes > 0) * size), values.ravel(), np.tile(self.items, len(filled)))
 
     def _products(self, rows: Sparse, places: np.ndarray, width: int) -> np.ndarray:
@@ -156,7 +155,7 @@ class Ease(Predictor):
         short = self._short(rows)
         if not len(short):
             return rows
-        best, scores, factors = self._expansion(rows if len(short) == len(rows) else rows.take(short))
+        best, scores, factors = self._expansion(rows.take(short))
         ends = np.repeat(rows.offsets[short + 1], best.shape[1])
         order = np.concatenate([np.arange(1, len(rows.columns) + 1), ends]).argsort(kind="stable")
         columns = np.concatenate([rows.columns, best.ravel()])[order]
@@ -167,17 +166,22 @@ class Ease(Predictor):
         return super().block_size(len(self.items) // 2 + 1)  # the more rows, the more often a tile is reused
 
     def influence(self, histories: Histories, items: np.ndarray) -> np.ndarray:
+        """Return each entry's weight to each item: directly, and through the expansion of a short history."""
         weights, found = self._query(histories), no_influence(histories, items)
         rows = select_columns(weights, self._positions, len(self.items))
-        added, factors = _NO_EXPANSION
-        expansions = np.full(len(rows), -1, np.int32)
+        targets = np.where(items >= 0, self._positions[items], -1)
+        cells = targets.repeat(rows.sizes, axis=0) + rows.columns[:, None] * np.int64(rows.width)
+        links = self.weights.take(cells)
         if len(short := self._short(rows)):
             added, scores, counts = self._expansion(rows.take(short))
-            factors, expansions[short] = (scores > 0) * counts * self.prominence[added], np.arange(len(short))
-        entries = histories.offsets, self._positions[histories.items], entry_weights(histories, weights)
-        targets = np.where(items >= 0, self._positions[items], np.int32(-1))
-        through = np.empty((added.shape[1], items.shape[1]), np.float32)
-        _influence(*entries, self.weights, targets, expansions, added, factors, through, found)
+            factors = (scores > 0) * counts * self.prominence[added]
+            for row, columns, factor in zip(short, added, factors, strict=True):
+                entries = slice(*rows.offsets[row : row + 2])
+                onward = factor[:, None] * self.weights[columns[:, None], targets[row]]
+                links[entries] += self.weights[rows.columns[entries, None], columns] @ onward
+        links *= rows.values[:, None] * (targets >= 0).repeat(rows.sizes, axis=0)
+        counted = weights.holds(row_numbers(histories.offsets), histories.items)
+        found[counted & (self._positions[histories.items] >= 0)] = links
         return found
 
     def alternatives(self) -> list[dict[str, Any]]:
@@ -228,37 +232,3 @@ def _add_rows(
             for place in range(len(places)):
                 # A sum is exactly 0 where no chain of users joins the item to the history.
                 scores[np.uint32(places[place])] = sums[place] if sums[place] != 0 else UNSCORED
-
-
-@kernel
-def _influence(
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    table: np.ndarray,
-    targets: np.ndarray,
-    expansions: np.ndarray,
-    added: np.ndarray,
-    factors: np.ndarray,
-    through: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Each entry's weight to each target: directly, and through the columns added to a short row."""
-    for row in range(len(targets)):
-        own, expansion = targets[row], expansions[row]
-        count = len(through) if expansion >= 0 else 0
-        for k in range(count):
-            for slot in range(len(own)):
-                through[k, slot] = factors[expansion, k] * table[added[expansion, k], max(own[slot], 0)]
-        for entry in range(offsets[row], offsets[row + 1]):
-            if columns[entry] < 0 or values[entry] == 0:
-                continue
-            weights, sums = table[columns[entry]], out[entry]
-            for slot in range(len(own)):
-                sums[slot] = weights[np.uint32(max(own[slot], 0))]
-            for k in range(count):
-                weight = weights[np.uint32(added[expansion, k])]
-                for slot in range(len(own)):
-                    sums[slot] += weight * through[k, slot]
-            for slot in range(len(own)):
-                sums[slot] *= values[entry] * np.float32(own[slot] >= 0)

@@ -13,7 +13,7 @@ from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.predictors.base import Predictor
-from broaden.predictors.influence import entry_weights, link_influence
+from broaden.predictors.influence import link_influence
 from broaden.predictors.linear.ease import Ease
 from broaden.predictors.linear.weighting import (
     most_liked,
@@ -81,7 +81,8 @@ class Neighbours(Predictor):
         return 128
 
     def influence(self, histories: Histories, items: np.ndarray) -> np.ndarray:
-        weights = entry_weights(histories, _saturated(query(histories)))
+        counted, weights = _saturated(query(histories)), np.zeros_like(histories.weights)
+        weights[counted.holds(row_numbers(histories.offsets), histories.items)] = counted.values
         return link_influence(histories, weights, self.links, items)
 
     def alternatives(self) -> list[dict[str, Any]]:

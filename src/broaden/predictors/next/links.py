@@ -123,14 +123,18 @@ class Links:
 
 
 def _faded(histories: Histories, trend: Trend | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return what is left of each positive, and each item's sum of that."""
+    """Return each positive's weight after fading by age, and each item's sum of those.
+
+    A positive without a date counts as one from the log's start.
+    """
     weights, usual = histories.weights.clip(0, 1), np.zeros(histories.n_items)
-    if trend and (times := histories.times) is not None:
-        start, half_life = np.fmin.reduce(trend.first, initial=trend.now), _HALF_LIFE * trend.clock.horizon
-        _fade(histories.items, times, trend.clock.dated(times), start, trend.now, half_life, weights, usual)
-    else:
-        for span in spans(len(weights), 2**22):  # a part at a time, to spare memory
-            usual += np.bincount(histories.items[slice(*span)], weights[slice(*span)], len(usual))
+    for start, stop in spans(len(weights), 2**20):  # a part at a time, to spare memory
+        if trend and histories.times is not None:
+            times, first = histories.times[start:stop], np.fmin.reduce(trend.first, initial=trend.now)
+            ages = trend.now - np.where(trend.clock.dated(times), times, first)
+            ages = (ages / (_HALF_LIFE * trend.clock.horizon)).clip(max=_OLDEST)
+            weights[start:stop] *= np.exp2(-ages, dtype=np.float32) * (ages < _OLDEST)
+        usual += np.bincount(histories.items[start:stop], weights[start:stop], len(usual))
     return weights, usual.astype(np.float32)
 
 
@@ -151,30 +155,6 @@ def _sequences(histories: Histories, weights: np.ndarray) -> tuple[np.ndarray, .
             block, own = block.take(active), own[row_entries(block.offsets, active)[1]]
         end = _lay_out(*Sequences.of(block), block.items, own, end, *columns, windows)
     return tuple(column[:end] for column in (*columns, windows))
-
-
-@kernel
-def _fade(
-    items: np.ndarray,
-    times: np.ndarray,
-    dated: np.ndarray,
-    start: float,
-    now: float,
-    half_life: float,
-    weights: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Fade each weight by its age, and sum the weights by item.
-
-    A positive without a date counts as one from the log's start.
-    """
-    for entry in range(len(times)):
-        age = (now - (times[entry] if dated[entry] else start)) / half_life
-        if age < _OLDEST:
-            weights[entry] *= np.exp2(np.float32(-age))
-            sums[items[entry]] += weights[entry]
-        else:
-            weights[entry] = 0
 
 
 @kernel

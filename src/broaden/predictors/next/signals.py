@@ -70,8 +70,8 @@ class Signals:
         mixture = Mixture.of(histories, recent, base, self.base_weight, links, self._trend_part)
         scores, latest = mixture.scores, (histories.items, *recent[:3])
         best = top(Scores(scores.offsets, scores.values, EVERY_ITEM), CANDIDATES)
-        items = np.empty((rows, CANDIDATES), np.int32)
-        signals = np.empty((rows, SIGNALS, CANDIDATES), np.float32)
+        items = np.full((rows, CANDIDATES), -1, np.int32)
+        signals = np.ones((rows, SIGNALS, CANDIDATES), np.float32)
         _describe(
             histories.offsets, *latest, recent.latest, scores.offsets, scores.items, mixture.bases, *best,
             self.by_item, self.trend.counts, self.trend.now if self.timed else -np.inf,
@@ -117,11 +117,6 @@ def _describe(
     """Write all signals but those of links and content. A signed x is written as e^asinh(x)."""
     popularity, age = by_item.shape[1] - 3, by_item.shape[1] - 2
     for row in range(len(sizes)):
-        for k in range(CANDIDATES):
-            chosen[row, k] = -1
-        for signal in range(SIGNALS):
-            for k in range(CANDIDATES):
-                signals[row, signal, k] = 1
         if not sizes[row]:
             continue
         out, away, taste = signals[row], min(max(now - latest[row], 0) / horizon, OLD), 0.0
