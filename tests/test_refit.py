@@ -69,7 +69,7 @@ def test_the_command_tunes_again_with_the_rules(planted, planted_items, tmp_path
     [
         (lambda log, items: (log[:2000], items), "2,000 interactions"),
         (lambda log, items: (log.drop_columns("rating"), items), "no rating column"),
-        (lambda log, items: (log.sort_by("time")[:4000], items), "end at 2020-09-16"),
+        (lambda log, items: (log.sort_by("time")[:4000], items), "0 interactions since 2020-09-17"),
         (lambda log, items: (log, items[:40]), "40 liked items with a row in the item table"),
     ],
 )

@@ -101,13 +101,13 @@ def _bulk_imports(times: np.ndarray, users: np.ndarray, items: np.ndarray) -> np
 
 def _spikes(periods: np.ndarray, share: float, ratio: float, around: int) -> Iterator[np.ndarray]:
     """Mark the rows of each run of periods that holds far more than those around, as a busy day does not."""
-    values, places, counts = np.unique(periods, return_inverse=True, return_counts=True)
+    values, counts = np.unique(periods, return_counts=True)
     for peak in np.flatnonzero((counts > max(share * len(periods), 50)) & (len(values) > around)).tolist():
         near = np.arange(max(peak - around, 0), min(peak + around + 1, len(values)))
         usual = np.quantile(counts[near], 0.75)
         if counts[peak] > ratio * usual:
             is_next = values[near] - values[peak] == near - peak
-            yield np.isin(places, near[is_next & (counts[near] > _BULK_MOMENT[1] * usual)])
+            yield np.isin(periods, values[near[is_next & (counts[near] > _BULK_MOMENT[1] * usual)]])
 
 
 def _window(items: np.ndarray, n_items: int, fewest: int) -> int:

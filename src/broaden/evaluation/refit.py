@@ -133,27 +133,31 @@ def _refuse(cause: str | None) -> None:
 
 def _losses(old: Dataset, new: Dataset, reading: Reading) -> Iterator[str]:
     """Yield each way in which the new data are a stump of the old."""
-    before, after = _sizes(old), _sizes(new)
+    since = old.trend.now - old.trend.clock.horizon if old.trend and new.trend else None
+    before, after = _sizes(old, since), _sizes(new, since)
     for name in before:
         if after[name] < _STUMP * before[name]:
             yield f"the new data have {after[name]:,} {name}, and the model had {before[name]:,}"
     for role in ("time", "rating", "event", "quantity"):
         if role in old.columns and role not in new.columns and reading.column(role) is None:
             yield f"the new data have no {role} column, and the model read {old.columns[role]!r}"
-    if old.trend and new.trend and new.trend.now < old.trend.now - old.trend.clock.horizon:
-        ends = [f"{datetime.fromtimestamp(one.now, UTC):%Y-%m-%d %H:%M}" for one in (new.trend, old.trend)]
-        yield "the new data end at {}, and the model's went on to {}".format(*ends)
 
 
-def _sizes(data: Dataset) -> dict[str, int]:
+def _sizes(data: Dataset, since: float | None) -> dict[str, int]:
     taken, columns = data.total("likers") > 0, data.catalogue.table.columns
     described = np.any([column.is_valid().to_numpy() for column in columns], axis=0)
-    return {
+    sizes = {
         "interactions": int(data.total("seen").sum()),
         "users": data.n_users,
         "liked items": int(taken.sum()),
         "liked items with a row in the item table": int((taken & described).sum()),
     }
+    if since is not None:  # an export that was cut short, even if events carry it on to today
+        times, start = data.histories.times, datetime.fromtimestamp(since, UTC)
+        sizes[f"interactions since {start:%Y-%m-%d %H:%M}"] = (
+            0 if times is None else int((times > since).sum())
+        )
+    return sizes
 
 
 def _setback(old: Fitted, data: Dataset, fitting: Mapping[str, Any]) -> str | None:
