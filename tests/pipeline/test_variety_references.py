@@ -47,8 +47,15 @@ def test_max_sum(seed):
 
 @seeds
 @pytest.mark.parametrize("variety", [0.1, 0.5, 0.9])
-def test_the_default_rule(seed, variety):
+@pytest.mark.parametrize("by_genre", [False, True])
+def test_the_default_rule(seed, variety, by_genre):
     scores, _, vectors, similar = case(seed, 36)
+    about = {"vectors": vectors}
+    if by_genre:
+        vectors = (vectors > np.sort(vectors)[:, -4:-3]).astype(float)
+        genres = ["|".join(f"g{genre}" for genre in np.flatnonzero(own)) for own in vectors]
+        about = {"items": pa.table({"item": range(36), "genres": genres}), "similarity": "categories"}
+        similar = cosines(vectors)
     scores, owned, users = scores[:30], np.arange(30, 36), np.arange(1, 7)
     history = pa.table(
         {"user": [f"u{k}" for count in users for k in range(count)], "item": owned.repeat(users)}
@@ -67,7 +74,7 @@ def test_the_default_rule(seed, variety):
         sameness = similar[k, taken].sum() / len(taken) ** 0.9
         return relevance[k] - 0.3 / standing[k] + weight * (0.45 * likeness[k] - sameness)
 
-    lists = broaden.rerank(candidates(scores, "u0"), history, vectors=vectors, n=N, variety=variety)
+    lists = broaden.rerank(candidates(scores, "u0"), history, n=N, variety=variety, **about)
     assert items_of(lists) == greedily(gain, 30)
 
 

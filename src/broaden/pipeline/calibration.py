@@ -122,7 +122,7 @@ def calibrate(
 
         def block(best: Top, histories: Histories) -> Block:
             pool = relevance.pool(best, histories)
-            return Block(*pool[:3], similarity.hopeful_likeness(pool.items, pool.sizes, histories))
+            return Block(*pool[:3], similarity.likeness(pool.items, pool.sizes, histories, hopeful=True))
 
         return Exposure.of(ranked(SAMPLE, pool_depth(own_scores), block), known + 1, n)
 

@@ -32,7 +32,7 @@ class Candidates:
         """Return how like its user's taste each candidate is."""
         if self._likeness is None:
             items, _, sizes = self.best
-            self._likeness = context.similarity.hopeful_likeness(items, sizes, self.histories)
+            self._likeness = context.similarity.likeness(items, sizes, self.histories, hopeful=True)
         return self._likeness
 
 

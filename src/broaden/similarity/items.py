@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.checks import require
-from broaden._numeric.products import times
 from broaden._numeric.sparse import Sparse
-from broaden._numeric.units import units
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
 from broaden.errors import check_number, choose
 from broaden.similarity.clusters import Clusters
 from broaden.similarity.families import NO_FAMILIES, find_families
 from broaden.similarity.sources import SOURCES, default_source, item_vectors
-from broaden.similarity.space import Space, row_products
+from broaden.similarity.space import Space
 from broaden.similarity.vectors import ItemVectors
 
 CLUSTERS, MAX_CLUSTERS = 20, 1000
@@ -44,26 +42,25 @@ class Similarity:
         """Return an order of the items that does not depend on the order of the rows that they came in."""
         return None
 
-    def likeness(self, items: np.ndarray, sizes: np.ndarray, histories: Histories | None) -> np.ndarray:
-        """Return how like its user's taste each row's items are; 0 with no history or no dense vectors.
+    def likeness(
+        self, items: np.ndarray, sizes: np.ndarray, histories: Histories | None, hopeful: bool = False
+    ) -> np.ndarray:
+        """Return how like its user's taste each row's items are: the sum of what they liked, at unit length.
 
-        A taste is the sum of the vectors of the liked items, at unit length.
+        An item that no one has liked yet gets 0 or, if `hopeful`, its row's best: only showing it can tell.
         """
-        found, dense = np.zeros(items.shape, np.float32), self.space.dense
-        if histories is not None and len(histories.items) and dense.size:
-            liked = histories.preferences().where((histories.weights > 0) & (histories.items < len(dense)))
-            tastes = times(liked.with_values(np.minimum(liked.values, 1) * self.rarity[liked.columns]), dense)
-            row_products(units(tastes), dense, np.minimum(items, len(dense) - 1), sizes, found)
-        return found
-
-    def hopeful_likeness(self, items: np.ndarray, sizes: np.ndarray, histories: Histories) -> np.ndarray:
-        """Return `likeness`, with its row's best for an item with no vector: only showing it can tell."""
-        found = self.likeness(items, sizes, histories)
-        return np.where(self._has_vector.take(items, mode="clip"), found, found.max(axis=1, keepdims=True))
+        if histories is None or not len(histories.items):
+            return np.zeros(items.shape, np.float32)
+        blank = len(self.rarity) - 1
+        liked = histories.preferences().where((histories.weights > 0) & (histories.items < blank))
+        liked = liked.with_values(np.minimum(liked.values, 1) * self.rarity[liked.columns])
+        items = np.minimum(items, blank)
+        found = self.space.likeness(liked, items, sizes)
+        return np.where(self._is_cold.take(items), found.max(axis=1, keepdims=True) if hopeful else 0, found)
 
     @cached_property
-    def _has_vector(self) -> np.ndarray:
-        return np.asarray(self.space.dense.any(axis=1))
+    def _is_cold(self) -> np.ndarray:
+        return ~self.space.dense.any(axis=1) & (self.space.dense.size > 0)
 
     @cached_property
     def rarity(self) -> np.ndarray:

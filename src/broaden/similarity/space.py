@@ -1,6 +1,6 @@
 """The similarities that the variety kernels read, in a form that suits the catalogue's size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -52,7 +52,7 @@ class Space:
         if vectors.behaviour_axes:  # short enough to multiply as they are read
             return cls(_NO_MATRIX, vectors.dense, features, _NO_ROWS, (1 - vectors.squared_lengths()).clip(0))
         if count <= TABLE_LIMIT and (vectors.by_user or (pairs > 2 * count**2 and vectors.known().any())):
-            return cls(table_of(vectors), vectors.dense, _NO_ROWS, _NO_ROWS)
+            return cls(table_of(vectors), vectors.dense, _NO_ROWS if vectors.by_user else features, _NO_ROWS)
         if vectors.by_user:
             return cls(_NO_MATRIX, vectors.dense, _NO_ROWS, _neighbours(sparse))
         return cls(_NO_MATRIX, vectors.dense, features, _NO_ROWS)
@@ -72,12 +72,8 @@ class Space:
         """
         demand, count = self._demand, len(self.dense)
         demand.pairs += pairs
-        if (
-            demand.table is None
-            and len(self.features)
-            and count <= TABLE_LIMIT
-            and demand.pairs > 2 * count**2
-        ):
+        is_slow = len(self.features) and not self.table.size and demand.table is None
+        if is_slow and count <= TABLE_LIMIT and demand.pairs > 2 * count**2:
             table, items = np.empty((count, count), np.float32), np.arange(count, dtype=np.int32)
             run_spans(
                 lambda low, high: _fill(self.reader(), items[low:high], items, table[low:high]),
@@ -105,16 +101,24 @@ class Space:
 
     def take(self, rows: np.ndarray) -> "Space":
         """Return the space whose items are these of ours. The last must be the blank."""
-        if self.table.size:
-            return replace(self, table=self.table[np.ix_(rows, rows)], dense=self.dense[rows])
         features, neighbours = self.features, self.neighbours
         return Space(
-            self.table,
+            self.table[np.ix_(rows, rows)] if self.table.size else self.table,
             self.dense[rows],
             features.take(rows) if len(features) else features,
             Sparse.of_scipy(neighbours.to_scipy()[rows][:, rows]) if len(neighbours) else neighbours,
             None if self.doubt is None else self.doubt[rows],
         )
+
+    def likeness(self, liked: Sparse, items: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return the product of each row's items with the sum of its `liked` ones, taken at unit length."""
+        found, scratch = np.zeros(items.shape, np.float32), np.zeros(self.features.width, np.float32)
+        _likeness(self.dense, self._feature_rows.arrays, scratch, liked.arrays, items, sizes, found)
+        return found
+
+    @cached_property
+    def _feature_rows(self) -> Sparse:
+        return self.features.lengthened(len(self.dense))
 
     def between(self, items: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return the similarities of `items` (rows) to `others` (columns)."""
@@ -157,12 +161,28 @@ def table_of(vectors: ItemVectors) -> np.ndarray:
 
 
 @kernel
-def row_products(
-    vectors: np.ndarray, dense: np.ndarray, items: np.ndarray, sizes: np.ndarray, out: np.ndarray
+def _likeness(
+    dense: np.ndarray, features: Any, scratch: np.ndarray, liked: Any, items: Any, sizes: Any, out: np.ndarray
 ) -> None:
-    """Write the product of each vector with the rows of `dense` that its own row of `items` names."""
+    (offsets, columns, values), (starts, history, weights) = features, liked
     for row in range(len(sizes)):
-        _dot_products(vectors[row], dense, items[row, : sizes[row]], out[row])
+        taste, square = np.zeros(dense.shape[1], np.float32), np.float32(1e-30)
+        own, others = range(starts[row], starts[row + 1]), items[row, : sizes[row]]
+        for k in own:
+            for axis in range(len(taste)):
+                taste[axis] += weights[k] * dense[history[k], axis]
+            for entry in range(offsets[history[k]], offsets[history[k] + 1]):
+                scratch[columns[entry]] += weights[k] * values[entry]
+        _dot_products(taste, dense, others, out[row])
+        _add_products(offsets, columns, values, scratch, others, out[row])
+        for axis in range(len(taste)):
+            square += taste[axis] ** 2
+        for k in own:  # each feature is counted once, as it is cleared
+            for entry in range(offsets[history[k]], offsets[history[k] + 1]):
+                square += scratch[columns[entry]] ** 2
+                scratch[columns[entry]] = 0
+        for k in range(len(others)):
+            out[row, k] /= np.sqrt(square)
 
 
 @kernel
@@ -215,6 +235,21 @@ def _add_features(
 ) -> None:
     for entry in range(offsets[item], offsets[item + 1]):
         scratch[columns[entry]] = values[entry]
+    _add_products(offsets, columns, values, scratch, others, out)
+    for entry in range(offsets[item], offsets[item + 1]):
+        scratch[columns[entry]] = 0
+
+
+@kernel
+def _add_products(
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scratch: np.ndarray,
+    others: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add the product of the vector in `scratch` with each of the sparse rows `others`."""
     for k in range(len(others)):
         at, stop = np.uint64(offsets[np.uint32(others[k])]), np.uint64(offsets[np.uint32(others[k] + 1)])
         shared = np.float32(0)
@@ -222,8 +257,6 @@ def _add_features(
             shared += scratch[np.uint32(columns[at])] * values[at]
             at += np.uint64(1)
         out[k] += shared
-    for entry in range(offsets[item], offsets[item + 1]):
-        scratch[columns[entry]] = 0
 
 
 @kernel
