@@ -33,8 +33,13 @@ def test_age_and_unknown_shares_until_a_refit(model, planted, events, tmp_path):
         assert found["recent_events"] == found["unknown_item_share"] == found["coverage"] == 0
 
 
-def test_live_figures_and_their_drift_from_the_tuned_ones(planted, planted_items, events, tmp_path):
-    tuning = broaden.tune(planted, "20%", items=planted_items, predictor="ease", n=10)
+@pytest.mark.parametrize("has_content", [True, False])
+def test_live_figures_and_their_drift_from_the_tuned_ones(
+    planted, planted_items, events, tmp_path, has_content
+):
+    tuning = broaden.tune(
+        planted, "20%", items=planted_items if has_content else None, predictor="ease", n=10
+    )
     tuning.save(path := tmp_path / "model")
     users = [f"u{k}" for k in range(40)]
     with in_process(path, events) as client, in_process(path, events) as other:
@@ -58,6 +63,22 @@ def test_live_figures_and_their_drift_from_the_tuned_ones(planted, planted_items
         for name in ("ndcg", "sameness", "near_duplicates", "barely_known"):
             assert found[f"tuned.{name}"] == tuning.tuned[name]
             assert found[f"drift.{name}"] == pytest.approx(found[f"live.{name}"] - tuning.tuned[name])
+
+
+def test_a_live_hit_is_one_that_tune_would_count(model, client):
+    had = model.data.items.plain(model.data.histories.span(0, 1).liked().columns)[0]
+    (regular,) = model.data.users.plain(np.array([0]))
+    client.clock.now = client.service.deployments[0].written + 1
+    first = {user: listed(client, user)[0] for user in ("disliker", "returner", regular)}
+    client.service.impressions.flush()
+    client.clock.now += 1
+    steps = {"disliker": ["dislike", "view"], "returner": ["purchase", "removefromcart"]}
+    for user, kinds in steps.items():
+        post(client, *({"user": user, "item": first[user], "event": kind} for kind in kinds))
+    post(client, {"user": regular, "item": had, "event": "purchase"})
+    found = gauges(client)
+    # A view does not outweigh a dislike, a purchase outweighs its leaving the cart, and a repeat is no hit.
+    assert found["live_sample.ndcg"] == 1 and found["live.ndcg"] == 1
 
 
 def test_a_scrape_outlives_the_store(client, monkeypatch):

@@ -29,14 +29,22 @@ _KEPT: WeakKeyDictionary[Dataset, "Likeness"] = WeakKeyDictionary()
 class Likeness:
     """How alike the items are: by content where there is any, and otherwise by behaviour."""
 
-    def __init__(self, data: Dataset) -> None:
-        content = content_vectors(data)
-        self._vectors: ItemVectors = behaviour_vectors(data) if content is None else content
+    def __init__(
+        self,
+        data: Dataset,
+        content: ItemVectors | None = None,
+        behaviour: ItemVectors | None = None,
+        near_duplicate_from: float | None = None,
+    ) -> None:
+        """What is not given is computed from `data`."""
+        content = content or content_vectors(data)
+        self._vectors, self.by_content = content or behaviour or behaviour_vectors(data), bool(content)
         self._categories = data.catalogue.groups()[1] if data.catalogue.has_categories else None
         self._order = data.items.order()  # by id, since codes depend on the order of a table's rows
-        self.near_duplicate_from = near_duplicate_level(Space.of(self._vectors.with_blank(), pairs=0), data)
+        self.near_duplicate_from = near_duplicate_from or self._nearest_to_popular(data.total("likers"))
+        self.judged_by = "content" if content else "behaviour (the dial's own measure)"
         self.about = {
-            "judged_by": judged_by(content is not None),
+            "judged_by": self.judged_by,
             "interests_by": "clusters" if self._categories is None else "categories",
             "near_duplicate_from": self.near_duplicate_from,
         }
@@ -64,20 +72,15 @@ class Likeness:
             return self.near_duplicate_from
         return float(np.sort(alike)[-min(max(int(_CLOSEST * len(pairs)), 1), len(alike))])
 
-
-def judged_by(by_content: bool) -> str:
-    return "content" if by_content else "behaviour (the dial's own measure)"
-
-
-def near_duplicate_level(space: Space, data: Dataset) -> float:
-    """Return how alike a popular item typically is to its nearest neighbour."""
-    order = data.items.order()
-    by_popularity = order[np.argsort(-data.total("likers")[order], kind="stable")]
-    items = by_popularity[space.known[by_popularity]][:_POPULAR_ITEMS]
-    alike = space.between(items, np.arange(len(order)))
-    alike[np.arange(len(items)), items] = 0
-    nearest = alike.max(axis=1, initial=0)
-    return float(np.median(nearest[nearest > ROUNDING])) if (nearest > ROUNDING).any() else 1.0
+    def _nearest_to_popular(self, likers: np.ndarray) -> float:
+        """Return how alike a popular item typically is to its nearest neighbour."""
+        space, order = Space.of(self._vectors.with_blank(), pairs=0), self._order
+        by_popularity = order[np.argsort(-likers[order], kind="stable")]
+        items = by_popularity[space.known[by_popularity]][:_POPULAR_ITEMS]
+        alike = space.between(items, np.arange(len(order)))
+        alike[np.arange(len(items)), items] = 0
+        nearest = alike.max(axis=1, initial=0)
+        return float(np.median(nearest[nearest > ROUNDING])) if (nearest > ROUNDING).any() else 1.0
 
 
 class Labels:
@@ -110,9 +113,8 @@ class Judge:
         reach_by: str | None = None,
         likeness: Likeness | None = None,
     ) -> None:
-        self.data, self.likers, self.on_offer = data, data.total("likers"), ~data.off_sale
+        self.data, self.likers = data, data.total("likers")
         self.likeness = _KEPT[data] = likeness or _KEPT.get(data) or Likeness(data)
-        self.distances = metrics.Distances.of_behaviour(data.histories)
         self.audience = metrics.audience(data.histories)  # each item's users, and all users
         if data.totals:
             self.audience = data.total("seen").astype(np.int64), data.totals.users
@@ -130,6 +132,18 @@ class Judge:
             "providers": reach_by is not None,
         }
         self.has = {name for name, is_known in known.items() if is_known}
+
+    @cached_property
+    def on_offer(self) -> np.ndarray:
+        return ~self.data.off_sale
+
+    @cached_property
+    def barely_known(self) -> np.ndarray:
+        return metrics.barely_known(self.likers)
+
+    @cached_property
+    def distances(self) -> metrics.Distances:
+        return metrics.Distances.of_behaviour(self.data.histories)
 
     @cached_property
     def by_category(self) -> metrics.Distances:

@@ -9,6 +9,7 @@ import numpy as np
 
 from broaden import metrics
 from broaden._numeric.compute import parallel
+from broaden.data.histories import Histories
 from broaden.evaluation.judge import ROUNDING, Judge
 from broaden.evaluation.splits import Split
 from broaden.metrics import Hits
@@ -189,7 +190,7 @@ SECTIONS: dict[str, dict[str, Metric]] = {
         "barely_known": PerList(
             "%",
             "of slots go to items that together have 1% of the likes",
-            lambda x: x.mean_of(metrics.barely_known(x.judge.likers)),
+            lambda x: x.mean_of(x.judge.barely_known),
             needs="likes",
             label="Barely known items",
             traded="change",
@@ -369,8 +370,15 @@ def allowed(kind: type[Metric], has: set[str], names: Collection[str] | None = N
     }
 
 
-def measured(judge: Judge, lists: np.ndarray, names: Collection[str]) -> dict[str, np.ndarray]:
-    """Return the named metrics of each list, where nothing is known of whose lists they are."""
-    nobody = judge.data.histories.take(np.full(len(lists), -1))
-    listed = Listed(judge, Split(judge.data, nobody, nobody), lists[None], judge.likeness.near_duplicate_from)
-    return {name: values[0] for name, values in listed.values(names).items()}
+def measured(
+    judge: Judge, lists: np.ndarray, names: Collection[str], near_duplicate_from: float | None = None
+) -> dict[str, np.ndarray]:
+    """Return the named metrics of lists whose users are unknown; NaN where one cannot be measured.
+
+    Items past the judge's catalogue are skipped.
+    """
+    nobody, known = Histories.empty(len(lists), len(judge.data.items)), lists < len(judge.data.items)
+    level = near_duplicate_from or judge.likeness.near_duplicate_from
+    listed = Listed(judge, Split(judge.data, nobody, nobody), np.where(known, lists, -1)[None], level)
+    values = listed.values(names) if lists.size else {}
+    return {name: values[name][0] if name in values else np.full(len(lists), np.nan) for name in names}

@@ -73,7 +73,7 @@ class Deployment:
         self.data, self._store = self.fitted.data, store
         self.labels = Labels(self.fitted.calibration.similarity)
         self.catalogue, self._fade_after = LiveCatalogue.of(self.fitted), fade_after
-        self.measures = Measures(self.fitted.calibration.similarity, self.catalogue.build.content)
+        self.measures = Measures.of_model(self.fitted.calibration.similarity, self.catalogue.build.content)
         self._fitted_labels = self.labels
         self._put: dict[str, frozenset[str] | None] = {}  # the names of each put item's fields
         self.visitors = Visitors(self.data, store, fade_after)

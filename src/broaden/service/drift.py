@@ -1,15 +1,15 @@
 """The gauges that tell when to refit. They are read from the store, so every worker gives the same."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import orjson
 
 from broaden import metrics
-from broaden.data.feedback import Feedback
+from broaden.data.events import folded, weighed
+from broaden.evaluation.measures import measured
+from broaden.evaluation.splits import Split
 from broaden.service.deployment import Deployment
 from broaden.service.telemetry import Reading
 from broaden.store import impressions
@@ -52,67 +52,51 @@ def _from_store(deployment: Deployment, store: Store, now: float) -> Iterator[Re
     horizon = math.inf if data.trend is None or data.is_ordered else data.trend.clock.horizon
     active, since = list(dict.fromkeys(users))[:_USERS], max(deployment.written, now - horizon)
     live = _accuracy(deployment, store, route, active, since) | _variety(deployment, store, route)
-    # With no content, the service and `tune` tell what is alike in different ways.
-    unlike = () if deployment.measures.by_content else ("sameness", "near_duplicates")
     for name, values in live.items():
-        yield Reading("live_sample", len(values), name)
+        yield Reading("live_sample", len(values := values[~np.isnan(values)]), name)
         if len(values):
             yield Reading("live", mean := float(np.mean(values)), name)
-        if len(values) >= _FEWEST and name in tuned and name not in unlike:
+        if len(values) >= _FEWEST and name in tuned:
             yield Reading("drift", mean - tuned[name], name)
 
 
 def _accuracy(
     deployment: Deployment, store: Store, route: str, users: list[str], since: float
-) -> dict[str, Any]:
-    """Score each user's first list by what they liked after it, as `tune` scores a list by the future."""
+) -> dict[str, np.ndarray]:
+    """Score each user's first list by what they did after it, as `tune` scores a list by the future."""
+    data, feedback = deployment.data, deployment.data.feedback
     shown = {row.user_id: row for row in impressions.first_lists(store, route, users, since)}
-    events = impressions.events_since(store, list(shown), since, _THEIR_EVENTS)
-    events = [row for row in events if row.time >= shown[row.user_id].time]
+    events = [
+        row
+        for row in impressions.events_since(store, list(shown), since, _THEIR_EVENTS)
+        if row.time >= shown[row.user_id].time and (row.event is None or feedback.knows(row.event))
+    ]
     unknown: dict[str, int] = {}
-    codes = _codes(deployment, [row.item_id for row in events], unknown).tolist()
-    liked: dict[str, set[int]] = defaultdict(set)
-    for row, item in zip(events, codes, strict=True):
-        if (verdict := _verdict(deployment.data.feedback, row.event, row.rating)) > 0:
-            liked[row.user_id].add(item)
-        elif verdict < 0:
-            liked[row.user_id].discard(item)
-    if not (judged := [user for user, items in liked.items() if items]):
-        return {"ndcg": [], "hit_rate": []}
-    listed = _coded(deployment, [shown[user].items for user in judged], unknown)
-    lists = np.full((len(judged), max(1, *map(len, listed))), -1, np.int32)
-    found = np.zeros(lists.shape, bool)
-    for place, (user, own) in enumerate(zip(judged, listed, strict=True)):
-        lists[place, : len(own)] = own
-        found[place, : len(own)] = [code in liked[user] for code in own.tolist()]
-    hits = metrics.Hits(lists, found, np.array([len(liked[user]) for user in judged]))
+    items = _codes(deployment, [row.item_id for row in events], unknown)
+    lists = _coded(deployment, [row.items for row in shown.values()], unknown)
+    places = {user: place for place, user in enumerate(shown)}
+    rows = np.array([places[row.user_id] for row in events], np.int32)
+    ratings, kinds = np.array([row.rating for row in events], np.float32), [row.event for row in events]
+    weights = weighed(rows, items, feedback, ratings, (kinds, np.arange(len(kinds))))
+    later = folded(weights, len(shown), len(data.items) + len(unknown))
+    seen, repeats = data.histories.take(data.users.positions(shown)), deployment.fitted.settings({}).repeats
+    hits = metrics.Hits.of(lists, Split(data, later, seen, repeats=bool(repeats), moment=since).relevant)
     return {"ndcg": hits.ndcg(), "hit_rate": hits.hit_rate()}
 
 
-def _verdict(feedback: Feedback, event: str | None, rating: float | None) -> float:
-    """Return a positive number for a hit, a negative one for its opposite, and otherwise 0."""
-    if rating is not None:
-        return 1 if rating >= feedback.like_from else -1
-    if event is not None and not feedback.knows(event):
-        return 0
-    amounts, verdicts = feedback.event_effects([event])
-    return float(amounts[0] if math.isnan(verdicts[0]) else verdicts[0])
-
-
-def _variety(deployment: Deployment, store: Store, route: str) -> dict[str, Any]:
+def _variety(deployment: Deployment, store: Store, route: str) -> dict[str, np.ndarray]:
     latest = impressions.latest_lists(store, route, deployment.written, _LISTS)
-    near = deployment.fitted.confirmed.get("near_duplicate_from") if deployment.measures.by_content else None
-    lists = _coded(deployment, [row.items for row in latest], {})
-    measured = [deployment.measures.of(codes[codes < len(deployment.data.items)], near) for codes in lists]
-    return {name: [one[name] for one in measured if one[name] is not None] for name in _OF_LISTS}
+    lists, tuned = _coded(deployment, [row.items for row in latest], {}), deployment.fitted.confirmed
+    return measured(deployment.measures.judge, lists, _OF_LISTS, tuned.get("near_duplicate_from"))
 
 
-def _coded(deployment: Deployment, logged: list[str], unknown: dict[str, int]) -> list[np.ndarray]:
-    """Return logged lists in item codes, cut to the length that the model was tuned for."""
-    n = deployment.fitted.settings({}).n
-    lists = [orjson.loads(items)[:n] for items in logged]
-    codes = _codes(deployment, [str(item) for items in lists for item in items], unknown)
-    return np.split(codes, np.cumsum([len(items) for items in lists]))[:-1] if lists else []
+def _coded(deployment: Deployment, logged: list[str], unknown: dict[str, int]) -> np.ndarray:
+    """Return logged lists in item codes, cut or padded to the length that the model was tuned for."""
+    lists = np.full((len(logged), deployment.fitted.settings({}).n), -1, np.int32)
+    for row, text in zip(lists, logged, strict=True):
+        items = orjson.loads(text)[: len(row)]
+        row[: len(items)] = _codes(deployment, list(map(str, items)), unknown)
+    return lists
 
 
 def _codes(deployment: Deployment, items: list[str], unknown: dict[str, int]) -> np.ndarray:

@@ -88,9 +88,12 @@ class ImpressionWriter:
         ).items():
             telemetry.lists.labels(arm).inc(count)
             telemetry.fallbacks.labels(arm).inc(count * fell_back)
-        for one in batch[-_MEASURED_A_WRITE:]:
-            for name, value in one.deployment.measures.of(one.codes).items():
-                if value is not None and name in telemetry.measures:
-                    telemetry.measures[name].labels(one.row["arm"] or "").observe(value)
+        sample = batch[-_MEASURED_A_WRITE:]
+        for measures in {one.deployment.measures for one in sample}:
+            own = [one for one in sample if one.deployment.measures is measures]
+            for one, figures in zip(own, measures.of([one.codes for one in own]), strict=True):
+                for name, histogram in telemetry.measures.items():
+                    if (value := figures[name]) is not None:
+                        histogram.labels(one.row["arm"] or "").observe(value)
         codes = np.concatenate([one.codes for one in batch if one.deployment is deployment])
         deployment.shown[codes[codes < len(deployment.shown)]] = True

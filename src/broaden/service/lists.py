@@ -66,7 +66,8 @@ def _answers(deployment: Deployment, call: Call, route: str) -> list[Answer]:
             reply["notes"] = notes
         codes = rows.items[start:stop]
         if plan.settings.explain:
-            reply["measures"] = deployment.measures.of(codes) | {"judged_by": deployment.measures.judged_by}
+            (figures,) = deployment.measures.of([codes])
+            reply["measures"] = figures | {"judged_by": deployment.measures.judge.likeness.judged_by}
         found.append(Answer(reply, codes, plan.settings, request in fell_back, route))
     return found
 
