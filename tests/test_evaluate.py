@@ -248,4 +248,5 @@ def test_the_commands_write_csv_json_and_tables(planted, tmp_path, capsys, monke
 
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     assert main(audit) == 0 and f"{figures['ndcg']:.4f}" in capsys.readouterr().out
-    assert main(quick) == 0 and "Change in seen evenness" in capsys.readouterr().out
+    assert main(quick) == 0 and "Change in seen evenness" in (printed := capsys.readouterr().out)
+    assert "Near-duplicates" in printed and "Change in near-duplicates" not in printed

@@ -3,6 +3,7 @@ import json
 import re
 import shlex
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,12 @@ from support.sweeps import point, points
 import broaden
 from broaden import InputError
 from broaden.cli import main
+from broaden.evaluation import tuning
+from broaden.evaluation.choice import chosen
 from broaden.evaluation.commands import Origin
 from broaden.evaluation.wording import percent
 from broaden.io.demo import demo_tables
+from broaden.metrics import Estimate
 
 approx = pytest.approx
 QUICK = {"n": 8, "steps": [0.02, 0.1, 0.3], "methods": "max-sum", "reach_methods": "exposure"}
@@ -228,3 +232,27 @@ def test_the_report_opens_with_the_setting_and_hides_nothing(ruled, tmp_path):
             page.emulate_media(media=media)
             page.set_viewport_size({"width": width, "height": 700})
             assert page.evaluate(rightmost) <= width >= page.evaluate("document.documentElement.scrollWidth")
+
+
+def test_lists_that_the_rules_cut_short_are_counted(demo, caplog):
+    history, held_out, items = demo
+    given = {"held_out": held_out, "items": items.assign(half=np.arange(len(items)) % 2), **QUICK}
+    broaden.evaluate(history, caps={"half": 4}, **given)
+    assert "fewer than 8 items" not in caplog.text
+    users = broaden.evaluate(history, caps={"half": 3}, **given).recommendation.users
+    assert f"{users:,} of {users:,} plain lists have fewer than 8 items" in caplog.text
+
+
+@pytest.mark.parametrize(("variety", "is_lost"), [(0.02, True), (0.5, False)])
+def test_the_advice_says_when_reach_takes_back_what_variety_gains(monkeypatch, variety, is_lost):
+    rng, popularity = np.random.default_rng(0), 1 / np.arange(1, 31)
+    tastes = rng.choice(10, (500, 2))  # a user keeps to two categories, so reach digs deeper into them
+    ranks = rng.choice(30, (500, 10), p=popularity / popularity.sum())
+    bought = 10 * ranks + np.take_along_axis(tastes, rng.integers(0, 2, ranks.shape), 1)
+    log = {"user": np.repeat(np.arange(500), 10), "item": bought.ravel()}
+    items = {"item": np.arange(300), "category": [f"c{k % 10}" for k in range(300)]}
+    ladder = [({"variety": variety, "reach": 0.3}, Estimate(0, 0, 0))]
+    monkeypatch.setattr(tuning, "chosen", lambda *given: replace(chosen(*given), ladder=ladder))
+    advice = broaden.tune(log, "50%", items=items).recommendation
+    assert (advice.change["seen_sameness"].value > 0) == ("favour variety" in advice.why) == is_lost
+    assert "favour reach" not in advice.why

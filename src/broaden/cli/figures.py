@@ -13,6 +13,7 @@ from broaden.evaluation.tables import Row
 from broaden.evaluation.wording import UNKNOWN, between, percent, shown
 
 _PROVIDERS = 8
+_ONLY_IN_THE_FILE = "sameness", "near_duplicates", "barely_known", "items_shown"  # no dial is chosen by them
 _BEFORE = {"plain": "the plain lists", "history": "the history"}
 
 
@@ -55,11 +56,11 @@ def _interval(result: Audit, name: str, spec: str) -> str:
 
 
 def show_trade_offs(table: list[Row], advice: Recommendation) -> None:
-    """Print what each method gains in each leading figure, and where its dial stands, by the loss."""
+    """Print what each method does to the figures that decide, and where its dial stands, by the loss."""
     columns = {
         METRICS[name].change(name): ("+%", f"Change in {METRICS[name].title(name).lower()}")
         for name in advice.leading
-        if METRICS[name].traded
+        if METRICS[name].traded and name not in _ONLY_IN_THE_FILE
     }
     for column, (spec, title) in (columns | {"at": (".2f", "Where the dial stands")}).items():
         if shown(table[0][column], spec) != UNKNOWN:

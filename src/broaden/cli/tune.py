@@ -32,6 +32,7 @@ from broaden.errors import InputError
 def command(source: str, output: str | None, as_json: bool, **options: Any) -> None:
     """Find the most diversity within a budget of accuracy, and store it."""
     import broaden
+    from broaden.evaluation.tables import without_nan
     from broaden.modelfile import is_model_file
 
     is_model = is_model_file(source)
@@ -41,7 +42,7 @@ def command(source: str, output: str | None, as_json: bool, **options: Any) -> N
     if output is not None:
         result.save(output)
     if as_json:
-        print(json.dumps(json.loads(json.dumps(_summary(result)), parse_constant=lambda _: None)))
+        print(json.dumps(without_nan(_summary(result))))
     else:
         _show(result)
     notes.info(f"Stored in {output}." if output else "Nothing was stored; -o FILE keeps the setting.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from broaden._numeric.progress import notes
 from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.evaluation.choice import Choice, Limit, named
@@ -21,6 +22,7 @@ from broaden.metrics.slots import ratio
 
 _GROUPS, _T = 20, 2.093  # of the jackknife, and Student's 97.5% point for them
 _NEXT_TO_NOTHING = 0.0005  # of the slots
+_SHORT = "{:,} of {:,} plain lists have fewer than {:,} items, since the rules or candidates allow no more"
 _WHOLE_RULES = ("allow", "exclude", "pin", "fade", "min_score")
 _LISTED_RULES = {
     "where": "where",
@@ -73,6 +75,8 @@ class Outcome:
             change[name] = Estimate(gain := change[name].value, gain - error, gain + error)
         if plain.get("barely_known", 1) < _NEXT_TO_NOTHING:  # a change from there would only mislead
             change["barely_known"] = Estimate(np.nan, np.nan, np.nan)
+        if self.test.protocol == "full" and (short := int((self.lists[0, :, -1] < 0).sum())):
+            notes.warning(_SHORT.format(short, len(self.lists[0]), self.about["n"]))
         method, at = named(self.keywords)
         leading = [goal.seeks for goal in choice.goals.values()] + [k for k in METRICS if METRICS[k].label]
         return Recommendation(
@@ -85,7 +89,7 @@ class Outcome:
             plain=plain,
             recommended=after,
             change=change,
-            why=self._why(),
+            why=self._why(change),
             too_few_users=self._has_too_few_users,
             leading=[k for k in dict.fromkeys(leading) if max(plain.get(k, 0), after.get(k, 0)) > 0],
             about=self.about,
@@ -99,7 +103,7 @@ class Outcome:
         )
         return bool(choice.goals) and not self.dials and is_unsure
 
-    def _why(self) -> str:
+    def _why(self, change: dict[str, Estimate]) -> str:
         """Say what keeps the dials from going further."""
         choice, who = self.choice, self.about["who"]
         if not choice.goals:
@@ -119,6 +123,11 @@ class Outcome:
         parts = [f"On validation data, {'; '.join(stops)}."] if stops else []
         if len(self.dials) == 2:
             parts.append("Together the two share the budget.")
+            parts += [
+                f"The other dial takes back all that {dial} gains; to keep that, favour {dial}."
+                for dial, goal in choice.goals.items()
+                if METRICS[goal.seeks].sign * change[goal.seeks].value < 0
+            ]
         if choice.ladder and self.dials != choice.ladder[0][0]:
             bolder = dials_in_words(choice.keywords(choice.ladder[0][0]), "")
             parts.append(f"The choice there, {bolder}, lost too much on the test data and was turned down.")
