@@ -63,11 +63,12 @@ class Pool(NamedTuple):
         return np.where(positions < self.sizes[:, None], positions, np.int32(-1))
 
 
-def steepened(relevance: np.ndarray) -> np.ndarray:
+def steepened(relevance: np.ndarray, starts: Any = 0) -> np.ndarray:
     """Lower falling relevance wherever it falls more slowly than −ln(rank), as real scores seldom do.
 
     Ranks, fused scores and a long flat tail hide how far one candidate leads another, and a dial would
-    give that lead away for nothing.
+    give that lead away for nothing. Ranks run on from each row's `starts`, or every page would open with
+    what the last one passed over.
     """
-    log_ranks = np.log1p(np.arange(relevance.shape[1], dtype=np.float32))
+    log_ranks = np.log1p(np.arange(relevance.shape[1], dtype=np.float32) + np.float32(starts)[..., None])
     return np.minimum.accumulate(relevance + log_ranks, axis=1) - log_ranks

@@ -21,15 +21,15 @@ class Relevance(NamedTuple):
     n: int
 
     def pool(
-        self, best: Top, histories: Histories, listings: np.ndarray | None = None, opens: Any = True
+        self, best: Top, histories: Histories, listings: np.ndarray | None = None, starts: Any = 0
     ) -> Pool:
-        """Return the pool. `opens` marks the rows whose list is the top of a feed."""
+        """Return the pool. `starts` counts the places above each row's list."""
         items = with_blanks(best.items, self.known_items, histories.n_items)
-        pool = Pool(items, relevance_of(best, self.unit), best.sizes)
+        pool = Pool(items, relevance_of(best, self.unit, starts), best.sizes)
         if self.learned is not None:
             read = best if self.learned.score_spread else without_scale(best)
             worth = self.learned.worth(Ranked(items, read, histories, self.popularity.get()))
-            np.copyto(worth[:, 0], worth.max(axis=1), where=opens)  # the ranker's best stays first
+            np.copyto(worth[:, 0], worth.max(axis=1), where=starts == 0)  # the ranker's best stays first
             pool = pool.reranked(worth)
         if self.off_sale is None:
             return pool

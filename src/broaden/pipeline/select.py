@@ -58,7 +58,7 @@ def select(plan: Plan, candidates: Candidates, feed: Feed | None) -> Lists:
         limits = plan.context.limits._replace(above=feed.last(plan.context.limits.span - 1, feed.listings))
         above = feed.last(SCREENFUL, feed.items)
         plan = replace(plan, context=plan.context._replace(limits=limits, above=above))
-    pool = _rescored(plan, candidates, starts == 0)
+    pool = _rescored(plan, candidates, 0 if feed is None else starts)
     if rules.share_bonuses is not None:
         pages = np.minimum(-(-starts // plan.n), len(rules.share_bonuses) - 1)
         bonus = rules.share_bonuses[pages[:, None], candidates.listings]
@@ -74,13 +74,15 @@ def select(plan: Plan, candidates: Candidates, feed: Feed | None) -> Lists:
     return _lists(plan, candidates, places, picks, bonus, starts)
 
 
-def _rescored(plan: Plan, candidates: Candidates, opens: np.ndarray) -> Pool:
+def _rescored(plan: Plan, candidates: Candidates, starts: Any) -> Pool:
     """Return the candidates by their relevance, with boosts and reach added."""
-    pool = plan.relevance.pool(candidates.best, candidates.histories, candidates.listings, opens)
+    pool = plan.relevance.pool(candidates.best, candidates.histories, candidates.listings, starts)
     if plan.rules.bonus is not None:
         pool = pool.reranked(pool.relevance + plan.rules.bonus.take(pool.arrange(candidates.listings)))
     if plan.reach:
-        return plan.reach(pool, candidates.best, lambda: pool.arrange(candidates.likeness(plan.context), 0))
+        return plan.reach(
+            pool, candidates.best, lambda: pool.arrange(candidates.likeness(plan.context), 0), starts
+        )
     return pool
 
 

@@ -33,11 +33,13 @@ def vector_list(settings: Settings, scores: np.ndarray, vectors: np.ndarray, lim
     method, order = METHODS[settings.method], (-scores).argsort(kind="stable").astype(np.int32)
     best = Top(order[None], scores[order][None], np.array([len(order)], np.int32))
     similarity = _OwnVectors(_unit_vectors(scores, vectors), settings)
-    pool = Pool(best.items, relevance_of(best, 0.0 if method.is_linear(settings) else None), best.sizes)
+    above = np.arange(max(len(scores), len(vectors) - SCREENFUL), len(vectors), dtype=np.int32)[None]
+    pool = Pool(
+        best.items, relevance_of(best, 0.0 if method.is_linear(settings) else None, above.size), best.sizes
+    )
     spread = similarity_spread(similarity.space, [pool])
     n = min(settings.n, len(order))
     shortlist = None if method.lazy and not settings.bound else method.shortlist(settings, n)
-    above = np.arange(max(len(scores), len(vectors) - SCREENFUL), len(vectors), dtype=np.int32)[None]
     context = Context(n, settings, similarity, spread, limits, None, shortlist, above)
     picks = pick(method if settings.varies else None, pool, context)[0]
     return order[picks[picks >= 0]].astype(np.int64)

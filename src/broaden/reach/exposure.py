@@ -10,7 +10,7 @@ frozen, so a request needs no state.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,9 +49,10 @@ def rescorer(usage: Usage, settings: Settings) -> Rescore | None:
         bonuses = np.where(usage.off_sale[: len(bonuses)], np.float32(0), bonuses)
     taste = 0.0 if settings.reach_by else _TASTE * largest_bonus(settings.reach)
 
-    def rescore(pool: Pool, best: Top, likeness: Callable[[], np.ndarray]) -> Pool:
+    def rescore(pool: Pool, best: Top, likeness: Callable[[], np.ndarray], starts: Any) -> Pool:
         pool = pool.reranked(pool.relevance + bonuses.take(pool.items) + (taste and taste * likeness()))
-        return pool._replace(relevance=steepened(pool.relevance))  # or variety would find the tail level
+        steep = steepened(pool.relevance, starts)  # or variety would find the tail level
+        return pool._replace(relevance=steep)
 
     return rescore
 

@@ -32,7 +32,7 @@ def rescorer(usage: Usage, settings: Settings) -> Rescore:
     turns = _TURNS.get(frozen(values), lambda: _turns(values))
     last_turn = np.float32(len(turns))
 
-    def reorder(pool: Pool, best: Top, _: object) -> Pool:
+    def reorder(pool: Pool, best: Top, *_: object) -> Pool:
         order = pool.first(pool.items.shape[1])
         if settings.rank_threshold is None:
             spared = int(settings.n * (1 - settings.reach))

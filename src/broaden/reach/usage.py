@@ -10,8 +10,9 @@ from broaden._numeric.pool import Pool
 from broaden._numeric.top_k import Top
 from broaden.data.dataset import Dataset
 
-# From a pool, its plain ranking and a getter of its likeness to users' tastes, to the pool in a new order.
-Rescore = Callable[[Pool, Top, Callable[[], np.ndarray]], Pool]
+# From a pool, its plain ranking, a getter of its likeness to users' tastes and the number of places above
+# each list, to the pool in a new order.
+Rescore = Callable[[Pool, Top, Callable[[], np.ndarray], Any], Pool]
 
 
 class Usage(NamedTuple):

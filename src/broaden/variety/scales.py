@@ -33,14 +33,14 @@ def score_spreads(best: Top) -> np.ndarray:
     return spreads
 
 
-def relevance_of(best: Top, unit: float | None = None) -> np.ndarray:
+def relevance_of(best: Top, unit: float | None = None, starts: Any = 0) -> np.ndarray:
     """Return each row's scores in standard deviations of its best ones, and `steepened` for the dials.
 
     With a `unit`, the scores are only rescaled: by that, or with 0 by each row's own.
     """
     relevance = np.empty(best.scores.shape, np.float32)
     _standardise(best.scores, best.sizes, unit or 0.0, relevance)
-    return steepened(relevance) if unit is None else relevance
+    return steepened(relevance, starts) if unit is None else relevance
 
 
 @kernel
