@@ -34,6 +34,8 @@ def run_line(line):
 def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch, request):
     if "online_retail.csv.gz" in page.read_text():
         shutil.copy(request.getfixturevalue("real_data") / "online-retail/online_retail.csv.gz", tmp_path)
+    if "grocer/lines.parquet" in page.read_text():
+        (tmp_path / "grocer").symlink_to(request.getfixturevalue("real_data") / "grocer")
     if "$ broaden fit ml-100k" in page.read_text():
         monkeypatch.setenv("BROADEN_DATA", str(request.getfixturevalue("real_data")))  # never a download
     shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)

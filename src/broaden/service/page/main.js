@@ -62,11 +62,11 @@ const load = latestOnly(
   },
   ({ theirs, switched, setting, lists }) => {
     [profile, feeds] = [theirs, lists];
-    const [dialled, plain, variety, reach] = lists.map(whole);
+    const sides = ([dialled, plain, variety, reach]) => ({ dialled, plain, variety, reach });
     if (switched) arrive(setting);
     showProfile(profile, example.users, (posted, press) => isRepeat(press, "undo") || undo(posted, profile.user));
-    showLists({ dialled, plain, reach });
-    showEffects({ dialled, plain, variety, reach });
+    showLists(sides(lists.map(whole)));
+    showEffects(sides(lists.map(([first]) => first)));
     $("more").hidden = lists.every((pages) => pages.at(-1).items.length < N);
     $("lists").ariaBusy = false;
     $("problem").hidden = true;
