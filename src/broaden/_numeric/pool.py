@@ -70,5 +70,7 @@ def steepened(relevance: np.ndarray, starts: Any = 0) -> np.ndarray:
     give that lead away for nothing. Ranks run on from each row's `starts`, or every page would open with
     what the last one passed over.
     """
-    log_ranks = np.log1p(np.arange(relevance.shape[1], dtype=np.float32) + np.float32(starts)[..., None])
+    log_ranks = np.log1p(
+        np.arange(relevance.shape[1], dtype=np.float32) + np.asarray(starts, np.float32)[..., None]
+    )
     return np.minimum.accumulate(relevance + log_ranks, axis=1) - log_ranks

@@ -205,7 +205,7 @@ def warm(deployment: Deployment, abandoned: Event) -> None:
     deployment.fitted.calibration.similarity.space.expect()
     ids = [deployment.labels.ids[code] for code in deployment.labels.search("", _CANDIDATES)]
     deployment.labels.search("a", 1)
-    candidates = [{"item": item, "score": -place} for place, item in enumerate(ids)]
+    candidates: Any = [{"item": item, "score": -place} for place, item in enumerate(ids)]
     visitor = deployment.visitors.get(None, None, 0)
     column = deployment.data.catalogue.category_column
     labels = deployment.data.catalogue.groups(column)[0] if column else []
