@@ -157,6 +157,16 @@ def test_queries_seek_subtopics_by_their_own_vectors_and_no_reach():
     assert broaden.audit(tuning.model.rerank(candidates), subtopics=subtopics)["subtopic_recall"] > 0.9
 
 
+def test_queries_are_known_by_their_column_with_vectors_apart_and_plain_pairs():
+    candidates, subtopics = passages(copies=3)
+    given = {"vectors": candidates[["doc", "vector"]], "held_out": subtopics[["query", "doc"]], "n": 3}
+    result = broaden.evaluate(candidates.drop(columns="vector"), steps=2, **given)
+    assert {row["dial"] for row in points(result)} == {"none", "variety"} and "users" not in str(result)
+    assert point(result, "cover", 0.5)["verdict"] != "only compared"
+    settings = broaden.tune(candidates.drop(columns="vector"), **given).model.settings()
+    assert (settings.method, settings.reach) == ("cover", 0)
+
+
 def test_queries_whose_recall_cannot_rise_stay_plain():
     candidates, subtopics = passages(copies=1)
     qrels = subtopics.drop(columns="subtopic").assign(relevance=1)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from broaden.errors import BroadenError, InputError, ModelFileError
+from broaden.errors import full_installation as _full_installation
 
 __version__ = "0.2.0"
 
@@ -65,7 +66,8 @@ if not TYPE_CHECKING:  # a type checker would take any misspelt name for an attr
             return import_module(f"broaden.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'broaden' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"broaden.{_HOMES[name]}"), name)
+        with _full_installation(f"broaden.{name}"):
+            globals()[name] = getattr(import_module(f"broaden.{_HOMES[name]}"), name)
         return globals()[name]
 
 

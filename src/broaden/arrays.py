@@ -12,7 +12,7 @@ from broaden._numeric.blas import serial_blas
 from broaden._numeric.coverage import bound_for, cover, weight_for
 from broaden._numeric.units import dot_products, require_finite, units
 from broaden.data.settings import SCREENFUL, Settings
-from broaden.errors import InputError, check_number, choose
+from broaden.errors import InputError, check_number, choose, full_installation
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -122,7 +122,8 @@ def _chooser(n: int, method: str | None, variety: float | None, **options: Any) 
         settings = replace(settings, variety=DEFAULT_VARIETY)
     if settings.method == "cover":
         return partial(_by_cover, settings)
-    from broaden.variety import METHODS  # it imports Numba, which the default does without
+    with full_installation(f"method {settings.method!r}"):
+        from broaden.variety import METHODS  # it imports Numba, which the default does without
 
     choose("method", settings.method, METHODS)
     return partial(_by_method if settings.varies else _by_cover, settings)
@@ -152,7 +153,8 @@ def _by_cover(
 ) -> np.ndarray:
     """Return what `cover` picks, if the dial is up, then the rest by score: at most `cap` of a group."""
     if spacing > 1:  # the greedy loop keeps it
-        return _by_method(settings, scores, vectors, groups, cap, spacing)
+        with full_installation("spacing"):
+            return _by_method(settings, scores, vectors, groups, cap, spacing)
     require_finite(scores, vectors)
     n, order = min(settings.n, len(scores)), (-scores).argsort(kind="stable")
     if settings.varies:

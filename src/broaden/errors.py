@@ -1,7 +1,8 @@
 """The errors a user can cause. Each message is one line that names the cause."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -18,6 +19,16 @@ class InputError(BroadenError):
 
 class ModelFileError(BroadenError):
     """A model file is damaged, foreign or from a later version."""
+
+
+@contextmanager
+def full_installation(what: str) -> Iterator[None]:
+    """Say how to get what is imported inside, to someone who installed only `diversify`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"{what} needs {error.name}; install broaden with its dependencies, without --no-deps"
+        raise ModuleNotFoundError(message, name=error.name) from error
 
 
 def choose(kind: str, name: str, choices: Mapping[str, T]) -> T:

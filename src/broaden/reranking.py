@@ -45,8 +45,8 @@ def rerank(
     Parameters
     ----------
     candidates : path or table
-        The columns user (or query), item and score, on any scale. With a column `vector` or `embedding`,
-        each list is varied by its own candidates' vectors, as `diversify` would.
+        The columns user (or query), item and score, on any scale. A query's list is varied as `diversify`
+        would vary it, and so is one whose candidates have a column `vector` or `embedding`.
     history, items, vectors : path or table, optional
         What users did before, the item table, and your own item vectors. `variety` needs one of them,
         or that column.
@@ -146,7 +146,8 @@ def fit_reranker(
             reading = Reading()
     read = read_candidates(candidates, data.items, reading)
     similarity = candidate_similarity(data, read, seed, **rest)
-    return Reranker(Fitted.of_candidates(read, similarity, {"n": n, "repeats": repeats}))
+    defaults = {"n": n, "repeats": repeats} | ({"method": "cover"} if read.is_search else {})
+    return Reranker(Fitted.of_candidates(read, similarity, defaults))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -118,6 +118,13 @@ def test_the_empty_places_of_a_short_search_do_not_flatten_the_scores(empty, mar
     assert picks[0] == 90 and picks.min() >= empty
 
 
+@seeds
+def test_another_topic_at_the_foot_of_a_small_pool_comes_after_what_is_relevant(seed):
+    vectors, query, _ = meanings(seed, [4, 3, 2, 2])
+    pool = np.vstack([vectors, meanings(seed + 10, [2, 1])[0]])
+    assert broaden.diversify(query=query, vectors=pool, n=9).max() < len(vectors)
+
+
 @pytest.mark.parametrize("on_topic", [15, 60])
 def test_the_default_stays_on_the_topic(on_topic):
     vectors, query, _ = meanings(0, [on_topic // 3] * 3)
@@ -258,3 +265,18 @@ def test_the_default_needs_only_numpy_and_threadpoolctl():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert [name for name in loaded if name[0] != "_"] == ["broaden", "numpy", "threadpoolctl"]
+
+
+def test_what_a_light_installation_lacks_says_how_to_get_it():
+    script = """
+import sys, broaden
+sys.modules.update(numba=None, scipy=None, pyarrow=None)
+for call in "diversify([1], [[1]], method='mmr')", "diversify([1], [[1]], groups='a', spacing=2)", "fit":
+    try:
+        eval(f"broaden.{call}")
+    except ModuleNotFoundError as error:
+        print(error)
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert [line.split(" needs ")[0] for line in said] == ["method 'mmr'", "spacing", "broaden.fit"]
+    assert all("without --no-deps" in line for line in said)

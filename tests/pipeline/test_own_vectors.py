@@ -56,6 +56,38 @@ def test_rules_hold(method, reach):
         assert lists_of(broaden.rerank(TABLE, **rules)) == expected.tolist()
 
 
+def test_rounded_scores_give_the_list_that_diversify_gives():
+    rng, queries = np.random.default_rng(0), np.arange(200)
+    steps = rng.permuted(np.tile([10, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 0], (200, 1)), axis=1)
+    scores, vectors = (queries[:, None] - steps.cumsum(axis=1)) / 100, rng.normal(size=(200, 12, 8))
+    ids = {"query": queries.repeat(12), "item": np.tile(range(12), 200)}
+    table = pa.table(ids | {"score": scores.ravel(), "vector": list(vectors.reshape(-1, 8))})
+    expected = broaden.diversify(scores, vectors, 6, variety=0.9).tolist()
+    assert lists_of(broaden.rerank(table, n=6, variety=0.9)) == expected
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("key", ["query", "qid", "TREC", "user"])
+def test_queries_get_cover_wherever_their_vectors_come_from(key, is_large, tmp_path, monkeypatch):
+    frame, path = TABLE.drop_columns("embedding").to_pandas(), tmp_path / "found.csv"
+    frame["query"] = frame["query"].str[-2]
+    if key == "TREC":
+        frame.insert(1, "filler", "Q0")
+        frame.insert(3, "rank", 1)
+        frame.assign(run="mine").to_csv(path := tmp_path / "run.txt", sep=" ", header=False, index=False)
+    else:
+        frame.rename(columns={"query": key}).to_csv(path, index=False)
+    if is_large:
+        monkeypatch.setattr("broaden.pipeline.outside.LARGE_BYTES", 0)
+    apart = {"vectors": VECTORS[0], **DIALS}
+    covered = broaden.diversify(SCORES, VECTORS[0], **DIALS).tolist()
+    summed = lists_of(broaden.rerank(path, method="max-sum", **apart))
+    assert lists_of(broaden.rerank(path, **apart)) == (summed if key == "user" else covered)
+    assert covered != summed
+    stored = broaden.fit_reranker(path, vectors=VECTORS[0]).settings()
+    assert stored.method == ("max-sum" if key == "user" else "cover")
+
+
 def test_vectors_that_are_given_apart_win():
     apart = {"vectors": VECTORS[0], **DIALS}
     assert broaden.rerank(TABLE, **apart).equals(broaden.rerank(TABLE.drop_columns("embedding"), **apart))

@@ -98,14 +98,17 @@ def test_cover(seed, variety):
     _, noise, vectors, similar = case(seed, width=32)
     scores, units = noise + 30 * similar.mean(axis=0), vectors / np.linalg.norm(vectors, axis=1)[:, None]
     ranks = np.argsort(np.argsort(-scores)) + 1
-    relevance = scores / (40 * np.median(np.diff(np.sort(scores)))) + 3 / ranks
+    lead = (scores - scores.min()) / (40 * np.median(np.diff(np.sort(scores))))
+    relevance, topical = lead + 3 / ranks, np.minimum(lead / lead.mean(), 1)
     alike = np.maximum(cosines(units - 0.95 * units.mean(axis=0)), 0) ** 2
-    vagueness = 0.05 + max(np.corrcoef(scores, similar.mean(axis=0))[0, 1], 0) ** 2
+    vagueness = max(np.corrcoef(scores, similar.mean(axis=0))[0, 1], 0) ** 2
 
     def gain(k, taken):
         uncovered = np.prod(1 - alike[taken], axis=0)
-        coverage = uncovered[k] * (alike[k] @ uncovered) / alike.sum(axis=1).max()
-        return relevance[k] + (4.8 * variety / (1.1 - variety) * vagueness * coverage if taken else 0)
+        coverage = (
+            (0.05 + vagueness * topical[k]) * uncovered[k] * (alike[k] @ uncovered) / alike.sum(axis=1).max()
+        )
+        return relevance[k] + (4.8 * variety / (1.1 - variety) * coverage if taken else 0)
 
     assert broaden.diversify(scores, vectors, N, "cover", variety).tolist() == greedily(gain, 40)
 

@@ -48,6 +48,8 @@ def test_langchain():
     assert len(set(kept(variety=0) // 3)) == 2 and len(set(kept() // 3)) == 4
     assert sorted(kept(n=9, group_by="source", cap=2) % 2) == [0, 0, 1, 1]
     assert kept(score_key="relevance", variety=0).tolist() == [29, 28, 27, 26]
+    with pytest.raises(broaden.InputError, match=r"no hit has 'sorce'.*'source'"):
+        kept(group_by="sorce", cap=2)
     compressor = BroadenCompressor(embeddings=Known())
     assert asyncio.run(compressor.acompress_documents(found, "query")) == compressor.compress_documents(
         found, "query"
@@ -105,6 +107,8 @@ def test_llamaindex():
 
     assert len(set(kept(variety=0) // 3)) == 2 and len(set(kept() // 3)) == 4
     assert sorted(kept(cap=1) % 2) == [0, 1] and sorted(kept(group_by="shelf") % 3) == [0, 1, 2]
+    with pytest.raises(broaden.InputError, match=r"no hit has 'shelve'.*'shelf'"):
+        kept(group_by="shelve")
     embedded = [NodeWithScore(node=TextNode(text=text, embedding=BY_TEXT[text])) for text in TEXTS]
     unscored = numbers(each.text for each in BroadenPostprocessor().postprocess_nodes(embedded))
     assert unscored[0] == 0 and len(set(unscored // 3)) == 4
@@ -121,6 +125,42 @@ def test_llamaindex():
     found = [NodeWithScore(node=embedded[k].node, score=distances[k]) for k in nearest_first]
     assert BroadenPostprocessor(variety=0).postprocess_nodes(found) == found[:4]
     assert step.postprocess_nodes(found)[0] == found[0]
+
+
+def kept_by_langchain(scores, **settings):
+    core = pytest.importorskip("langchain_core.embeddings")
+    from langchain_core.documents import Document
+
+    from broaden.integrations.langchain import BroadenCompressor
+
+    step = BroadenCompressor(embeddings=core.DeterministicFakeEmbedding(size=8), score_key="s", **settings)
+    found = [Document(str(place), metadata={"s": score}) for place, score in enumerate(scores)]
+    return [each.metadata["s"] for each in step.compress_documents(found, "query")]
+
+
+def kept_by_llamaindex(scores, **settings):
+    schema = pytest.importorskip("llama_index.core.schema")
+    from broaden.integrations.llamaindex import BroadenPostprocessor
+
+    found = [schema.NodeWithScore(node=schema.TextNode(embedding=[1.0]), score=score) for score in scores]
+    return [each.score for each in BroadenPostprocessor(**settings).postprocess_nodes(found)]
+
+
+@pytest.mark.parametrize("kept", [kept_by_langchain, kept_by_llamaindex])
+@pytest.mark.parametrize(
+    ("scores", "lower_is_better", "best"),
+    [
+        ([0.1, 0.2, 0.5, 0.9, 1.4, 1.5], None, [0.1, 0.2]),
+        ([0.1, 0.2, 0.5, 0.9, 0.8999, 1.5], None, [0.1, 0.2]),
+        ([0.1, 0.5, 0.9, 0.2, 0.6, 1.5], None, [0.1, 0.2]),  # two retrievers' distances
+        ([0.5, 0.4, 0.3, 0.9, 0.8, 0.7], None, [0.9, 0.8]),  # and their similarities
+        ([0.2, 0.7, 0.1, 0.4, 0.3, 0.9], None, [0.9, 0.7]),  # a second ranker's, not sorted
+        ([0.1, 0.2, 0.5], False, [0.5, 0.2]),
+        ([0.5, 0.1, 0.2], True, [0.1, 0.2]),
+    ],
+)
+def test_both_read_the_direction_of_scores_alike(kept, scores, lower_is_better, best):
+    assert kept(scores, n=2, variety=0, lower_is_better=lower_is_better) == best
 
 
 @pytest.mark.skipif(not os.environ.get("BROADEN_TEST_MODELS"), reason="downloads an embedding model")

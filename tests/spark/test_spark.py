@@ -344,6 +344,13 @@ def test_lists_survive_a_killed_executor(frame, candidates, ratings, tmp_path):
     assert marker.read_text()
 
 
+def test_queries_get_cover_with_vectors_that_are_given_apart(spark):
+    table, _, vectors = search_results(queries=12)
+    table, given = table.drop_columns("embedding"), {"vectors": vectors[0], "n": 5, "variety": 0.5}
+    found = broaden.spark.rerank(spark.createDataFrame(table), **given)
+    assert_same(found, broaden.rerank(table, method="cover", **given))
+
+
 def test_candidates_bring_their_own_vectors(spark):
     table = search_results(queries=12)[0]
     found = broaden.spark.rerank(spark.createDataFrame(table), n=5, variety=0.5)

@@ -16,7 +16,8 @@ _COPY = 0.08  # the distance within which two are copies, as a share of the pool
 _CENTRING = 0.95  # short of 1, so that a pool of copies keeps a direction
 _LEAST_VAGUENESS = 0.05  # so that the top of the dial varies any list
 _HEAD_START = 3  # of the best ranks, since fused scores hide how far they lead
-_EVEN = 10  # the longest step over the shortest, below which scores are ranks; measured ones differ far more
+# The longest step over the shortest, below which scores are ranks; measured ones differ far more.
+_EVEN = 9.5  # not whole, or the last bit would decide for rounded scores
 _LAST = np.float32(1e9)  # a penalty that outweighs any lead
 
 
@@ -47,18 +48,19 @@ def cover(
 
     relevance = _standardised(scores, originals, ranks)
     # A vague query lies amid its results, so that the central ones score best. A precise one points at a few.
-    vagueness = _LEAST_VAGUENESS + _explained(relevance, centrality, shares)
+    vagueness = _explained(relevance, centrality, shares)
+    lift = _LEAST_VAGUENESS + vagueness * _topical(relevance, shares, ranks)
     relevance += _HEAD_START / ranks
     if unknown is not None:  # it may keep a place that its score has earned, and is lifted into none
         relevance[n:][unknown[n:]] -= _LAST / 2
-    coverage = alike.dot(shares)
-    worth = shares * (weight * vagueness / coverage.item(coverage.argmax()))
+    coverage = alike.dot(counted)
+    worth = lift * (weight / coverage.item(coverage.argmax()))
 
     picks, uncovered = [0], counted * (1 - alike[0])
     for place in range(1, min(n, len(scores), above + _MOST_PLACES)):
         np.subtract(relevance, _LAST, out=relevance, where=copies[picks[-1]])
         relevance[picks[-1]] = -np.inf
-        gain = relevance + uncovered * alike.dot(uncovered * worth)
+        gain = relevance + worth * uncovered * alike.dot(uncovered)
         if closed and place >= placed:
             gain[above:][closed([pick - above for pick in picks[above:]])] = -np.inf
         pick = place if place < placed else int(gain.argmax())
@@ -124,6 +126,14 @@ def _standardised(scores: np.ndarray, originals: np.ndarray, ranks: np.ndarray) 
     middle = falling.item((len(falling) - 1) // 2)
     unit = steps.item((len(steps) - 1) // 2) * (len(steps) + 1) if len(steps) else 1
     return ((halves - middle).clip(-1e12 * unit, 1e6 * unit) / unit).astype(np.float32)
+
+
+def _topical(relevance: np.ndarray, shares: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Return how surely each is on the topic: 1 from the mean score up, falling to 0 at the worst."""
+    lead = np.minimum(relevance, _HEAD_START)  # an outlier must not lift the mean
+    lead -= relevance[ranks.argmax()]
+    mean = float(lead.dot(shares))
+    return np.minimum(lead, mean) / mean if mean else np.ones_like(lead)
 
 
 def _explained(scores: np.ndarray, centrality: np.ndarray, shares: np.ndarray) -> float:

@@ -19,9 +19,15 @@ class OutsideScores:
     scores: np.ndarray  # float64, or float32 if given so; may be the caller's own array, read-only
     variants: np.ndarray | None = None  # each one's place among the items' aliases, or -1
     vectors: np.ndarray | None = None  # float32, one row each; zeros where one has none
+    is_search: bool = False  # whether the "users" are queries
 
     def __len__(self) -> int:
         return len(self.users)
+
+    @property
+    def suits_cover(self) -> bool:
+        """Whether `variety` defaults to `diversify`'s method."""
+        return self.is_search or self.vectors is not None
 
     def take(self, rows: np.ndarray) -> "OutsideScores":
         offsets, entries = row_entries(self.offsets, rows)
@@ -42,4 +48,5 @@ class OutsideScores:
     def _entries(self, users: Ids, offsets: np.ndarray, entries: np.ndarray) -> "OutsideScores":
         variants = None if self.variants is None else self.variants[entries]
         codes, vectors = self.codes[entries], None if self.vectors is None else self.vectors[entries]
-        return OutsideScores(users, self.items, offsets, codes, self.scores[entries], variants, vectors)
+        scores = self.scores[entries]
+        return OutsideScores(users, self.items, offsets, codes, scores, variants, vectors, self.is_search)

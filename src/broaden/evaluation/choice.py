@@ -99,7 +99,7 @@ def _goals(study: Study, favour: str, methods: dict[str, str]) -> dict[str, Goal
         "variety": Goal("seen_sameness", "interests_covered"),
         "reach": Goal("provider_evenness") if study.reach_by else Goal("seen_evenness", "items_taken"),
     }
-    if study.is_search:
+    if study.is_search or study.test.split.subtopics is not None:
         goals["variety"] = Goal("recall" if study.test.split.subtopics is None else "subtopic_recall")
         favour = "variety" if favour == "both" and ("variety" in methods or not study.can_vary) else favour
     turning = [dial for dial in FAVOURS[favour] if dial in methods and (study.can_vary or dial == "reach")]

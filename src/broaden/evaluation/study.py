@@ -158,10 +158,8 @@ class Study:
 
     @property
     def is_search(self) -> bool:
-        """Whether the lists are for queries, which have judged passages and no history."""
-        has_vectors = self.candidates is not None and self.candidates.vectors is not None
-        is_judged = self._whole.graded or self._whole.subtopics is not None
-        return not self.data.has_interactions and (is_judged or has_vectors)
+        """Whether the lists are for queries."""
+        return self.candidates is not None and self.candidates.is_search
 
     @property
     def can_vary(self) -> bool:
@@ -172,9 +170,9 @@ class Study:
     @property
     def methods(self) -> dict[str, str]:
         """Each dial's method, where a call names none."""
-        has_vectors = self.candidates is not None and self.candidates.vectors is not None
+        covers = self.candidates is not None and self.candidates.suits_cover
         stored = Settings.of({"reach_by": self.reach_by}, self.stored)
-        return {"variety": "cover" if has_vectors else stored.method, "reach": stored.reach_method}
+        return {"variety": "cover" if covers else stored.method, "reach": stored.reach_method}
 
     def ranker(self, data: Dataset, repeats: bool | None, **params: Any) -> Fitted:
         """Return the ranker as `fit` or `rerank` would make it from `data`, with `params` changed."""

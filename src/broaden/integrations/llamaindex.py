@@ -7,6 +7,7 @@ from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle
 from pydantic import ConfigDict, SerializeAsAny
 
 from broaden.arrays import DEFAULT_VARIETY, diversify
+from broaden.integrations._hits import labels, upward
 
 __all__ = ["BroadenPostprocessor"]
 
@@ -14,8 +15,7 @@ __all__ = ["BroadenPostprocessor"]
 class BroadenPostprocessor(BaseNodePostprocessor):
     """Keeps a varied few of the retrieved nodes, best first.
 
-    Scores that rise down the retriever's list are read as distances. Nodes with no scores are scored by their
-    cosines with the query, or with no query, by their order.
+    Nodes with no scores are scored by their cosines with the query, or with no query, by their order.
 
     Parameters
     ----------
@@ -27,6 +27,8 @@ class BroadenPostprocessor(BaseNodePostprocessor):
         The most nodes of one source document.
     group_by : str, optional
         A metadata key for `cap` to count by instead.
+    lower_is_better : bool, optional
+        Whether the scores are distances. By default they are if they mostly rise down the list.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -37,6 +39,7 @@ class BroadenPostprocessor(BaseNodePostprocessor):
     method: str | None = None
     group_by: str | None = None
     cap: int | None = None
+    lower_is_better: bool | None = None
 
     @classmethod
     def class_name(cls) -> str:
@@ -52,17 +55,16 @@ class BroadenPostprocessor(BaseNodePostprocessor):
             vectors = self._model().get_text_embedding_batch(
                 [each.node.get_content(MetadataMode.EMBED) for each in nodes]
             )
-        scores, query = _scores(nodes), None
+        given, query = [each.score for each in nodes], None
+        scores = None if None in given else upward(given, self.lower_is_better)
         if scores is None and query_bundle is not None:
             query = query_bundle.embedding or self._model().get_agg_embedding_from_queries(
                 query_bundle.embedding_strs
             )
         elif scores is None:
             scores = [-rank for rank in range(len(nodes))]
-        labels = [
-            each.metadata.get(self.group_by) if self.group_by else each.node.ref_doc_id for each in nodes
-        ]
-        groups = labels if self.group_by or self.cap is not None else None
+        sources = None if self.cap is None else [each.node.ref_doc_id for each in nodes]
+        groups = labels([each.metadata for each in nodes], self.group_by) if self.group_by else sources
         positions = diversify(
             scores, vectors, self.n, self.method, self.variety, query=query, groups=groups, cap=self.cap
         )
@@ -70,12 +72,3 @@ class BroadenPostprocessor(BaseNodePostprocessor):
 
     def _model(self) -> BaseEmbedding:
         return self.embed_model or Settings.embed_model
-
-
-def _scores(nodes: list[NodeWithScore]) -> list[float] | None:
-    """Return the retriever's scores with higher as better, or None if a node has none."""
-    scores = [each.score for each in nodes if each.score is not None]
-    if len(scores) < len(nodes):
-        return None
-    # A retriever lists its best first, so scores that only rise are distances, as Faiss's are.
-    return [-score for score in scores] if scores == sorted(scores) else scores

@@ -13,7 +13,7 @@ from broaden.data import arrow
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading
 from broaden.errors import InputError
-from broaden.io.candidates import by_user, items_in_order, score_columns, upward_scores
+from broaden.io.candidates import by_user, is_search, items_in_order, score_columns, upward_scores
 from broaden.io.columns import report
 from broaden.io.log import Pairs, read_pairs
 from broaden.io.sheet import Sheet
@@ -30,7 +30,7 @@ def candidate_parts(
     known: Ids | None = None,
     with_vectors: bool = False,
 ) -> Iterator[pa.Table]:
-    """Read a file that outgrows memory as tables of `user, item, score`, with whole users in each.
+    """Read a file that outgrows memory as tables of `user` (or `query`), `item, score`, in whole users.
 
     The file need not be sorted. It is read once, into temporary files of 24 bytes a row and its vector.
     """
@@ -44,6 +44,7 @@ def candidate_parts(
         for sheet in filter(lambda sheet: sheet.size, open_sheets(source, "candidates", reading, rows)):
             if not pieces:
                 taken, lower = score_columns(sheet, reading, known or None)
+                key = "query" if is_search(sheet, taken) else "user"
                 report(sheet, taken | ({"vector": name} if name else {}))
             pairs = read_pairs(sheet, taken, may_be_empty=True)
             users, user_places = users.joined(pairs.users)
@@ -71,7 +72,7 @@ def candidate_parts(
             block = block[order]
             pairs = Pairs(whole.take(block["row"]), users, block["user"], items, block["item"])
             table = {
-                "user": users.take(block["user"]),
+                key: users.take(block["user"]),
                 "item": items.take(items_in_order(pairs, offsets, slice(None))),
                 "score": arrow.from_numpy(block["score"].astype(scores.dtype)),
             }

@@ -49,7 +49,7 @@ def read_candidates(
         if items.aliases is not None:
             variants = items.aliases.encode(pairs.items.values).take(codes)
         codes = places.take(codes)
-    return OutsideScores(pairs.users, ids, offsets, codes, scores, variants, vectors)
+    return OutsideScores(pairs.users, ids, offsets, codes, scores, variants, vectors, is_search(sheet, taken))
 
 
 def score_columns(
@@ -85,6 +85,11 @@ def score_columns(
 
 def is_trec_run(sheet: Sheet) -> bool:
     return not sheet.has_header and len(sheet.names) == 6 and sheet.profile("2").texts in TREC_FILLERS
+
+
+def is_search(sheet: Sheet, taken: dict[str, str]) -> bool:
+    """Tell whether candidates are keyed by query, as a TREC run is."""
+    return is_trec_run(sheet) or hinted(taken["user"], "query")
 
 
 def _are_numbers_ours(sheet: Sheet, reading: Reading, known: Ids | None) -> bool:

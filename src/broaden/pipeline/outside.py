@@ -44,14 +44,7 @@ def batch_calls(
         return Fitted.of_candidates(sample, similarity, {"n": settings.n, "repeats": settings.repeats})
 
     is_told = data.catalogue.vectors is not None or alike.get("similarity")
-    return _calls(
-        candidates,
-        data,
-        reading,
-        calibrated,
-        settings,
-        None if is_told else partial(covering, settings, rest),
-    )
+    return _calls(candidates, data, reading, calibrated, settings, covering(settings, rest), not is_told)
 
 
 def stored_calls(fitted: Fitted, candidates: Any, options: Mapping[str, Any]) -> Iterator[Call]:
@@ -59,10 +52,9 @@ def stored_calls(fitted: Fitted, candidates: Any, options: Mapping[str, Any]) ->
     reading, rest = split_options(with_rules_read(options))
     reading.refuse_unread("a re-ranker has read its own already")
     settings = fitted.rerank_settings(rest)
-    with_vectors = partial(covering, settings, rest, {} if fitted.predictor else fitted.defaults)
-    return _calls(
-        candidates, fitted.data, reading, partial(fitted.reranker, n=settings.n), settings, with_vectors, True
-    )
+    covered = covering(settings, rest, {} if fitted.predictor else fitted.defaults)
+    calibrated = partial(fitted.reranker, n=settings.n)
+    return _calls(candidates, fitted.data, reading, calibrated, settings, covered, alone=True)
 
 
 def _calls(
@@ -71,19 +63,18 @@ def _calls(
     reading: Reading,
     calibrated: Callable[[OutsideScores], Fitted],
     settings: Settings,
-    with_vectors: Callable[[], Settings] | None,
+    covered: Settings,
+    with_vectors: bool = True,
     alone: bool = False,
 ) -> Iterator[Call]:
     """Yield a call for each part of the candidates. `calibrated` makes the re-ranker from the sample.
 
-    `with_vectors` gives the settings for candidates that have a vector column, or is None to leave it unread.
+    `covered` are the settings for candidates that suit `cover`. `with_vectors` reads any vector column.
     """
-    vectors = with_vectors is not None and settings.varies
+    vectors = with_vectors and settings.varies
 
     def call(reranker: Fitted, read: OutsideScores) -> Call:
-        return reranker.rerank(
-            read, with_vectors() if with_vectors and read.vectors is not None else settings
-        )
+        return reranker.rerank(read, covered if read.suits_cover else settings)
 
     if not is_large(source):
         read = read_candidates(source, data.items, reading, alone, vectors)
@@ -114,7 +105,7 @@ def _sample_table(table: pa.Table) -> pa.Table:
         sample.items.take(sample.codes),
         from_numpy(sample.scores),
     )
-    return pa.Table.from_arrays(list(columns), ["user", "item", "score"])
+    return pa.Table.from_arrays(list(columns), table.column_names)
 
 
 @contextmanager
@@ -130,7 +121,7 @@ def spooled(
             paths.append(Path(folder) / str(len(paths)))
             with pa.ipc.new_file(str(paths[-1]), part.schema) as writer:
                 writer.write_table(part)
-            held.append(part.select(["user", "item", "score"]))
+            held.append(part.select(range(3)))
             if sum(map(len, held[1:])) > len(held[0]):
                 held = [_sample_table(pa.concat_tables(held))]
         parts = (pa.ipc.open_file(pa.OSFile(str(path))).read_all() for path in paths)

@@ -20,7 +20,7 @@ from broaden.data.quantities import UsualQuantities
 from broaden.data.reading import Reading
 from broaden.errors import InputError
 from broaden.io import exports
-from broaden.io.candidates import score_columns
+from broaden.io.candidates import is_search, score_columns
 from broaden.io.columns import asked_columns, find_columns, report
 from broaden.io.log_columns import ROLES, LogColumns, facts_in_log, log_columns
 from broaden.io.profile import SAMPLE_ROWS
@@ -28,6 +28,7 @@ from broaden.io.roles import RATING_EVENT
 from broaden.io.sheet import Sheet, rows_of
 from broaden.io.vectors import vector_column
 
+SEARCH = "is_search"  # in the metadata of the candidates' user column
 KEY = "key"  # the hash by which `sample_order` orders users
 _ITEM = "(item)"
 _YES = ["1", "1.0", *(text for text, number in TRUTHS.items() if number == "1")]
@@ -192,7 +193,7 @@ def ordered_in(
     if lower != ("rank" in taken):
         values = columns.pop("rank" if "rank" in taken else "score")
         columns["score"] = -values if lower else values
-    return _keyed(frame, columns)
+    return _keyed(frame, columns).withMetadata("user", {SEARCH: is_search(sheet, taken)})
 
 
 def first_users(frame: DataFrame, count: int, most_rows: float = np.inf) -> pa.Table:

@@ -32,7 +32,7 @@ from broaden.similarity.clusters import Clusters
 from broaden.similarity.families import NO_FAMILIES
 from broaden.similarity.space import Space
 from broaden.spark.fitting import on_cluster
-from broaden.spark.frames import KEY, first_users, interactions_in, local, ordered_in, users_in
+from broaden.spark.frames import KEY, SEARCH, first_users, interactions_in, local, ordered_in, users_in
 from broaden.spark.logs import ClusterLog, Reader, cluster_log
 from broaden.spark.parts import Part, in_order, map_parts, objects, opened, plain_errors, ship, shipped
 from broaden.variety import METHODS
@@ -141,8 +141,10 @@ def rerank(
     is_told = vectors is not None or alike.get("similarity")
     frame = ordered_in(candidates, "candidates", reading, with_vectors=settings.varies and not is_told)
     frames, reader, planned = {"candidates": frame}, None, settings
-    if "vector" in frame.columns:
+    if "vector" in frame.columns or frame.schema["user"].metadata[SEARCH]:
         settings = covering(settings, rest, stored.defaults if stored and not stored.predictor else {})
+        planned = settings
+    if "vector" in frame.columns:
         frame, planned = frame.drop("vector"), unvaried(settings)
     if stored:
         if any(given is not None for given in (history, items, vectors, alike.get("similarity"))):
