@@ -5,7 +5,6 @@ where many lists share few items, as in a sweep, are those items' cosines put in
 An item with no vector (no rating, no category) has no distance to anything and is left out.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,11 +111,17 @@ class Distances:
         )
 
     def _pair_summaries(self, lists: np.ndarray, alike: float) -> np.ndarray:
-        """Return what `pair_summaries` would, from a table if many lists share few items."""
-        shown = np.flatnonzero(exposure_counts(lists, len(self)))
+        """Return 4 × lists: the summed cosines, the greatest, how many are `alike`, and the sum by place.
+
+        Padding must come last.
+        """
+        counts = exposure_counts(lists, len(self))
+        shown = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]  # the busy ones share a cache
         if len(shown) <= _TABLED_ITEMS and lists.size * lists.shape[1] > 4 * len(shown) ** 2:
-            table, places = self._cosines(shown), positions_of(shown, len(self) + 1)[lists]
-            return pair_summaries(places, lambda above, own: table.take(own * len(table) + above), alike)
+            table, places = self._cosines(shown), positions_of(shown, len(self) + 1).take(lists)
+            summaries, weights = np.empty((4, len(lists))), pair_weights(lists.shape[1])
+            run_spans(_look_up_pairs, len(lists), 8192, places, table, weights, float(alike), summaries)
+            return summaries
         offsets = np.arange(len(lists) + 1, dtype=np.int64) * lists.shape[1]
         by_slot = self._similarities(lists, offsets, lists.reshape(-1), True, alike)
         summaries = by_slot.sum(axis=2, dtype=np.float64)
@@ -166,7 +171,7 @@ class Distances:
     def _similarities(
         self, lists: np.ndarray, offsets: np.ndarray, partners: np.ndarray, once: bool, alike: float
     ) -> np.ndarray:
-        """Return 4 × lists × N: each slot's cosines with its row's partners, as in `pair_summaries`.
+        """Return 4 × lists × N: each slot's cosines with its row's partners, as in `_pair_summaries`.
 
         `once` counts a pair for only one of its slots.
         """
@@ -190,30 +195,6 @@ class Distances:
         stripes = _STRIPES if len(slots) > 2000 else 1
         parallel(work, [shown[first::stripes].copy() for first in range(stripes)])
         return found.reshape(4, *lists.shape)
-
-
-def pair_summaries(
-    lists: np.ndarray, cosines: Callable[[np.ndarray, np.ndarray], np.ndarray], alike: float
-) -> np.ndarray:
-    """Return 4 × lists: the pairs' summed cosines, the greatest, how many are `alike`, and the weighted sum.
-
-    Padding must come last. `cosines` takes the items above a place, and those at it.
-    """
-    summaries, weights = np.zeros((4, len(lists))), pair_weights(lists.shape[1])
-    summaries[1] = -1
-
-    def summarise(start: int, stop: int) -> None:
-        (total, greatest, near, seen), items = summaries[:, start:stop], lists[start:stop].T.copy()
-        for place in range(1, len(items)):
-            rows = np.flatnonzero(items[place] >= 0)
-            found = cosines(items[:place].take(rows, axis=1), items[place, rows])
-            total[rows] += (sums := found.sum(axis=0))
-            seen[rows] += weights[place] * sums
-            near[rows] += (found >= alike).sum(axis=0)
-            greatest[rows] = np.maximum(greatest[rows], found.max(axis=0))
-
-    run_spans(summarise, len(lists), 4096)
-    return summaries
 
 
 def pair_weights(n: int) -> np.ndarray:
@@ -241,6 +222,26 @@ def z_diversity(ild: np.ndarray, mean: float, spread: float) -> np.ndarray:
     array([2.])
     """
     return ratio(ild - mean, spread)
+
+
+@kernel
+def _look_up_pairs(
+    start: int,
+    stop: int,
+    lists: np.ndarray,
+    table: np.ndarray,
+    weights: np.ndarray,
+    alike: float,
+    out: np.ndarray,
+) -> None:
+    for row in range(start, stop):
+        total, greatest, near, seen = 0.0, np.float32(-1), 0, 0.0
+        for place in range(lists.shape[1]):
+            for above in range(place if lists[row, place] >= 0 else 0):
+                cosine = table[np.uint32(lists[row, place]), np.uint32(lists[row, above])]
+                total, seen = total + cosine, seen + weights[place] * cosine
+                greatest, near = max(greatest, cosine), near + (cosine >= alike)
+        out[0, row], out[1, row], out[2, row], out[3, row] = total, greatest, near, seen
 
 
 @kernel

@@ -10,7 +10,6 @@ from pyspark import RDD
 
 from broaden._numeric.cooccurrence import positions_of
 from broaden.metrics import Distances
-from broaden.metrics.distance import pair_summaries
 from broaden.similarity import space
 from broaden.spark.parts import regrouped
 from broaden.spark.products import Products
@@ -31,11 +30,21 @@ class SummedDistances(Distances):
         return len(self._places)
 
     def _pair_summaries(self, lists: np.ndarray, alike: float) -> np.ndarray:
-        def cosines(above: np.ndarray, own: np.ndarray) -> np.ndarray:
-            products = self._lookup(np.minimum(above, own), np.maximum(above, own))
-            return products / (self._norms[above] * self._norms[own])
+        summaries = np.zeros((4, len(lists)))  # near-duplicates and seen sameness are not judged by these
+        summaries[1] = -1
+        for filled, first, second in _pairs(np.append(self._places, -1)[lists]):
+            found = np.zeros(filled.shape)
+            found[filled] = self._lookup(first, second) / (self._norms[first] * self._norms[second])
+            summaries[0] += found.sum(axis=1)
+            summaries[1] = np.maximum(summaries[1], np.where(filled, found, -1).max(axis=1))
+        return summaries
 
-        return pair_summaries(np.append(self._places, -1)[lists], cosines, alike)
+
+def _pairs(lists: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield, for each slot, which earlier slots pair with it, and each pair's lower and higher item."""
+    for slot in range(1, lists.shape[1]):
+        low, high = (pick(lists[:, :slot], lists[:, slot, None]) for pick in (np.minimum, np.maximum))
+        yield low >= 0, low[low >= 0], high[low >= 0]
 
 
 def with_distances(
@@ -50,11 +59,8 @@ def with_distances(
     distances, width = partial(SummedDistances, places, products.squares), np.int64(len(listed))
 
     def cells_of(part: Any) -> np.ndarray:
-        lists, cells = np.append(places, -1)[codes(part)], [np.empty(0, np.int64)]
-        for slot in range(1, lists.shape[1]):
-            low, high = (pick(lists[:, :slot], lists[:, slot, None]) for pick in (np.minimum, np.maximum))
-            cells.append((low * width + high)[low >= 0])
-        return _distinct(*cells)
+        cells = [first * width + second for _, first, second in _pairs(np.append(places, -1)[codes(part)])]
+        return _distinct(np.empty(0, np.int64), *cells)
 
     if pairs <= min(_FEW_PAIRS, len(listed) ** 2):
         cells = parts.map(cells_of).treeReduce(_distinct)
