@@ -68,7 +68,8 @@ def test_show_more_continues_both_feeds(page, demo):
     for count in (20, 30):
         page.click("#more")
         expect(page.locator("#plain li")).to_have_count(count)
-    assert shown(page) == first + served(page, demo, page=2) + served(page, demo, page=3)
+    second = served(page, demo, after=first)
+    assert shown(page) == first + second + served(page, demo, after=first + second)
     assert shown(page, "plain") == listed(
         demo, page.input_value("#user"), n=30, variety=0, reach=0, log=False
     )

@@ -184,6 +184,14 @@ def test_rerank_with_a_stored_reranker(frame, candidates, planted_items):
     )
 
 
+def test_a_feed_goes_on_after_a_frame_in_any_order(frame, candidates, planted_items):
+    reranker = broaden.fit_reranker(candidates, items=planted_items, n=8)
+    few, settings = candidates.filter(pc.field("user") < "u12"), DIALS | {"spacing": {"brand": 3}}
+    shown = frame(reranker.rerank(few, **settings).sort_by("item"))
+    ours = broaden.spark.rerank(frame(few), reranker=reranker, after=shown, **settings)
+    assert_same(ours, reranker.rerank(few, page=2, **settings))
+
+
 def assert_same_model(ours, expected, ratings):
     assert not len(ours.data.users) and not len(ours.data.histories.items)
     everything = np.arange(len(ours.data.items), dtype=np.int32)
