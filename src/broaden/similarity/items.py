@@ -60,7 +60,7 @@ class Similarity:
 
     @cached_property
     def _is_cold(self) -> np.ndarray:
-        return ~self.space.dense.any(axis=1) & (self.space.dense.size > 0)
+        return np.asarray(~self.space.dense.any(axis=1) & (self.space.dense.size > 0))
 
     @cached_property
     def rarity(self) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from broaden._numeric.units import units
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError, choose
 from broaden.similarity.behaviour import embed, rare_level
@@ -23,7 +22,7 @@ def content_vectors(data: Dataset) -> ItemVectors | None:
 
 def behaviour_vectors(data: Dataset, seed: int = 0) -> ItemVectors:
     """Return unit vectors from behaviour with popularity taken out. An item that no one liked has zeros."""
-    return ItemVectors.of_rows(units(embed(data, seed)[0]))
+    return ItemVectors.of_dense(embed(data, seed)[0])
 
 
 def _behaviour(data: Dataset, seed: int) -> ItemVectors:
@@ -49,7 +48,7 @@ def _text(data: Dataset) -> ItemVectors | None:
 
 
 def _given(data: Dataset) -> ItemVectors | None:
-    return None if data.catalogue.vectors is None else ItemVectors.of_rows(units(data.catalogue.vectors))
+    return None if data.catalogue.vectors is None else ItemVectors.of_dense(data.catalogue.vectors)
 
 
 def _both(data: Dataset, seed: int) -> ItemVectors | None:

@@ -12,6 +12,7 @@ from broaden._numeric.products import times
 from broaden._numeric.propagation import propagate
 from broaden._numeric.scores import Scores
 from broaden._numeric.sparse import Sparse, offsets_of
+from broaden._numeric.units import units
 
 _WORD = re.compile(r"\w+")
 
@@ -29,6 +30,11 @@ class ItemVectors:
     def of_rows(cls, matrix: np.ndarray, behaviour_axes: int = 0) -> "ItemVectors":
         """Take the rows of a float32 matrix at the lengths that they have."""
         return cls(np.ascontiguousarray(matrix), Sparse.empty(len(matrix)), behaviour_axes=behaviour_axes)
+
+    @classmethod
+    def of_dense(cls, matrix: np.ndarray) -> "ItemVectors":
+        """Take the rows of a matrix at unit length."""
+        return cls.of_rows(units(matrix))
 
     @classmethod
     def of_sparse(cls, rows: Sparse, by_user: bool = False) -> "ItemVectors":
