@@ -121,11 +121,11 @@ class LogMeasurer:
         return converts or bool(np.any(np.greater(effects, 0))), converts
 
     def _variety(self, offsets: np.ndarray, codes: np.ndarray) -> dict[str, np.ndarray]:
-        sizes, known = np.diff(offsets), np.where(codes < len(self._data.items), codes, np.int32(-1))
+        sizes = np.diff(offsets)
         found = {name: np.full(len(sizes), np.nan) for name in VARIETY}
         for size in np.unique(sizes[sizes > 0]):
             rows = np.flatnonzero(sizes == size)
-            lists = known[offsets[rows, None] + np.arange(size)]
+            lists = codes[offsets[rows, None] + np.arange(size)]
             for name, values in measured(self._judge, lists, VARIETY).items():
                 found[name][rows] = values
         return found

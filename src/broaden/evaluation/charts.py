@@ -56,14 +56,14 @@ class Axis:
 
 
 def histogram(label: str, values: np.ndarray, edges: np.ndarray, colour: str) -> Series:
-    """The share of `values` in each bin, as filled steps."""
+    """Return the share of `values` in each bin, as filled steps."""
     counts = np.histogram(values[~np.isnan(values)], edges)[0]
     shares = np.pad(np.repeat(counts / max(counts.sum(), 1), 2), 1)
     return Series(label, np.repeat(edges, 2), shares, colour, style="area")
 
 
 def bin_edges(values: np.ndarray, bins: int = 36) -> np.ndarray:
-    """The edges of equal bins that hold all the values but NaN."""
+    """Return the edges of equal bins that hold all the values but NaN."""
     return np.histogram_bin_edges(values[~np.isnan(values)], bins)
 
 

@@ -244,4 +244,6 @@ class Evaluation(Generic[Frame]):
         """Write one HTML page that works offline."""
         from broaden.evaluation.report import write_report  # Matplotlib is slow to import
 
-        write_report(self._outcome, self._tested, path, advice=self.recommendation, result=self)
+        outcome, tested = self._outcome, self._tested
+        baselines = self.baselines if tested is self._sweep else outcome.baselines()  # on the test's users
+        write_report(outcome, tested, path, advice=self.recommendation, baselines=baselines, result=self)

@@ -81,7 +81,7 @@ class Experiment:
         names: Collection[str] | None = None,
         near_duplicate_from: float = np.inf,
     ) -> list[Tally]:
-        """Do as `measure` does, for lists that are made already."""
+        """Return each setting's tally from its lists in `stack`, which are made already."""
         listed = Listed(judge, self.split, stack, near_duplicate_from)
         values = listed.values(None if names is None else [self.accuracy, *names])
         accuracy = values[self.accuracy]

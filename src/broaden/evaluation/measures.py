@@ -120,11 +120,14 @@ class Metric:
 
 
 class PerList(Metric):
-    """Takes a `Listed` to settings × users, NaN where it cannot say; or to two such, for a ratio of sums."""
+    """A metric that each list has.
+
+    It takes a `Listed` to settings × users, NaN where it cannot say; or to two such, for a ratio of sums.
+    """
 
 
 class Overall(Metric):
-    """Takes an `Exposure` and the `Judge` to one number."""
+    """A metric of all the lists together. It takes an `Exposure` and the `Judge` to one number."""
 
 
 def _seen(x: Listed) -> tuple[np.ndarray, np.ndarray]:

@@ -117,6 +117,8 @@ class Outcome:
             return f"With {count:,} {who}, chance hides so small a loss. Allow a larger one, or {more}."
         stops = [
             f"{dial} alone stops at {limit.dial:g}, past which {limit.why}"
+            if limit.dial
+            else f"{dial} stays at 0, since {limit.why}"
             for dial, limit in choice.limits.items()
             if limit.dial < 1
         ]

@@ -77,7 +77,6 @@ def write_report(outcome: Outcome, sweep: Sweep, path: AnyPath, **values: Any) -
         METRICS=METRICS,
         protocol=PROTOCOLS[outcome.about["protocol"]],
         plain=points[0],
-        baselines=outcome.baselines(),
         changed=float((added > 0).mean()),
         swapped=float(added.mean()),
         examples=_examples(outcome, added),
@@ -203,7 +202,7 @@ def _sameness_by_user(outcome: Outcome) -> Markup:
 
 
 def _exposure_curve(outcome: Outcome) -> Markup:
-    """Draw it on a log scale, since lists often show a hundredth of a catalogue and would hug the axis."""
+    """Draw the most shown items' share of the slots. The scale is logarithmic, since so few are shown."""
     (plain, after), taken = (
         (tally.exposure.shown for tally in outcome.tallies),
         outcome.study.judge.audience[0],

@@ -21,7 +21,7 @@ _ENOUGH_USERS = 300  # for a period to be judged on its returning users alone
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Both sides keep every user and item of the data, under the same codes."""
+    """Training data and held-out interactions. Both keep every user and item, under the same codes."""
 
     train: Dataset
     held_out: Histories
@@ -76,7 +76,7 @@ class Split:
         return len(self._measured)
 
     def users(self, limit: int | None = None, seed: int = 0) -> np.ndarray:
-        """Return those users; a random `limit` of them if there are more."""
+        """Return the users who can be measured; a random `limit` of them if there are more."""
         if not len(self):
             raise InputError(
                 "too little data to evaluate: no user has both a history and a liked held-out item"
@@ -115,8 +115,6 @@ def random_split(data: Dataset, share: float | None = None, seed: int = 0) -> Sp
 
 def k_fold(data: Dataset, folds: int = 5, seed: int = 0) -> list[Split]:
     """Hold every interaction out in exactly one of the splits."""
-    if folds < 2:
-        raise InputError(f"k-fold needs at least 2 folds, not {folds}")
     fold_of = np.random.default_rng(seed).permutation(len(data.histories.items)) % folds
     description = f"one of {folds} folds of the interactions"
     return [Split.of(data, fold_of == fold, description, 1 / folds) for fold in range(folds)]

@@ -21,7 +21,7 @@ def with_interval(name: str, resampled: np.ndarray) -> Row:
 
 
 def without_nan(value: Any) -> Any:
-    """JSON has no NaN, so what could not be measured becomes `None`, at any depth."""
+    """Replace NaN by `None` at any depth, since JSON has no NaN."""
     if isinstance(value, dict):
         return {name: without_nan(part) for name, part in value.items()}
     if isinstance(value, list):
@@ -30,7 +30,7 @@ def without_nan(value: Any) -> Any:
 
 
 def _column(values: Any) -> pa.Array:
-    """With nulls for what could not be measured."""
+    """Return an Arrow column, with nulls for what could not be measured."""
     if isinstance(next((value for value in values if value is not None), None), str):
         return from_texts(values)
     numbers = np.asarray(values, np.int64 if all(isinstance(value, int) for value in values) else np.float64)

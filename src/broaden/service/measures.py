@@ -23,7 +23,7 @@ class Measures:
 
     @classmethod
     def of_model(cls, similarity: ItemSimilarity, content: ItemVectors | None) -> "Measures":
-        """With no content, the model's own vectors of behaviour save computing them again."""
+        """Return a model's measures. With no content, they reuse its stored vectors of behaviour."""
         data, space = similarity.data, similarity.space
         stored = ItemVectors.of_dense(space.dense[:-1]) if not content and space.dense.size else None
         return cls(Judge(data, likeness=Likeness(data, content, stored)), space)
