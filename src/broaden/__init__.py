@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from broaden.errors import BroadenError, InputError, ModelFileError
 from broaden.errors import full_installation as _full_installation
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `broaden --help` does not wait for NumPy and Numba.
 _HOMES = {
