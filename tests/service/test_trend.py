@@ -72,6 +72,14 @@ def test_one_click_long_after_the_fit_does_not_wipe_the_trend_out(files, events)
         assert len(set(listed(client, "stranger", n=5)) & set(before)) >= 4
 
 
+def test_one_busy_reader_after_a_quiet_night_leads_no_list(files, events):
+    with in_process(files(), events) as client:
+        before = listed(client, "stranger", n=5)
+        post(client, *[{"user": "early", "item": item, "time": END + 10 * HOUR} for item in range(150)])
+        client.service.follow_trend()
+        assert len(set(listed(client, "stranger", n=5)) & set(before)) >= 4
+
+
 def test_one_click_after_a_quiet_night_leads_no_list(tmp_path, events):
     log, cut = news(), START + 3 * DAY
     before = log.filter(log["time"].to_numpy() < cut)

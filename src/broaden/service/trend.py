@@ -34,7 +34,8 @@ class LiveTrend:
     """The fitted trend, carried on by the events that the model has not read. A user counts once for an item.
 
     The trend keeps its own time, which each event moves on by at most `_step`, or one click after a quiet
-    night would be all the trend. It catches up as traffic returns, and depends on the events' order alone.
+    night would be all the trend; and a run of one user's events by at most `_stride`, or their visit would.
+    It catches up as traffic returns, and depends on the events' order alone.
     """
 
     def __init__(self, data: Dataset, fitted: Trend, store: Store, clock: Callable[[], float]) -> None:
@@ -42,6 +43,7 @@ class LiveTrend:
         self._fitted = replace(fitted, clock=replace(fitted.clock, end=JUST_NOW / 2, bulk=np.empty(0)))
         usual = fitted.totals[3] * math.log(2) / HALF_LIVES[3]  # positives in a horizon
         self._step = _FASTEST * fitted.clock.horizon / max(usual, 1)
+        self._stride = max(self._step, HALF_LIVES[0] * fitted.clock.horizon)
         self._lock = threading.Lock()
         self._credit, self._credited = _BURST, time.monotonic()
         self._listener: Any = None
@@ -52,6 +54,7 @@ class LiveTrend:
         self._trend = replace(self._fitted, counts=self._fitted.counts.astype(np.float64))
         self._latest: float | None = None  # the time of the latest event
         self._now, self._lag = self._fitted.now, 0.0  # the trend's own time, and what it has to catch up
+        self._mover, self._left = None, 0.0  # the user who last moved it, and how much further they may
         self._deletions = deletions
         self._counted: tuple[set[int], set[int]] = set(), set()
         self._new: list[str] = []
@@ -129,7 +132,9 @@ class LiveTrend:
                 if len(self._counted[0]) >= _REMEMBERED:
                     self._counted = set(), self._counted[0]
                 self._counted[0].add(key)
-                step = min(self._lag, self._step)
+                left = self._left if user == self._mover else self._stride
+                step = min(self._lag, self._step, left)
+                self._mover, self._left = user, left - step
                 self._now, self._lag = self._now + step, self._lag - step
                 positives.append((item, self._now - age, weight))
         return positives
