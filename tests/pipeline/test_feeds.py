@@ -1,6 +1,8 @@
 """`after` and `spacing`."""
 
 from collections import Counter
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -109,6 +111,28 @@ def test_similar_goes_on_and_leaves_out_what_a_user_has(model, planted):
     assert had & set(plain[:40])
     assert items_of(model.similar("i1", n=40, user="u1")) == [item for item in plain if item not in had][:40]
     assert items_of(model.similar("i1", n=40, user="nobody")) == plain[:40]
+
+
+def test_any_shelf_goes_on_from_any_other_shelfs_table_or_file(model, tmp_path):
+    shelves = [
+        partial(model.recommend, "u1"),
+        partial(model.recommend, history=["i1"]),
+        partial(model.similar, "i1"),
+        partial(model.similar, "i6", user="u1"),
+    ]
+    for above, below in product(shelves, repeat=2):
+        (first := above(n=5)).to_pandas().to_csv(tmp_path / "first.csv", index=False)
+        expected = below(n=5, after=items_of(first))
+        assert expected["rank"][0].as_py() == 6
+        assert all(below(n=5, after=shown).equals(expected) for shown in (first, tmp_path / "first.csv"))
+    with pytest.raises(broaden.InputError, match="several lists"):
+        model.recommend("u1", after=model.similar(["i1", "i2"]))
+
+
+def test_a_table_from_similar_is_just_its_items_to_the_other_rules(model):
+    alike = model.similar(["i1", "i2"], n=30)
+    for rule in ("allow", "exclude"):
+        assert model.recommend("u1", **{rule: alike}).equals(model.recommend("u1", **{rule: items_of(alike)}))
 
 
 @pytest.mark.parametrize("method", ["cover", "max-sum", "mmr", "dpp", "greedy", "topic", "profile"])

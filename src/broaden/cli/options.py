@@ -61,7 +61,7 @@ def read_ids_given(
 
             context.meta.setdefault("id files", []).append(word[1:])
             role = "user" if option.name == "users" else "item"
-            ids += read_ids(path, role, by_user)
+            ids += read_ids(path, role, by_user, is_feed=option.name == "after")
         else:
             ids.append(word)
     return ids if words else None

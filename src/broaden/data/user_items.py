@@ -17,6 +17,7 @@ class UserItems:
     items: Ids
     offsets: np.ndarray  # int64
     codes: np.ndarray  # int32
+    are_items: bool = False  # in place of users, it has the items that `similar` was asked about
 
     @classmethod
     def of_pairs(cls, users: Ids, user_codes: np.ndarray, items: Ids, item_codes: np.ndarray) -> "UserItems":

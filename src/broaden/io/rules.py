@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,11 @@ class Heading(str):
     """The first line of a file of ids, if it reads like a column's name. It counts only as a known id."""
 
 
-def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any]:
-    """Read ids, one a line or in a table's column. With `by_user`, users and items give one `UserItems`."""
+def read_ids(source: Any, role: str = "item", by_user: bool = False, is_feed: bool = False) -> list[Any]:
+    """Read ids, one a line or in a table's column.
+
+    With `by_user`, users and items give one `UserItems`. In a feed, so does a table from `similar`.
+    """
     if isinstance(source, os.PathLike) and (lines := plain_lines(Path(source).expanduser())) is not None:
         if lines and min(name_rank(lines[0], role), name_rank(lines[0], "id")) <= HINTED:
             lines[0] = Heading(lines[0])
@@ -31,11 +35,11 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
     sheet = open_sheet(source, f"{role}s", may_be_empty=True)
     if sheet.size == 1 and not sheet.has_header:
         return [cell for name in sheet.names for cell in sheet.column(name).to_pylist() if cell]
-    is_similar = list(sheet.names[:2]) == ["like", "item"]  # each item asked about has its own list
+    is_similar = is_feed and list(sheet.names[:2]) == ["like", "item"]
     if by_user and len(sheet.names) > 1 and (is_similar or _has_users(sheet)):
         taken = find_columns(sheet, IDS, {"user": "like"} if is_similar else {}, IDS)
-        if not 0 < sheet.size == sheet.column(taken["user"]).null_count:  # a visitor's list has no user
-            return [_of_table(sheet, taken)]
+        if not _is_visitors(sheet, taken["user"]):
+            return [replace(_of_table(sheet, taken), are_items=is_similar)]
     if len(sheet.names) > 1 and not sheet.has_header:
         raise sheet.error(
             f"the {role} could be any of the columns {listed(sheet.names)}; name just one {role!r}"
@@ -44,6 +48,11 @@ def read_ids(source: Any, role: str = "item", by_user: bool = False) -> list[Any
     plain = sheet.names if len(sheet.names) == 1 else bare
     name = find_columns(sheet, [role], {role: plain[0]} if plain else {}, [role])[role]
     return sheet.ids(name)[0].values.to_pylist()
+
+
+def _is_visitors(sheet: Sheet, column: str) -> bool:
+    """Tell whether no row has a user. The first row mostly settles it."""
+    return sheet.size > 0 and all(part.ids(column)[1].max() < 0 for part in (sheet.take(np.arange(1)), sheet))
 
 
 def _of_table(sheet: Sheet, taken: dict[str, str]) -> UserItems:
@@ -70,9 +79,13 @@ def _has_users(sheet: Sheet) -> bool:
     )
 
 
+def _is_table(given: Any) -> bool:
+    return hasattr(given, "columns") or isinstance(given, os.PathLike)
+
+
 def id_list(ids: Any, role: str = "item", known: Ids | None = None, by_user: bool = False) -> list[Any]:
     """Return a list of ids from one id, any collection of them, or a table or file that holds them."""
-    if hasattr(ids, "columns") or isinstance(ids, os.PathLike):
+    if _is_table(ids):
         ids = read_ids(ids, role, by_user)
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         return [ids]
@@ -95,7 +108,7 @@ def read_rule(given: Any, rule: str, known: Ids | None = None) -> list[Any]:
 
     A mapping's keys are users, unless they are exactly "user" and "item".
     """
-    given = _unpacked(given)
+    given = read_ids(given, by_user=True, is_feed=rule == "after") if _is_table(given) else _unpacked(given)
     first = given[0] if isinstance(given, list | tuple) and given else None
     if isinstance(first, list | tuple):
         if any(not isinstance(pair, list | tuple) or len(pair) != 2 for pair in given):

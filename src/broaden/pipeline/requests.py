@@ -25,6 +25,7 @@ class Requests:
     histories: Histories
     users: pa.Array | None = None  # the ids to answer under, where the answer is a table
     excluded: np.ndarray | None = None  # int32: further items that each row may not have, padded with -1
+    are_items: bool = False  # in place of users, it has the items that `similar` is asked about
 
     def __len__(self) -> int:
         return len(self.histories)
@@ -36,6 +37,7 @@ class Requests:
             self.histories.span(start, stop),
             None if self.users is None else self.users[start:stop],
             None if self.excluded is None else self.excluded[start:stop],
+            self.are_items,
         )
 
     @classmethod
@@ -84,7 +86,7 @@ class Requests:
         """Return one request for each item, whose history is that item alone."""
         weights, users = np.ones(len(codes), np.float32), np.full(len(codes), -1, np.int32)
         histories = Histories(np.arange(len(codes) + 1), codes, weights, None, None, users, len(items))
-        return cls(histories, items.take(codes))
+        return cls(histories, items.take(codes), are_items=True)
 
 
 def codes_of(ids: Ids, asked: Any) -> np.ndarray:

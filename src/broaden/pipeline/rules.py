@@ -50,6 +50,17 @@ class Quotas(NamedTuple):
     items: np.ndarray  # those that may be listed as a member
 
 
+def _own_rows(shown: UserItems, requests: Requests) -> np.ndarray:
+    """Return the list in `after` that each request goes on from, or -1. Another shelf's is above them all."""
+    assert requests.users is not None
+    is_shelf = shown.are_items and len(shown.users) == 1
+    if shown.are_items == requests.are_items and not is_shelf and not requests.users.null_count:
+        return shown.users.encode(requests.users)
+    if len(shown.users) > 1:
+        raise InputError("after has several lists, and none is this call's; give one list, or its items")
+    return np.full(len(requests), len(shown.users) - 1, np.int32)
+
+
 class Rules:
     """One call's rules as arrays.
 
@@ -125,7 +136,7 @@ class Rules:
             listings, rows = self._listings(ids or []), np.zeros(len(requests), np.int32)
             offsets = np.array([0, len(listings)])
         else:
-            listings, rows = self._listings(rule.items.values)[rule.codes], rule.users.encode(requests.users)
+            listings, rows = self._listings(rule.items.values)[rule.codes], _own_rows(rule, requests)
             offsets = rule.offsets
         offsets, listings = offsets_of(listings >= 0)[offsets], listings[listings >= 0]
         items = listings.copy()
