@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from broaden._numeric.kernels import kernel
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import gathered, top
 
@@ -73,4 +74,14 @@ def steepened(relevance: np.ndarray, starts: Any = 0) -> np.ndarray:
     log_ranks = np.log1p(
         np.arange(relevance.shape[1], dtype=np.float32) + np.asarray(starts, np.float32)[..., None]
     )
-    return np.minimum.accumulate(relevance + log_ranks, axis=1) - log_ranks
+    return _running_least(relevance + log_ranks) - log_ranks
+
+
+@kernel
+def _running_least(values: np.ndarray) -> np.ndarray:
+    """Do in place what `np.minimum.accumulate` does along each row, at several times its speed."""
+    for row in values:
+        least = np.float32(np.inf)
+        for k in range(len(row)):
+            least = row[k] = row[k] if row[k] < least else least
+    return values

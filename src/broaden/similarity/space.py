@@ -169,18 +169,21 @@ def _likeness(
         taste, square = np.zeros(dense.shape[1], np.float32), np.float32(1e-30)
         own, others = range(starts[row], starts[row + 1]), items[row, : sizes[row]]
         for k in own:
+            item, weight = np.uint32(history[k]), weights[k]
             for axis in range(len(taste)):
-                taste[axis] += weights[k] * dense[history[k], axis]
-            for entry in range(offsets[history[k]], offsets[history[k] + 1]):
-                scratch[columns[entry]] += weights[k] * values[entry]
+                taste[axis] += weight * dense[item, axis]
+            at, stop = np.uint64(offsets[item]), np.uint64(offsets[item + 1])
+            while at < stop:  # as in `_add_products`
+                scratch[np.uint32(columns[at])] += weight * values[at]
+                at += np.uint64(1)
         _dot_products(taste, dense, others, out[row])
         _add_products(offsets, columns, values, scratch, others, out[row])
         for axis in range(len(taste)):
-            square += taste[axis] ** 2
+            square += taste[axis] * taste[axis]
         for k in own:  # each feature is counted once, as it is cleared
             for entry in range(offsets[history[k]], offsets[history[k] + 1]):
-                square += scratch[columns[entry]] ** 2
-                scratch[columns[entry]] = 0
+                column = np.uint32(columns[np.uint64(entry)])
+                square, scratch[column] = square + scratch[column] * scratch[column], 0
         for k in range(len(others)):
             out[row, k] /= np.sqrt(square)
 
