@@ -98,6 +98,14 @@ def test_a_cluster_of_far_times_does_not_move_the_logs_end(kind):
     assert read_dataset(pa.concat_tables([log, pa.table(odd)])).trend.now == pytest.approx(end, abs=HOUR)
 
 
+def test_one_busy_reader_after_a_quiet_spell_does_not_move_the_logs_end(caplog):
+    log, rows = news(), np.arange(40)
+    clean = read_dataset(log).trend
+    times = clean.now + 3 * clean.clock.horizon + 20 * rows
+    assert read_dataset(with_rows(log, 0 * rows, rows, times)).trend.now == clean.now
+    assert "40 dated after the rest of the log has ended" in caplog.text
+
+
 def test_a_crowd_that_comes_back_after_a_silence_is_believed():
     log = news()
     times = log["time"].to_numpy().max() + 100 * DAY + np.arange(len(log) // 200)

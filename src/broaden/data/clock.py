@@ -143,8 +143,9 @@ def _end(times: np.ndarray, users: np.ndarray, horizon: float, size: int) -> flo
     They are a thin scatter or, after a long silence, a placeholder date or a few users' wrong clocks.
     """
     tail = times[-max(int(_STRAY * len(times)), 2) - 1 :]
-    before = np.searchsorted(times, tail, "right") - np.searchsorted(times, tail - 2 * horizon)
-    busy = tail[before >= max(2 * _STRAY * size, 3)]
+    visits = np.cumsum(np.diff(users, prepend=-1) != 0)  # a run of one user's rows is no crowd
+    first, stop = np.searchsorted(times, tail - 2 * horizon), np.searchsorted(times, tail, "right")
+    busy = tail[visits[stop - 1] - visits[first] + 1 >= max(2 * _STRAY * size * visits[-1] / len(times), 3)]
     silence = max((tail[0] - times[len(times) // 4]) / 4, 4 * horizon)
     for last in np.flatnonzero(np.diff(tail) > silence)[::-1]:
         later = slice(len(times) - len(tail) + last + 1, np.searchsorted(times, tail[last + 1] + silence))
