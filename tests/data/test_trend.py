@@ -106,6 +106,16 @@ def test_one_busy_reader_after_a_quiet_spell_does_not_move_the_logs_end(caplog):
     assert "40 dated after the rest of the log has ended" in caplog.text
 
 
+def test_one_click_after_a_short_lull_does_not_lead_a_fast_trend():
+    rng = np.random.default_rng(0)
+    times = np.sort(rng.uniform(0, 2 * DAY, 20_000))
+    items = (times // 600).astype(int) + 100 - rng.geometric(0.15, len(times))
+    log = pa.table({"user": rng.integers(3000, size=len(times)), "item": items, "time": START + times})
+    late = with_rows(log, np.array([0]), np.array([5]), [START + 2 * DAY + HOUR])
+    clean, spoiled = (broaden.fit(table, "trending").recommend(history=[], n=5) for table in (log, late))
+    assert spoiled["item"].equals(clean["item"])
+
+
 def test_a_crowd_that_comes_back_after_a_silence_is_believed():
     log = news()
     times = log["time"].to_numpy().max() + 100 * DAY + np.arange(len(log) // 200)

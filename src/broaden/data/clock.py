@@ -57,6 +57,8 @@ class Clock:
         end = _end(times, users, horizon, size)
         kept = times <= end
         best = _best_half_life(times[kept], items[kept], histories.n_items, horizon, size)
+        # A trend that fades within the horizon is wiped out by a shorter lull.
+        end = min(end, _end(times, users, horizon, size, min(HALF_LIVES[best], 1)))
         return cls(horizon, size / len(times), best, end, bulk)
 
     def dated(self, times: np.ndarray) -> np.ndarray:
@@ -137,15 +139,17 @@ def _steadiness(items: np.ndarray, n_items: int, size: int) -> float:
     return across / within if within else 1.0
 
 
-def _end(times: np.ndarray, users: np.ndarray, horizon: float, size: int) -> float:
+def _end(times: np.ndarray, users: np.ndarray, horizon: float, size: int, span: float = 1) -> float:
     """Return the time past which the log has only strays, if it has any.
 
-    They are a thin scatter or, after a long silence, a placeholder date or a few users' wrong clocks.
+    They are a thin scatter over twice `span` horizons or, after a long silence, a placeholder date or a few
+    users' wrong clocks.
     """
     tail = times[-max(int(_STRAY * len(times)), 2) - 1 :]
     visits = np.cumsum(np.diff(users, prepend=-1) != 0)  # a run of one user's rows is no crowd
-    first, stop = np.searchsorted(times, tail - 2 * horizon), np.searchsorted(times, tail, "right")
-    busy = tail[visits[stop - 1] - visits[first] + 1 >= max(2 * _STRAY * size * visits[-1] / len(times), 3)]
+    first, stop = np.searchsorted(times, tail - 2 * span * horizon), np.searchsorted(times, tail, "right")
+    usual = 2 * span * size * visits[-1] / len(times)
+    busy = tail[visits[stop - 1] - visits[first] + 1 >= max(_STRAY * usual, 3)]
     silence = max((tail[0] - times[len(times) // 4]) / 4, 4 * horizon)
     for last in np.flatnonzero(np.diff(tail) > silence)[::-1]:
         later = slice(len(times) - len(tail) + last + 1, np.searchsorted(times, tail[last + 1] + silence))
