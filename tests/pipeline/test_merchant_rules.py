@@ -196,7 +196,7 @@ def test_mistaken_rules_are_named(model):
     ]:
         with pytest.raises(broaden.InputError, match=message):
             model.recommend("u1", **rules)
-    with pytest.raises(broaden.InputError, match="similar has no users"):
+    with pytest.raises(broaden.InputError, match="similar takes no shares and no rule for each user"):
         model.similar("i1", exclude={"u1": ["i2"]})
 
 

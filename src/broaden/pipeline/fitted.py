@@ -168,7 +168,7 @@ class Fitted:
             live is AS_FITTED,
         )
         if plan.rules.differs_by_user or (settings.shares and settings.shares != self.defaults.get("shares")):
-            raise InputError("similar has no users, so it takes no shares and no rule for each user")
+            raise InputError("similar takes no shares and no rule for each user")
         excluded = None if had is None else np.tile(had, (len(codes), 1))
         return Call(source, replace(Requests.of_items(self.data.items, codes), excluded=excluded), plan)
 
