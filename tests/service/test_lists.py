@@ -216,6 +216,10 @@ def test_search(tmp_path):
             assert [
                 row["title"] for row in ok(client.get("/v1/search", params={"q": query}))["items"]
             ] == expected
+        post(client, {"user": "new", "item": "i3", "event": "like"})
+        post(client, {"user": "new", "item": "i0", "event": "dismiss"})
+        found = ok(client.get("/v1/search?q=sta&user=new"))["items"]
+        assert [row.get("liked") for row in found] == [True, None, None]
 
 
 def test_search_finds_what_people_type(tmp_path):
@@ -238,9 +242,13 @@ def test_search_finds_what_people_type(tmp_path):
         16: "Spiderman",
         17: "Kill Bill: Vol. 1 (2003)",
         18: "Kill Bill: Vol. 2 (2004)",
+        19: "Star Wars: Episode IV - A New Hope (1977)",
+        20: "Star Wars: Episode I - The Phantom Menace (1999)",
+        21: "I, Robot (2004)",
+        22: "One Fine Day (1996)",
     }
     items = [{"item": item, "title": title} for item, title in films.items()]
-    rows = [{"user": user, "item": item} for k, item in enumerate(films) for user in range(20 - k)]
+    rows = [{"user": user, "item": item} for k, item in enumerate(films) for user in range(30 - k)]
     broaden.fit(rows, "popular", items=items).save(tmp_path / "model")
     with in_process(tmp_path / "model", tmp_path / "events.db") as client:
         for query, expected in {
@@ -259,6 +267,9 @@ def test_search_finds_what_people_type(tmp_path):
             "godfahter": [5, 14],
             "13": [13],
             "kill bill 2": [18],
+            "star wars episode 1": [20],
+            "star wars one": [20],
+            "one": [22],
         }.items():
             found = [row["item"] for row in ok(client.get("/v1/search", params={"q": query}))["items"]]
             assert found[: len(expected)] == expected, query

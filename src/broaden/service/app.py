@@ -156,7 +156,7 @@ def create_app(service: Service) -> ASGIApp:
     async def search(request: Request) -> Response:
         """Items by title, as someone types it, or by id. With no `q`, the most popular."""
         asked, ignored = parse(request, messages.Search)
-        return reply(ignored, await read(service.search, asked.q, asked.n))
+        return reply(ignored, await read(service.search, asked.q, asked.n, asked.user))
 
     @app.post("/v1/availability", response_model=openapi.Stock)
     async def availability(

@@ -196,6 +196,7 @@ class RerankRequest(PersonalRequest):
 class Search(Message):
     q: Text = Field("", description="Some of a title's words, or an id.")
     n: int = Field(10, ge=1, le=MAX_N)
+    user: Id | None = Field(None, description="To mark the items that they like.")
 
 
 class Event(Message):

@@ -98,8 +98,12 @@ class Shelves(Reply):
     shelves: list[Shelf]
 
 
+class Match(Named):
+    liked: bool = Field(False, description="Only where the request's `user` likes it.")
+
+
 class Matches(Reply):
-    items: list[Named]
+    items: list[Match]
 
 
 class Receipt(Reply):

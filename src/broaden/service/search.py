@@ -16,12 +16,12 @@ _SHORTEST_TYPO = 4  # letters; in a shorter word, one slip gives too many others
 _ARTICLES = "the|an?|l[aeo]s?|l|el|il|der|die|das|une?"
 _FILLERS = frozenset({"the", "a", "an", "and", "of"})
 _NUMBERS = zip(
-    map(str, range(2, 14)),
-    "ii iii iv v vi vii viii ix x xi xii xiii".split(),  # noqa: SIM905
-    "two three four five six seven eight nine ten eleven twelve thirteen".split(),  # noqa: SIM905
+    map(str, range(1, 14)),
+    "i ii iii iv v vi vii viii ix x xi xii xiii".split(),  # noqa: SIM905
+    "one two three four five six seven eight nine ten eleven twelve thirteen".split(),  # noqa: SIM905
     strict=True,
 )
-_SPELLINGS = {one: "|".join(forms) for forms in _NUMBERS for one in forms if one not in ("v", "x")}
+_SPELLINGS = {one: "|".join(forms) for forms in _NUMBERS for one in forms if one not in ("i", "v", "x")}
 _END = "(?: |$)"  # of a word
 
 
@@ -77,7 +77,8 @@ class TitleIndex:
                 for end in (_END, "")
             ),
         ]
-        best = np.argsort(np.select(tests, range(len(tests)), len(tests)), kind="stable")[:n]
+        respelled = ~_holds(titles, " ".join(map(re.escape, words)))  # "one" is One before it is I
+        best = np.lexsort((respelled, np.select(tests, range(len(tests)), len(tests))))[:n]
         return order[best].tolist(), arrow.take(titles, best)
 
 

@@ -214,9 +214,11 @@ class Service:
             made.append((arm, answer))
         return {"shelves": [self._logged(deployment, asked, visitor, *one) for one in made]}
 
-    def search(self, query: str, n: int) -> Json:
-        labels = self._current().labels
-        return {"items": labels.named(labels.search(query, n))}
+    def search(self, query: str, n: int, user: str | None) -> Json:
+        deployment = self._current(0, state := self.store.state(user))
+        rows = deployment.labels.named(codes := deployment.labels.search(query, n))
+        liked = np.isin(codes, self._visitor(deployment, user, state).history.liked().columns)
+        return {"items": [row | {"liked": True} if liked[k] else row for k, row in enumerate(rows)]}
 
     def add_events(self, events: list[Event]) -> Json:
         """Store all the events, or none."""
