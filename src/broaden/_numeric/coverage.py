@@ -1,7 +1,12 @@
 """`cover`, the variety method for search. It is NumPy alone, so that `diversify` need not load Numba.
 
 Each candidate stands for something that a reader may want. A pick covers those that resemble it, and the
-vaguer the query, the more it pays to pick one that resembles what is left. docs/search.md has the formula.
+vaguer the query, the more it pays to pick one that resembles what is left.
+The best hit is first, and each later place goes to the greatest
+
+    relevance + 3 / rank + w · (0.05 + vagueness · topicality) · how much of the pool it newly covers
+
+Near-copies count once in every term, and a pick's copies are listed only when nothing else is left.
 """
 
 from collections.abc import Callable

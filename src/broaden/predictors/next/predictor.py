@@ -1,4 +1,9 @@
-"""`next`: what a person takes next, from taste, order, trend, age and content."""
+"""`next`: what a person takes next, from taste, order, trend, age and content.
+
+A fixed mixture of the base (the default without times), the trend and item-to-item links finds candidates,
+and a small network re-ranks the best from their signals. To train it, the log is cut at each of its last
+horizons, and what some users took next is predicted from what was known before the cut.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
