@@ -121,7 +121,7 @@ def rerank(
     history, items, vectors : optional
         As for `broaden.rerank`. `history` may be a DataFrame of any size.
     reranker : Reranker, Model or path, optional
-        In place of those three.
+        In place of `history`, `items` and `vectors`.
     n, variety, reach, **options
         As for `broaden.rerank`.
 
