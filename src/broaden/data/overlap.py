@@ -30,6 +30,7 @@ def held_already(data: Dataset, posted: Events, kinds: pa.ChunkedArray) -> np.nd
     events = _keys(posted.users, posted.items, posted.amounts, n_items)
     names, codes = arrow.distinct(kinds)
     weights = np.abs(data.feedback.event_effects([*names.to_pylist(), None])[0])[codes]
+    weights[posted.amounts == 0] = 0  # a rating cannot count twice, and may be a change of mind
     decay = data.feedback.decay(times)
     sizes = np.abs(amounts if decay is None else amounts / decay) if "event" in data.columns else np.inf
     used, is_overlap = np.zeros(len(rows), bool), posted.times.min() <= times.max()
