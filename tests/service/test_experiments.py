@@ -54,6 +54,9 @@ def forget_experiments(path):
         store.executescript(
             "DROP TABLE broaden_experiments; ALTER TABLE broaden_events DROP quantity;"
             "ALTER TABLE broaden_impressions DROP experiment; ALTER TABLE broaden_impressions DROP shelf;"
+            "DROP INDEX broaden_showings_once; DELETE FROM broaden_showings;"
+            "ALTER TABLE broaden_showings DROP digest;"
+            "CREATE UNIQUE INDEX broaden_showings_once ON broaden_showings (user_id, period, page);"
             "UPDATE broaden_version SET version_num = '2'"
         )
 
