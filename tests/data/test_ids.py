@@ -95,3 +95,28 @@ def test_text_too_long_for_ordinary_strings_is_held_in_large_ones(monkeypatch):
     column = arrow.from_texts(["abcdef", "b"] * 50)
     assert column.type == arrow.plain(column).type == pa.large_string()
     assert Ids.of(column)[1].tolist() == [0, 1] * 50
+
+
+@pytest.mark.parametrize("option", ["--after", "--exclude", "--allow", "--pin", "--liked", "--user"])
+def test_commas_part_ids_on_the_command_line(option, tmp_path, capsys):
+    log = saved(tmp_path, "user,item\n2,2\n3,2\n3,3\n4,4\n4,5\n")
+    user = [] if option == "--user" else ["--user", "new"]
+
+    def lists(*words):
+        assert main(["recommend", str(log), "--predictor", "popular", *user, *words]) == 0
+        return capsys.readouterr().out
+
+    assert lists(option, "2,3") == lists(option, "2", option, "3") != lists(option, "2")
+
+
+def test_a_known_id_keeps_its_comma(tmp_path, capsys):
+    log = saved(tmp_path, 'user,item\n1,"Milk, skimmed"\n1,Milk\n')
+    assert main(["recommend", str(log), "--user", "new", "--exclude", "Milk, skimmed"]) == 0
+    assert [line.split(",")[1] for line in capsys.readouterr().out.splitlines()] == ["item", "Milk"]
+
+
+@pytest.mark.parametrize(("first", "pins"), [("book", ["book", "i7"]), ("sku", ["i7"])])
+def test_tune_stores_a_first_pin_that_looks_like_a_header(first, pins, planted, tmp_path):
+    log = planted.to_pandas().replace({"item": {"i3": "book"}})
+    model = broaden.tune(log, "5%", predictor="popular", pin=saved(tmp_path, f"{first}\ni7\n"))
+    assert model.defaults["pin"] == pins

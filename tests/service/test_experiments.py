@@ -98,6 +98,14 @@ def test_an_arm_holds_any_setting_or_rule(model, model_file, store, tmp_path):
         assert broaden.audit(store, model)["experiment"] == 1
 
 
+@pytest.mark.parametrize(("first", "pins"), [("book", ["book", "b"]), ("sku", ["b"])])
+def test_a_known_id_in_an_arms_file_is_no_header(first, pins, store, tmp_path):
+    broaden.fit({"user": [1, 1, 1, 2], "item": ["c", "b", "book", "c"]}, "popular").save(tmp_path / "m")
+    (tmp_path / "pins.txt").write_text(f"{first}\nb\n")
+    with in_process(tmp_path / "m", store, arms=[f"pinned:pin=@{tmp_path / 'pins.txt'}"]) as client:
+        assert listed(client, "new")[: len(pins) + 1] == [*pins, "c"]
+
+
 @pytest.mark.parametrize("events", ["sqlite", "pgbouncer"], indirect=True)
 def test_a_change_starts_a_new_experiment_and_nothing_else_does(model, model_file, events, tmp_path):
     def dealt(day, *arms, served=model_file):

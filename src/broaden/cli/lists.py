@@ -67,14 +67,12 @@ def recommend(source: str, users: Any, liked: Any, output: str | None, **options
 
 @click.command()
 @_source
-@click.argument("asked", metavar="ITEM...", nargs=-1, required=True)
+@click.argument("asked", metavar="ITEM|@FILE...", nargs=-1, required=True, callback=read_ids_given)
 @click.option("--user", metavar="ID", help="Leave out what this user has.")
 @output_option
 @list_options
 @fit_options
-def similar(
-    source: str, asked: tuple[str, ...], user: str | None, output: str | None, **options: Any
-) -> None:
+def similar(source: str, asked: list[Any], user: str | None, output: str | None, **options: Any) -> None:
     """List the items like each ITEM, with the same dials."""
     model, settings = _model_and_settings(source, output, options)
     emit_lists([model.similar(asked, user=user, **settings)], output, model.data)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from broaden.data.fields import ItemIds, PythonOnly, Switch, TypedIds, fields_of
+from broaden.data.fields import CommaList, ItemIds, PythonOnly, Switch, TypedIds, fields_of
 from broaden.data.keywords import KEYWORDS, SimilarityOptions, flags_of
 from broaden.data.reading import ReadOptions
 from broaden.data.settings import SETTINGS, RuleOptions, Settings
@@ -52,7 +52,7 @@ def _option(name: str) -> Decorator:
 def read_ids_given(
     context: click.Context, option: click.Parameter, words: Sequence[str], by_user: bool = False
 ) -> TypedIds | None:
-    """Return the ids in some arguments, each of which is an id, or @FILE for a file of them."""
+    """Return the ids in some arguments, each of which is an id, several between commas, or @FILE."""
     ids = TypedIds()
     ids.words = words
     for word in words:
@@ -63,7 +63,7 @@ def read_ids_given(
             role = "user" if option.name == "users" else "item"
             ids += read_ids(path, role, by_user, is_feed=option.name == "after")
         else:
-            ids.append(word)
+            ids.append(CommaList(word) if "," in word else word)
     return ids if words else None
 
 

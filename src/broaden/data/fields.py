@@ -113,6 +113,14 @@ class Weights(Field):
         return super().texts(",".join(_pairs(value)) if isinstance(value, Mapping) else value)
 
 
+class Heading(str):
+    """The first line of a file of ids, if it reads like a column's name. It counts only as a known id."""
+
+
+class CommaList(str):
+    """A typed word with commas. It is one id if that is known, or if none of its parts is."""
+
+
 class TypedIds(list[Any]):
     """Ids from a command line, with the words that gave them, such as @FILE."""
 

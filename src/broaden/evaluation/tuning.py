@@ -12,6 +12,7 @@ from broaden._numeric.compute import parallel
 from broaden._numeric.progress import notes, track
 from broaden._numeric.top_k import top
 from broaden.data.frames import kind_of
+from broaden.data.ids import Ids
 from broaden.data.user_items import UserItems
 from broaden.errors import InputError, choose
 from broaden.evaluation.choice import FAVOURS, chosen, is_within, share_of
@@ -121,7 +122,8 @@ def tune(
     fitted = outcome.test.model
     if not study.is_given:
         fitted = _with_learned(study, study.ranker(study.data, study.repeats, **params), learned)
-    rules = _storable(study.rules) | ({"reach_by": study.reach_by} if study.reach_by else {})
+    items = (study.data if study.candidates is None else study.candidates).items
+    rules = _storable(study.rules, items) | ({"reach_by": study.reach_by} if study.reach_by else {})
     confirmed = advice.recommended | {"near_duplicate_from": outcome.near_duplicate_from}
     worth = value if value is None or isinstance(value, str) else _pairs(value)
     tuned = replace(
@@ -296,7 +298,7 @@ def _pairs(values: Mapping[Any, float]) -> list[list[Any]]:
     return [[str(item), float(value)] for item, value in values.items()]
 
 
-def _storable(settings: dict[str, Any]) -> dict[str, Any]:
+def _storable(settings: dict[str, Any], items: Ids) -> dict[str, Any]:
     """Return the settings as plain values, without the rules for each user, which belong to one batch."""
     plain = {}
     for name, value in settings.items():
@@ -304,6 +306,7 @@ def _storable(settings: dict[str, Any]) -> dict[str, Any]:
             notes.warning("Each user's own %s was measured, but is not stored; pass it with each call.", name)
             if not (value := [item for item in value if not isinstance(item, UserItems)]):
                 continue
-        value = id_list(value) if name == "pin" or isinstance(value, set) else value
+        if name in ("allow", "exclude", "pin") or isinstance(value, set):
+            value = id_list(value, known=items)
         plain[name] = dict(value) if isinstance(value, Mapping) else value
     return plain

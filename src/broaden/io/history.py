@@ -21,6 +21,7 @@ from broaden.data.numbers import BadValue
 from broaden.data.reading import DEFAULTS
 from broaden.errors import InputError
 from broaden.io.log import read_log
+from broaden.io.rules import id_list
 from broaden.io.tables import open_sheet
 from broaden.io.times import parse_times
 
@@ -57,9 +58,9 @@ def _from_values(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
         given = [history]
     else:
         given = history.to_pylist() if hasattr(history, "to_pylist") else list(history)
-    users = np.zeros(len(given), np.int32)
     if not any(isinstance(entry, dict | tuple | list) for entry in given):
-        return Events(users, data.items.positions(given)), given
+        given = id_list(given, known=data.items)
+        return Events(np.zeros(len(given), np.int32), data.items.positions(given)), given
     rows = [_row(entry, number) for number, entry in enumerate(given, 1)]
     items, kinds = [row["item"] for row in rows], [row.get("event") for row in rows]
     ratings, quantities = (_field(rows, name, partial(_amount, name)) for name in ("rating", "quantity"))
@@ -67,6 +68,7 @@ def _from_values(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
         quantities /= data.feedback.usual_quantities.of_items(items)
     places = np.array([-1 if kind is None else place for place, kind in enumerate(kinds)])
     codes, times = data.items.positions(items), _field(rows, "time", seconds_of)
+    users = np.zeros(len(rows), np.int32)
     return weighed(users, codes, data.feedback, ratings, (kinds, places), quantities, times), items
 
 

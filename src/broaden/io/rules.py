@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from broaden.data.fields import CommaList, Heading
 from broaden.data.ids import GAPS, Ids
 from broaden.data.names import HINTED, UNNAMED, best_matches, listed, name_rank
 from broaden.data.user_items import UserItems
@@ -17,10 +18,6 @@ from broaden.io.files import plain_lines
 from broaden.io.log import read_pairs
 from broaden.io.sheet import Sheet
 from broaden.io.tables import open_sheet
-
-
-class Heading(str):
-    """The first line of a file of ids, if it reads like a column's name. It counts only as a known id."""
 
 
 def read_ids(source: Any, role: str = "item", by_user: bool = False, is_feed: bool = False) -> list[Any]:
@@ -83,10 +80,13 @@ def _is_table(given: Any) -> bool:
     return hasattr(given, "columns") or isinstance(given, os.PathLike)
 
 
-def id_list(ids: Any, role: str = "item", known: Ids | None = None, by_user: bool = False) -> list[Any]:
-    """Return a list of ids from one id, any collection of them, or a table or file that holds them."""
+def id_list(ids: Any, role: str = "item", known: Ids | None = None) -> list[Any]:
+    """Return a list of ids from one id, any collection of them, or a table or file that holds them.
+
+    `known` settles what each `Heading` and `CommaList` stands for. Without it, they stay as they are.
+    """
     if _is_table(ids):
-        ids = read_ids(ids, role, by_user)
+        ids = read_ids(ids, role)
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         return [ids]
     found = ids.to_pylist() if hasattr(ids, "to_pylist") else list(ids)
@@ -94,13 +94,21 @@ def id_list(ids: Any, role: str = "item", known: Ids | None = None, by_user: boo
         raise InputError(f"expected {role} ids, not true and false; pass the ids that the mask selects")
     if found and isinstance(found[0], list | tuple | Mapping):
         raise InputError(f"expected {role} ids, not a {type(found[0]).__name__} in place of each")
-    if (by_user and known is None) or Heading not in map(type, found):  # a rule is read again with its items
+    if known is None or {Heading, CommaList}.isdisjoint(map(type, found)):
         return found
-    return [
-        str(each) if type(each) is Heading else each
-        for each in found
-        if type(each) is not Heading or (known and known.positions([each])[0] >= 0)
-    ]
+    return [meant for each in found for meant in _meant(each, known)]
+
+
+def _meant(given: Any, known: Ids) -> list[Any]:
+    """Return the ids that one entry of a list stands for."""
+    if not isinstance(given, Heading | CommaList):
+        return [given]
+    if known.positions([given])[0] < 0:
+        if isinstance(given, Heading):
+            return []
+        if (known.positions(parts := given.split(",")) >= 0).any():
+            return [part.strip() for part in parts if part.strip()]
+    return [str(given)]
 
 
 def read_rule(given: Any, rule: str, known: Ids | None = None) -> list[Any]:
@@ -118,7 +126,7 @@ def read_rule(given: Any, rule: str, known: Ids | None = None) -> list[Any]:
         return [_of_mapping(given, rule)]
     if isinstance(given, Mapping) or isinstance(first, Mapping):
         return read_ids(given, by_user=True)
-    return id_list(given, known=known, by_user=True)
+    return id_list(given, known=known)
 
 
 def _unpacked(given: Any) -> Any:

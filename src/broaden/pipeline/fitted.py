@@ -247,7 +247,7 @@ def _conditions(where: Any) -> list[Any]:
 
 def _with_pins(candidates: OutsideScores, pin: Any) -> OutsideScores:
     """Add the pins to the known items, since a pin need not be anyone's candidate."""
-    ids = id_list(pin)
+    ids = id_list(pin, known=candidates.items)
     if (candidates.items.positions(ids) >= 0).all():
         return candidates
     items = candidates.items.extended(ids)[0]

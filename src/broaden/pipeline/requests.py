@@ -91,7 +91,7 @@ class Requests:
 
 def codes_of(ids: Ids, asked: Any) -> np.ndarray:
     """Return the codes of one id or of any collection of them, with -1 for unknown ones."""
-    return ids.encode(asked if _is_column(asked) else id_list(asked))
+    return ids.encode(asked if _is_column(asked) else id_list(asked, known=ids))
 
 
 def _is_column(ids: Any) -> bool:

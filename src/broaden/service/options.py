@@ -1,11 +1,12 @@
 """How a service is set up, and how its arms are read from text."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from broaden.data.fields import ItemIds, Number
-from broaden.data.ids import key_of
+from broaden.data.ids import Ids, key_of
 from broaden.data.settings import SETTINGS, parse_settings
 from broaden.errors import InputError
 from broaden.io.rules import id_list
@@ -34,6 +35,18 @@ class Options:
         if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", self.root_path):
             raise InputError(f"a root path looks like /recommender, not {self.root_path!r}")
 
+    def for_items(self, items: Ids) -> "Options":
+        """Return the options with the arms' ids as a store keeps them, and without any file's header."""
+
+        def stored(name: str, value: Any) -> Any:
+            is_ids = isinstance(SETTINGS[name], ItemIds)
+            return list(map(key_of, id_list(value, known=items))) if is_ids else value
+
+        arms = (
+            replace(arm, settings={k: stored(k, v) for k, v in arm.settings.items()}) for arm in self.arms
+        )
+        return replace(self, arms=tuple(arms))
+
 
 def parse_arm(text: str) -> Arm:
     """Read an arm from `NAME` or `NAME:variety=0.4,cap=brand=2,share=2`."""
@@ -53,7 +66,7 @@ def parse_arm(text: str) -> Arm:
         raise InputError(f"arm {name!r}: {error}") from None
 
 
-def _ids(texts: list[str]) -> list[str]:
+def _ids(texts: list[str]) -> list[Any]:
     """Return the ids in some texts, each of which lists them with commas or is @FILE."""
     lists = [id_list(Path(text[1:]), "item") if text.startswith("@") else text.split(",") for text in texts]
-    return [key_of(item) for items in lists for item in items]
+    return [item for items in lists for item in items]

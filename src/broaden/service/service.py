@@ -71,6 +71,7 @@ class Service:
     def _load(self, path: str) -> Deployment:
         self._stamps[path] = file_stamp(path)
         deployment = Deployment(path, self.store, self.options.fade_after, self._clock)
+        self.options = self.options.for_items(deployment.data.items)
         for arm in self.options.arms:
             try:
                 deployment.fitted.plan(deployment.fitted.settings(ListRequest(**arm.settings).options))
