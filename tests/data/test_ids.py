@@ -49,9 +49,9 @@ def test_long_ids_stay_exact(tmp_path):
 
 def test_extending_keeps_codes_and_integers_where_it_can():
     ids, _ = Ids.of([5, 1])
-    more, codes = ids.extended(["1", "9", None])
-    assert (more.values.to_pylist(), codes.tolist()) == ([5, 1, 9], [1, 2, -1])
-    assert more.extended(["x", 5])[0].values.to_pylist() == ["5", "1", "9", "x"]
+    more = ids.extended(["1", "9", None])
+    assert (more.values.to_pylist(), more.positions(["1", "9", None]).tolist()) == ([5, 1, 9], [1, 2, -1])
+    assert more.extended(["x", 5]).values.to_pylist() == ["5", "1", "9", "x"]
 
 
 def numbered(keys):
@@ -118,5 +118,5 @@ def test_a_known_id_keeps_its_comma(tmp_path, capsys):
 @pytest.mark.parametrize(("first", "pins"), [("book", ["book", "i7"]), ("sku", ["i7"])])
 def test_tune_stores_a_first_pin_that_looks_like_a_header(first, pins, planted, tmp_path):
     log = planted.to_pandas().replace({"item": {"i3": "book"}})
-    model = broaden.tune(log, "5%", predictor="popular", pin=saved(tmp_path, f"{first}\ni7\n"))
-    assert model.defaults["pin"] == pins
+    model = broaden.tune(log, "5%", predictor="popular", pin=saved(tmp_path, f"{first}\ni7\n")).model
+    assert model._fitted.defaults["pin"] == pins

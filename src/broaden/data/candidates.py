@@ -30,9 +30,7 @@ class OutsideScores:
         return self.is_search or self.vectors is not None
 
     def take(self, rows: np.ndarray) -> "OutsideScores":
-        offsets, entries = row_entries(self.offsets, rows)
-        users = Ids(self.users.take(rows))
-        return self._entries(users, offsets, entries)
+        return self._entries(Ids(self.users.take(rows)), *row_entries(self.offsets, rows))
 
     def best_variants(self, allowed: np.ndarray | None = None) -> "OutsideScores":
         """Keep each user's best-scored variant of each product, among the `allowed` aliases."""

@@ -112,11 +112,9 @@ class Catalogue:
     def groups(self, column: str | None = None) -> tuple[list[str], Sparse]:
         """Return a column's labels, and which items have which. A cell may hold several."""
         name = self.name(column)
-        return self.cached("groups", name, lambda: self._groups_in(self.table[name], name))
-
-    def _groups_in(self, cells: arrow.Column, name: str) -> tuple[list[str], Sparse]:
         is_category = name == self.category_column
-        return labels_in(cells, is_category, is_category or bool(best_matches([name], "category")))
+        has_paths = is_category or bool(best_matches([name], "category"))
+        return self.cached("groups", name, lambda: labels_in(self.table[name], is_category, has_paths))
 
     def inherit(self, before: "Catalogue") -> None:
         """Take over what was worked out from the columns that another catalogue has the same."""

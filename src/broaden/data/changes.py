@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,6 @@ from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.data.catalogue import Catalogue, is_stock, number_kind
 from broaden.data.dataset import Dataset
-from broaden.data.extended_ids import ExtendedIds
 from broaden.data.ids import GAPS, Ids, key_of
 from broaden.data.labels import label_key, split_labels
 from broaden.data.names import named, sure_role
@@ -64,7 +63,7 @@ def with_puts(data: Dataset, puts: Puts) -> Dataset:
     }
     with skipping() as skip:
         data = with_changes(data, changes, skip)
-    return replace(data, items=data.items.whole(), overridden=data.overridden | overridden)
+    return replace(data, overridden=data.overridden | overridden)
 
 
 def _plain_cells(rows: Catalogue, name: str) -> list[Any]:
@@ -79,26 +78,23 @@ def _plain_cells(rows: Catalogue, name: str) -> list[Any]:
 def with_changes(data: Dataset, changes: Changes, refuse: Refuse) -> Dataset:
     """Return the data with new items after its own, and with the given fields in place of its own."""
     if data.items.aliases is None:
-        items, variants, own = _extended(data.items, list(changes)), None, changes
+        items, catalogue = _extended(data.items, list(changes)), data.catalogue
     else:
-        items, variants, own = _with_variants(data, changes, refuse)
-    catalogue = replace(data.catalogue, variants=variants) if variants else data.catalogue
-    codes = items.positions(own)
-    catalogue = _changed(catalogue, len(items), codes, own, refuse)
+        items, catalogue, changes = _with_variants(data, changes, refuse)
+    catalogue = _changed(catalogue, items, changes, refuse)
     catalogue.inherit(data.catalogue)
     bare = replace(data, catalogue=Catalogue.empty(len(data.items))).with_items(items)
     return replace(bare, catalogue=catalogue)
 
 
 def _extended(known: Ids, ids: list[str]) -> Ids:
-    new = [ids[place] for place in np.flatnonzero(known.positions(ids) < 0)]
     # Ids that each led to the ones before would make a look-up as slow as there have been changes.
-    indexed = known.known if isinstance(known, ExtendedIds) else known
-    return replace(ExtendedIds.after(known, new), known=indexed) if new else known
+    new = [ids[place] for place in np.flatnonzero(known.positions(ids) < 0)]
+    return replace(known.extended(new), head=known.head or known) if new else known
 
 
 def _with_variants(data: Dataset, changes: Changes, refuse: Refuse) -> tuple[Ids, Catalogue, Changes]:
-    """Return the products, the table of variants, and the changes to the variants that stand for products."""
+    """Change the variants. Return the products, their catalogue, and the changes left to make to that."""
     items, before, column = data.items, data.catalogue.variants, data.catalogue.variant_column
     assert items.aliases is not None and items.alias_codes is not None and before is not None
     known = dict(zip(changes, items.aliases.positions(changes).tolist(), strict=True))
@@ -108,7 +104,7 @@ def _with_variants(data: Dataset, changes: Changes, refuse: Refuse) -> tuple[Ids
             if key_of(fields[item].pop(name)) != key_of(before.column(column)[row].as_py()):
                 refuse(item, f"{name!r} says which product it is, which only a fit can change")
     aliases = _extended(items.aliases, list(changes))
-    variants = _changed(before, len(aliases), aliases.positions(fields), fields, refuse)
+    variants = _changed(before, aliases, fields, refuse)
     if new := [item for item, row in known.items() if row < 0]:
         labels = Ids.of(variants.column(column))[1]
         products = np.full(len(labels) + 1, -1, np.int32)
@@ -124,43 +120,36 @@ def _with_variants(data: Dataset, changes: Changes, refuse: Refuse) -> tuple[Ids
         alias_codes = np.append(items.alias_codes, codes)
         items = Ids(joined.values, mixed=joined.mixed, aliases=aliases, alias_codes=alias_codes)
     standing = set(map(key_of, items.plain(items.positions(changes))))
-    return items, variants, {item: own for item, own in fields.items() if item in standing}
+    left = {item: own for item, own in fields.items() if item in standing}
+    return items, replace(data.catalogue, variants=variants), left
 
 
-def _changed(
-    catalogue: Catalogue, size: int, codes: np.ndarray, changes: Changes, refuse: Refuse
-) -> Catalogue:
-    ids, table = dict(zip(codes.tolist(), changes, strict=True)), catalogue.table
+def _changed(catalogue: Catalogue, items: Ids, changes: Changes, refuse: Refuse) -> Catalogue:
+    """Return the catalogue with a row for each of the items, and with the changes written into it."""
     roles: dict[Any, str | None] = {"title": catalogue.title_column, "category": catalogue.category_column}
-    given: dict[str, dict[int, Any]] = defaultdict(dict)
+    given: dict[str, dict[str, Any]] = defaultdict(dict)  # by column, and then by item
     names: dict[str, str] = {VECTOR: VECTOR}
-    for code, fields in zip(ids, changes.values(), strict=True):
+    for item, fields in changes.items():
         for name, value in fields.items():
             if name not in names:
                 role = sure_role(name)
                 names[name] = catalogue.find(name) or named(list(given), name) or roles.get(role) or name
                 roles[role] = roles.get(role) or (names[name] if role else None)
-            given[names[name]][code] = value
-    vectors = _changed_vectors(
-        catalogue.vectors, size, given.pop(VECTOR, {}), lambda c, why: refuse(ids[c], why)
-    )
-    columns = {name: _padded(table[name], size) for name in table.column_names}
-    if (category := roles["category"]) in columns:
-        columns[category] = _as_labels(columns[category])
+            given[names[name]][item] = value
+    title, category, size = roles["title"], roles["category"], len(items)
+    vectors = _changed_vectors(catalogue.vectors, items, given.pop(VECTOR, {}), refuse)
+    columns = {name: _padded(catalogue.table[name], size) for name in catalogue.table.column_names}
     for name, values in given.items():
-        column = columns.get(name)
-        if column is None or column.null_count == size:
-            is_text = name in (roles["title"], roles["category"])
-            column = _new_column(name, [] if is_text else list(values.values()), size)
-        column = _as_labels(column) if name == roles["category"] else column
-        columns[name] = _written(column, name, values, lambda code, why: refuse(ids[code], why))
+        if name not in columns or columns[name].null_count == size:
+            columns[name] = pa.nulls(
+                size, _type_for(name, [] if name in (title, category) else values.values())
+            )
+    if category in columns:
+        columns[category] = _as_labels(columns[category])
+    columns |= {name: _written(columns[name], name, items, values, refuse) for name, values in given.items()}
+    table = pa.table(columns)
     return replace(
-        catalogue,
-        table=pa.table(columns),
-        size=size,
-        title_column=roles["title"],
-        category_column=roles["category"],
-        vectors=vectors,
+        catalogue, table=table, size=size, title_column=title, category_column=category, vectors=vectors
     )
 
 
@@ -170,22 +159,31 @@ def _padded(column: arrow.Column, size: int) -> pa.Array:
     return pa.concat_arrays([column, pa.nulls(more, column.type)]) if more else column
 
 
-def _written(
-    column: pa.Array, name: str, values: dict[int, Any], refuse: Callable[[int, str], None]
-) -> pa.Array:
-    codes, rows = np.array(list(values)), np.arange(len(column))
-    column, cells, fits = _cells_for(
-        column, name, list(values.values()), lambda k, why: refuse(codes[k], why)
-    )
-    rows[codes[fits]] = len(column) + np.flatnonzero(fits)
-    return arrow.take(pa.concat_arrays([column, cells]), rows)
+def _written(column: pa.Array, name: str, items: Ids, values: dict[str, Any], refuse: Refuse) -> pa.Array:
+    """Return the column with each item's value in its row, where the value fits the column's type."""
+    kind, cells = column.type, dict[str, Any]()
+    convert, wanted = _converter(kind, name)
+    for item, value in values.items():
+        if value is None or value == "":
+            cells[item] = None
+        elif (cell := convert(value)) is not None:
+            cells[item] = cell
+        else:
+            refuse(item, f"{name!r} holds {wanted}, not {str(value)[:60]!r}")
+    if arrow.is_number(kind):
+        whole = pa.types.is_integer(kind) and float not in map(type, cells.values())
+        kind = pa.int64() if whole else kind if kind == pa.float32() else pa.float64()
+    rows = np.arange(len(column))
+    rows[items.positions(cells)] = len(column) + np.arange(len(cells))
+    return arrow.take(pa.concat_arrays([column.cast(kind, safe=False), pa.array(cells.values(), kind)]), rows)
 
 
 def _changed_vectors(
-    vectors: np.ndarray | None, size: int, given: dict[int, Any], refuse: Callable[[int, str], None]
+    vectors: np.ndarray | None, items: Ids, given: dict[str, Any], refuse: Refuse
 ) -> np.ndarray | None:
+    size = len(items)
     if vectors is None:
-        if (first := next((code for code, vector in given.items() if vector), None)) is None:
+        if (first := next((item for item, vector in given.items() if vector), None)) is None:
             return None
         if size * len(given[first]) > _MOST_VECTOR_CELLS:
             refuse(
@@ -196,24 +194,24 @@ def _changed_vectors(
     if not given and size == len(vectors):
         return vectors
     vectors = np.pad(vectors, ((0, size - len(vectors)), (0, 0)))
-    for code, vector in given.items():
+    for code, (item, vector) in zip(items.positions(given), given.items(), strict=True):
         if vector and len(vector) != vectors.shape[1]:
-            refuse(code, f"its vector has {len(vector):,} numbers, and the others {vectors.shape[1]:,}")
+            refuse(item, f"its vector has {len(vector):,} numbers, and the others {vectors.shape[1]:,}")
         else:
             vectors[code] = vector or 0
     return vectors
 
 
-def _new_column(name: str, values: list[Any], size: int) -> pa.Array:
-    """Return an empty column of a type that holds all the values, in whatever order they come."""
+def _type_for(name: str, values: Iterable[Any]) -> pa.DataType:
+    """Return the type for a new column that holds all the values, in whatever order they come."""
     values = [value for value in values if value not in (None, "")]
     kinds = set(map(type, values))
     if sure_role(name) == "price" or (
         kinds & {int, float} and None not in (_parsed(v, name) for v in values)
     ):
-        return pa.nulls(size, pa.int64())
+        return pa.int64()
     is_flag = bool in kinds and all(label_key(value) in _TRUTHS for value in values)
-    return pa.nulls(size, pa.bool_() if is_flag else pa.string())
+    return pa.bool_() if is_flag else pa.string()
 
 
 def _as_labels(column: pa.Array) -> pa.Array:
@@ -224,30 +222,17 @@ def _as_labels(column: pa.Array) -> pa.Array:
     return arrow.take(pa.array(split_labels(texts.to_pylist(), True), _LABELS), codes)
 
 
-def _cells_for(
-    column: pa.Array, name: str, values: list[Any], refuse: Callable[[int, str], None]
-) -> tuple[pa.Array, pa.Array, np.ndarray]:
-    """Return the column and the values in one type, and which values fit. `refuse` hears of the others."""
-    kind = column.type
-    convert: Callable[[Any], Any]
+def _converter(kind: pa.DataType, name: str) -> tuple[Callable[[Any], Any], str]:
+    """Return what makes a cell of a value, or None of one that does not fit; and the type in words."""
     if arrow.is_number(kind):
-        convert, wanted = (lambda value: _parsed(value, name)), "a number"
-    elif pa.types.is_boolean(kind):
-        convert, wanted = (lambda value: _TRUTHS.get(label_key(value))), "true or false"
-    elif kind == _LABELS:
-        convert, wanted = _labels, "labels"
-    elif arrow.is_text(kind):
-        convert, wanted = _text, "text"
-    else:
-        convert, wanted = (lambda value: _cast(value, kind)), f"a value of type {kind}"
-    cells = [None if value is None or value == "" else convert(value) for value in values]
-    fits = np.array([c is not None or v is None or v == "" for c, v in zip(cells, values, strict=True)], bool)
-    for place in np.flatnonzero(~fits):
-        refuse(int(place), f"{name!r} holds {wanted}, not {str(values[place])[:60]!r}")
-    if arrow.is_number(kind):
-        whole = pa.types.is_integer(kind) and not any(isinstance(cell, float) for cell in cells)
-        kind = pa.int64() if whole else kind if kind == pa.float32() else pa.float64()
-    return column.cast(kind, safe=False), pa.array(cells, kind), fits
+        return lambda value: _parsed(value, name), "a number"
+    if pa.types.is_boolean(kind):
+        return lambda value: _TRUTHS.get(label_key(value)), "true or false"
+    if kind == _LABELS:
+        return _labels, "labels"
+    if arrow.is_text(kind):
+        return _text, "text"
+    return lambda value: _cast(value, kind), f"a value of type {kind}"
 
 
 def _parsed(value: Any, name: str) -> int | float | None:

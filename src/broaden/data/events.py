@@ -1,9 +1,7 @@
 """Folds rows of a log into histories: one entry for each person and item."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,10 +10,9 @@ from broaden._numeric.compute import kernel, stream
 from broaden._numeric.sparse import offsets_of, row_numbers
 from broaden.data.feedback import Feedback
 from broaden.data.histories import JUST_NOW, Histories
-from broaden.errors import InputError
 
 _NO_FLOATS, _NO_TIMES, _NO_ROWS = np.empty(0, np.float32), np.empty(0), np.empty(0, np.int32)
-_NO_PARTS = np.empty((0, 2), np.float32)
+_NO_PAIRS = np.empty((0, 2), np.float32)
 _FEW_ROWS, _BLOCK_ROWS = 4096, 2**16
 
 
@@ -132,96 +129,49 @@ def _counting_sort(keys: np.ndarray, order: np.ndarray, offsets: np.ndarray, row
 
 def folded(events: Events, n_users: int, n_items: int) -> Histories:
     """Return histories with one entry for each user and item. The latest verdict, by time and row, stands."""
-    size = len(events.users)
-    if size < _FEW_ROWS:
-        order = np.lexsort((events.items, events.users)).astype(np.int32)
-        return _trimmed(_in_order(events, order, n_users, n_items))
-    starts, order = grouped(events.users, n_users, grouped(events.items, n_items)[1])
-
-    def block(users: tuple[int, int]) -> Histories:
-        # Gathering a column at a time overlaps the cache misses, which the kernel would wait for one by one.
-        first, stop = users
-        rows = order[starts[first] : starts[stop]]
-        part = replace(events.take(rows), users=row_numbers(starts[first : stop + 1]))
-        return _in_order(part, np.arange(len(rows), dtype=np.int32), stop - first, n_items)
-
-    cuts = sorted({0, n_users, *np.searchsorted(starts, range(0, size, _BLOCK_ROWS)).tolist()})
-    return _trimmed(_stacked(stream(block, pairwise(cuts)), size, n_users))
-
-
-def _trimmed(histories: Histories) -> Histories:
-    """Drop a `recurrence` that holds no repeat."""
-    if histories.recurrence is None or histories.recurrence[:, 0].max(initial=0) > 1:
-        return histories
-    return replace(histories, recurrence=None)
-
-
-def _stacked(blocks: Iterator[Histories], most: int, n_users: int) -> Histories:
-    """Join blocks of histories end to end, without holding them all."""
-    first = next(blocks)
-    names = "items", "weights", "ratings", "times", "parts", "recurrence"
-    fields = {name: getattr(first, name) for name in names}
-    whole: dict[str, Any] = {
-        name: np.empty((most, *values.shape[1:]), values.dtype)
-        for name, values in fields.items()
-        if values is not None
-    }
-    sizes, count = [], 0
-    for block in chain([first], blocks):
-        for name, values in whole.items():
-            values[count : count + len(block.items)] = getattr(block, name)
-        sizes.append(block.sizes)
-        count += len(block.items)
-    whole = {name: values[:count] for name, values in whole.items()}
-    return replace(
-        first, offsets=offsets_of(np.concatenate(sizes)), users=np.full(n_users, -1, np.int32), **whole
-    )
-
-
-def _in_order(events: Events, order: np.ndarray, n_users: int, n_items: int) -> Histories:
-    """Fold the events into histories. `order` sorts the rows by user, item and row."""
-    size = len(order)
-    offsets = np.zeros(n_users + 1, np.int64)
+    size, is_rated, is_timed = len(events), events.ratings is not None, events.times is not None
+    is_mixed = events.amounts is not None and events.verdicts is not None
     items, weights = np.empty(size, np.int32), np.empty(size, np.float32)
-    ratings = _NO_FLOATS if events.ratings is None else np.empty(size, np.float32)
-    times = _NO_TIMES if events.times is None else np.empty(size)
-    mixed = events.amounts is not None and events.verdicts is not None
-    parts = np.empty((size, 3), np.float32) if mixed else _NO_PARTS
-    recurrence = _NO_PARTS if events.times is None else np.empty((size, 2), np.float32)
-    count = _fold(
-        order,
-        events.users,
-        events.items,
-        _NO_FLOATS if events.amounts is None else events.amounts,
-        _NO_FLOATS if events.verdicts is None else events.verdicts,
-        _NO_FLOATS if events.ratings is None else events.ratings,
-        _NO_TIMES if events.times is None else events.times,
-        _NO_PARTS if events.recurrence is None else events.recurrence,
-        _NO_FLOATS if events.verdict_ages is None else events.verdict_ages,
-        offsets,
-        items,
-        weights,
-        ratings,
-        times,
-        parts,
-        recurrence,
-    )
+    ratings, times = np.empty(size * is_rated, np.float32), np.empty(size * is_timed)
+    parts, recurrence = np.empty((size * is_mixed, 3), np.float32), np.empty((size * is_timed, 2), np.float32)
+    sizes, count = np.zeros(n_users, np.int64), 0
+    # Gathering a column at a time overlaps the cache misses, which the kernel would wait for one by one.
+    for block in stream(events.take, _sorted_blocks(events, n_users, n_items)):
+        count += _fold(
+            block.users,
+            block.items,
+            _NO_FLOATS if block.amounts is None else block.amounts,
+            _NO_FLOATS if block.verdicts is None else block.verdicts,
+            _NO_FLOATS if block.ratings is None else block.ratings,
+            _NO_TIMES if block.times is None else block.times,
+            _NO_PAIRS if block.recurrence is None else block.recurrence,
+            _NO_FLOATS if block.verdict_ages is None else block.verdict_ages,
+            sizes,
+            *(column[count:] for column in (items, weights, ratings, times, parts, recurrence)),
+        )
     return Histories(
-        offsets,
+        offsets_of(sizes),
         items[:count],
         weights[:count],
-        None if events.ratings is None else ratings[:count],
-        None if events.times is None else times[:count],
+        ratings[:count] if is_rated else None,
+        times[:count] if is_timed else None,
         np.full(n_users, -1, np.int32),
         n_items,
-        parts[:count] if mixed else None,
-        None if events.times is None else recurrence[:count],
+        parts[:count] if is_mixed else None,
+        recurrence[:count] if is_timed and recurrence[:count, 0].max(initial=0) > 1 else None,
     )
+
+
+def _sorted_blocks(events: Events, n_users: int, n_items: int) -> list[np.ndarray]:
+    """Return the rows in the order of user, item and row, in blocks of whole users."""
+    if len(events) < _FEW_ROWS:  # a counting sort would go through the whole catalogue
+        return [np.lexsort((events.items, events.users))]
+    starts, order = grouped(events.users, n_users, grouped(events.items, n_items)[1])
+    return np.split(order, starts[np.searchsorted(starts, range(_BLOCK_ROWS, len(order), _BLOCK_ROWS))])
 
 
 @kernel
 def _fold(
-    order: np.ndarray,
     users: np.ndarray,
     items: np.ndarray,
     amounts: np.ndarray,
@@ -230,7 +180,7 @@ def _fold(
     times: np.ndarray,
     recurrence: np.ndarray,
     verdict_ages: np.ndarray,
-    offsets: np.ndarray,
+    out_sizes: np.ndarray,
     out_items: np.ndarray,
     out_weights: np.ndarray,
     out_ratings: np.ndarray,
@@ -239,14 +189,12 @@ def _fold(
     out_recurrence: np.ndarray,
 ) -> int:
     """Write one entry for each run of a user and an item, and count them. Absent columns are empty."""
-    step = count = 0
-    while step < len(order):
-        user, item = users[order[step]], items[order[step]]
+    row = count = 0
+    while row < len(users):
+        user, item = users[row], items[row]
         amount, verdict, rating, verdict_time, last_time = 0.0, math.nan, math.nan, math.nan, math.nan
         positives, earliest, latest, previous = 0.0, math.inf, -math.inf, math.nan
-        while step < len(order) and users[order[step]] == user and items[order[step]] == item:
-            row = order[step]
-            step += 1
+        while row < len(users) and users[row] == user and items[row] == item:
             time = times[row] if len(times) else math.nan
             if time > last_time or last_time != last_time:
                 last_time = time
@@ -266,6 +214,7 @@ def _fold(
             if len(verdicts) and verdicts[row] == verdicts[row] and not given < verdict_time:
                 verdict, verdict_time = verdicts[row], given
                 rating = ratings[row] if len(ratings) else math.nan
+            row += 1
         if verdict != verdict:
             weight = 1.0 if amount == 1 else math.copysign(math.log2(1 + abs(amount)), amount)
         elif verdict > 0 and amount > 0:
@@ -283,10 +232,8 @@ def _fold(
         if len(out_parts):
             out_parts[count, 0], out_parts[count, 1] = amount, verdict
             out_parts[count, 2] = last_time - verdict_time
-        offsets[user + 1] += 1
+        out_sizes[user] += 1
         count += 1
-    for user in range(1, len(offsets)):
-        offsets[user] += offsets[user - 1]
     return count
 
 
@@ -314,8 +261,6 @@ def _parts(histories: Histories) -> tuple[np.ndarray, np.ndarray]:
 
 def merged(histories: Histories, more: Histories) -> Histories:
     """Add the same row of `more` to each history. The later verdict stands: by time, or else `more`'s."""
-    if len(histories) != len(more):
-        raise InputError(f"cannot add {len(more)} histories to {len(histories)}")
     if not len(more.items):
         return histories
     result = folded(unfolded(histories) + unfolded(more), len(more), histories.n_items)

@@ -1,7 +1,7 @@
 """Users' own ids, and the dense codes that stand for them inside."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -44,6 +44,8 @@ class Ids:
     # Further ids that are looked up as one of these, such as a product's variants, and the code of each.
     aliases: "Ids | None" = field(default=None, kw_only=True)
     alias_codes: np.ndarray | None = field(default=None, kw_only=True)
+    # The ids that these start with. They look their own up, so that a few more need no new index of all.
+    head: "Ids | None" = field(default=None, kw_only=True)
 
     @classmethod
     def empty(cls) -> "Ids":
@@ -82,15 +84,19 @@ class Ids:
 
     @cached_property
     def _codes(self) -> dict[str, int]:
+        if self.head is not None:
+            added = self.values[len(self.head) :].to_pylist()
+            return {key_of(value): code for code, value in enumerate(added, len(self.head))}
         codes = {key: code for code, key in enumerate(self._text_keys.to_pylist())}
         if self.aliases is not None and self.alias_codes is not None:
             codes.update(zip(self.aliases._text_keys.to_pylist(), self.alias_codes.tolist(), strict=True))
         return codes
 
-    def positions(self, ids: Iterable[Any]) -> np.ndarray:
+    def positions(self, ids: Collection[Any]) -> np.ndarray:
         """Look up the codes of a few Python values, -1 for unknown ones."""
         find = self._codes.get
-        return np.array([find(key_of(value), -1) for value in ids], np.int32)
+        codes = np.array([find(key_of(value), -1) for value in ids], np.int32)
+        return codes if self.head is None else np.where(codes < 0, self.head.positions(ids), codes)
 
     def encode(self, column: Any) -> np.ndarray:
         """Look up the codes of a column or a list, -1 for unknown and missing ids."""
@@ -110,13 +116,10 @@ class Ids:
             return codes
         return np.where(codes < 0, arrow.spread(self.alias_codes, self.aliases._find(other), -1), codes)
 
-    def extended(self, column: Any) -> tuple["Ids", np.ndarray]:
-        """Append a column's new ids, and return each row's code too."""
-        found, codes = Ids.of(column)
-        if not len(self):
-            return found, codes
-        ids, places = self.joined(found)
-        return ids, arrow.spread(places, codes, -1)
+    def extended(self, column: Any) -> "Ids":
+        """Append the new ids of a column or a list."""
+        ids = self.joined(Ids.of(column)[0].as_integers())[0]
+        return self if ids is self else replace(ids, head=self)
 
     def joined(self, other: "Ids") -> tuple["Ids", np.ndarray]:
         """Append the new ids of `other`, and return the code of each of its ids too."""
@@ -136,10 +139,6 @@ class Ids:
         mixed = self.mixed or (self.are_integers and not added.are_integers)
         values = pa.concat_arrays([part.values for part in parts])
         return Ids(values, mixed=mixed, aliases=self.aliases, alias_codes=self.alias_codes), places
-
-    def whole(self) -> "Ids":
-        """Return the ids as a model file stores them."""
-        return self if self.aliases is None else replace(self, aliases=self.aliases.whole())
 
     def as_integers(self) -> "Ids":
         """Convert to integers, if every id prints as one."""

@@ -93,10 +93,7 @@ class Reading:
         given = {
             name: value for name, value in vars(self).items() if value is not None and value is not False
         }
-        given.pop("events", None)
-        if isinstance(self.half_life, timedelta):
-            given["half_life"] = f"{self.half_life.total_seconds()}s"
-        return {name: _plain(value) for name, value in given.items()}
+        return {name: _plain(value) for name, value in given.items() if name != "events"}
 
     def refuse_changes(self, stored: Mapping[str, Any], names: Iterable[str]) -> None:
         """Refuse any of these options that differs from those with which a Dataset was read."""
@@ -117,9 +114,7 @@ class Reading:
     def half_life_seconds(self) -> float | None:
         if self.half_life is None:
             return None
-        given = (
-            f"{self.half_life.total_seconds()}s" if isinstance(self.half_life, timedelta) else self.half_life
-        )
+        given = _plain(self.half_life)
         units = r"(s|sec(?:ond)?s?|min(?:ute)?s?|h|hours?|d|days?|w|weeks?|y|years?)?"
         found = re.fullmatch(rf"(\d*\.?\d+)\s*{units}", str(given).strip().lower())
         seconds = float(found[1]) * _SECONDS[(found[2] or "d")[0]] if found else 0
@@ -133,6 +128,8 @@ def _plain(value: Any) -> Any:
         return {str(name): _plain(part) for name, part in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds()}s"
     value = value.item() if hasattr(value, "item") else value  # NumPy's numbers
     return value if isinstance(value, int | float) else str(value)
 

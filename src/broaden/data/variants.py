@@ -23,9 +23,9 @@ def with_variants_merged(data: Dataset, column: str) -> Dataset:
         (data.items.order().argsort(), -data.total("likers"), data.catalogue.stock() <= 0)
     )
     leaders = best_first[np.unique(products[best_first], return_index=True)[1]]
-    aliases = replace(data.items, values=data.items.take(best_first))
-    items = replace(
-        data.items, values=data.items.take(leaders), aliases=aliases, alias_codes=products[best_first]
+    aliases = Ids(data.items.take(best_first), mixed=data.items.mixed)
+    items = Ids(
+        data.items.take(leaders), mixed=aliases.mixed, aliases=aliases, alias_codes=products[best_first]
     )
     catalogue = replace(
         data.catalogue.take(leaders),

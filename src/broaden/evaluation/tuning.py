@@ -122,8 +122,8 @@ def tune(
     fitted = outcome.test.model
     if not study.is_given:
         fitted = _with_learned(study, study.ranker(study.data, study.repeats, **params), learned)
-    items = (study.data if study.candidates is None else study.candidates).items
-    rules = _storable(study.rules, items) | ({"reach_by": study.reach_by} if study.reach_by else {})
+    known = (study.data if study.candidates is None else study.candidates).items
+    rules = _storable(study.rules, known) | ({"reach_by": study.reach_by} if study.reach_by else {})
     confirmed = advice.recommended | {"near_duplicate_from": outcome.near_duplicate_from}
     worth = value if value is None or isinstance(value, str) else _pairs(value)
     tuned = replace(

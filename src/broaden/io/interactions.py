@@ -166,7 +166,7 @@ def _with_events(data: Dataset, store: Any) -> Dataset:
         return replace(data, absorbed=absorbed)
     columns: Any = {f"{role}_column": role for role in ("rating", "quantity") if role in table.column_names}
     active, _, events = read_events(table, data, Reading(**columns))
-    data, (users, _) = data.with_items(data.items.extended(table["item"])[0]), data.users.joined(active)
+    data, (users, _) = data.with_items(data.items.extended(table["item"])), data.users.joined(active)
     events = replace(events, users=users.encode(active.values)[events.users])
     twice = held_already(data, events, table["event"])
     skipped = f"; the interactions hold {twice.sum():,} more already" if twice.any() else ""

@@ -250,7 +250,7 @@ def _with_pins(candidates: OutsideScores, pin: Any) -> OutsideScores:
     ids = id_list(pin, known=candidates.items)
     if (candidates.items.positions(ids) >= 0).all():
         return candidates
-    items = candidates.items.extended(ids)[0]
+    items = candidates.items.extended(ids)
     if len(items) > len(candidates.items):
         notes.info("the pin %r is not a known item or candidate", items.values[len(candidates.items)].as_py())
     return replace(candidates, items=items)

@@ -19,7 +19,6 @@ from broaden._numeric.lazy import Lazy
 from broaden._numeric.sparse import Sparse
 from broaden._numeric.top_k import Top
 from broaden.data.changes import Changes, changes_of, skipping
-from broaden.data.extended_ids import ExtendedIds
 from broaden.data.ids import Ids
 from broaden.data.trend import Trend
 from broaden.errors import InputError
@@ -190,7 +189,7 @@ class Deployment:
         known = len(self.catalogue.original.data.items)
         if len(self.data.items) > known or self.data.items.aliases:
             brought = items.plain(np.arange(known, len(items)))  # by events; some may have been put since
-            items = ExtendedIds.after(self.data.items, brought) if brought else self.data.items
+            items = self.data.items.extended(brought) if brought else self.data.items
             trend = trend and trend.renumbered(items.positions(brought), len(items))
         trending = self._following(items, trend) if trend else None
         self.visitors.follow(items)

@@ -13,7 +13,6 @@ import numpy as np
 
 from broaden import reach, variety
 from broaden.data.candidates import OutsideScores
-from broaden.data.extended_ids import ExtendedIds
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
 from broaden.data.settings import Settings
@@ -175,7 +174,7 @@ def _candidates(items: Ids, asked: RerankRequest, pins: Sequence[str]) -> Outsid
     wanted = [*ids, *pins]  # a pin need not be a candidate
     codes = items.positions(wanted)
     if unknown := [wanted[place] for place in np.flatnonzero(codes < 0)]:
-        items = ExtendedIds.after(items, unknown)
+        items = items.extended(unknown)
         codes[codes < 0] = items.positions(unknown)
     scores = np.array([candidate["score"] for candidate in asked.candidates], float)
     variants = None if items.aliases is None else items.aliases.positions(ids)

@@ -12,7 +12,6 @@ import numpy as np
 
 from broaden.data.clock import HALF_LIVES
 from broaden.data.dataset import Dataset
-from broaden.data.extended_ids import ExtendedIds
 from broaden.data.histories import CLOCK_SKEW, JUST_NOW
 from broaden.data.ids import Ids
 from broaden.data.trend import Trend
@@ -101,7 +100,7 @@ class LiveTrend:
         if admitted:
             counted += chain.from_iterable(map(self._waiting.pop, admitted))
             self._new += admitted
-            self._items = ExtendedIds.after(self._data.items, self._new)
+            self._items = self._data.items.extended(self._new)
         if counted:
             items, times, weights = zip(*counted, strict=True)
             codes, clock = self._items.positions(items), self._trend.clock
