@@ -63,11 +63,29 @@ def switch(page, user):
     page.keyboard.press("Enter")
 
 
+def reactions(demo, user):
+    """The user's latest events, oldest first."""
+    return [(one["event"], one["item"]) for one in reversed(ok(demo.get(f"/v1/users/{user}"))["events"])]
+
+
+def new_visitor(page):
+    before = page.input_value("#user")
+    page.click("#visit")
+    expect(page.locator("#user")).not_to_have_value(before)
+    return page.input_value("#user")
+
+
+def like_by_name(page, title):
+    page.fill("#search", title)
+    page.keyboard.press("Enter")
+
+
 def test_show_more_continues_both_feeds(page, demo):
     first = shown(page)
     for count in (20, 30):
         page.click("#more")
         expect(page.locator("#plain li")).to_have_count(count)
+        expect(page.locator("#dialled li").nth(count - 10)).to_be_focused()
     second = served(page, demo, after=first)
     assert shown(page) == first + second + served(page, demo, after=first + second)
     assert shown(page, "plain") == listed(
@@ -192,6 +210,120 @@ def test_a_slow_double_click_likes_one_item(page, demo):
     page.mouse.up()
     settle(page)
     assert len(ok(demo.get("/v1/users/20"))["events"]) == 1
+
+
+def test_quick_reactions_all_count_and_are_undone_in_order(page, demo):
+    switch(page, 23)
+    first, second, *_ = shown(page)
+    for item, event in ((first, "like"), (second, "dismiss")):
+        page.dispatch_event(f"#dialled [data-item='{item}'] [data-event={event}]", "click")
+    third = shown(page)[0]
+    page.click("#dialled [data-event=like]")
+    fourth = shown(page)[0]
+    page.click("#dialled [data-event=like]")  # the same place, as soon as it has another item
+    settle(page)
+    assert reactions(demo, 23) == [("like", first), ("dismiss", second), ("like", third), ("like", fourth)]
+    page.click("#dialled [data-event=like]")
+    for _ in range(3):
+        page.keyboard.press("Control+z")
+    settle(page)
+    assert reactions(demo, 23) == [("like", first), ("dismiss", second)]
+
+
+def test_escape_closes_the_matches_and_enter_takes_nothing_unasked(page, demo):
+    visitor = new_visitor(page)
+    for text in ("the", ""):
+        page.fill("#search", text)
+        page.click("#search")
+        expect(page.locator("#matches [role=option]")).to_have_count(8)
+        if text:
+            page.keyboard.press("Escape")
+        page.keyboard.press("Enter")
+        expect(page.locator("#matches")).to_be_visible(visible=not text)
+        assert page.input_value("#search") == text
+    page.keyboard.press("Escape")
+    expect(page.locator("#matches")).to_be_hidden()
+    settle(page)
+    assert not reactions(demo, visitor)
+
+
+def test_an_item_that_is_liked_twice_is_marked_and_undone_once(page, demo):
+    visitor, title = new_visitor(page), ok(demo.get("/v1/search"))["items"][0]["title"]
+    like_by_name(page, title)
+    settle(page)
+    page.fill("#search", title)
+    expect(page.locator("#matches li").first.locator(".badge")).to_have_text("liked")
+    page.keyboard.press("Enter")
+    expect(page.locator("#done")).to_contain_text(f"Already liked {title}")
+    page.click("#undo")
+    expect(page.locator("#taste")).to_contain_text("Nothing is known yet")
+    assert not reactions(demo, visitor)
+
+
+def test_a_hung_service_is_reported_and_nothing_typed_meanwhile_is_lost(page, demo):
+    visitor, rows = new_visitor(page), ok(demo.get("/v1/search?n=3"))["items"]
+    page.evaluate("window.usual = AbortSignal.timeout, void (AbortSignal.timeout = () => usual(1000))")
+    page.route("**/v1/**", lambda route: None)
+    for title in (rows[0]["title"], "qqqq", rows[1]["title"], rows[2]["title"]):
+        like_by_name(page, title)
+    expect(page.locator("#problem")).to_contain_text(re.compile("Could not like.*no answer came"))
+    page.evaluate("void (AbortSignal.timeout = usual)")
+    page.unroute_all(behavior="ignoreErrors")
+    page.click("#retry")
+    expect(page.locator("#events li")).to_have_count(3)
+    assert reactions(demo, visitor) == [("like", row["item"]) for row in rows]
+    assert page.inner_text("#problem p") == "Could not like “qqqq”: nothing matches it."
+
+
+def test_a_change_that_is_given_up_is_not_sent_with_the_next(page, demo):
+    switch(page, 24)
+    first, second, *_ = shown(page)
+    page.route("**/v1/events", lambda route: route.fulfill(status=502))
+    page.press("#dialled [data-event=like]", "Enter")
+    expect(page.locator("#retry")).to_be_focused()
+    page.press("#give-up", "Enter")
+    expect(page.locator("#dialled :focus")).to_have_count(1)
+    page.unroute_all()
+    assert shown(page)[0] == first and not page.locator("[aria-pressed=true]").count()
+    page.click(f"#dialled [data-item='{second}'] [data-event=like]")
+    settle(page)
+    assert reactions(demo, 24) == [("like", second)]
+
+
+def test_earlier_visitors_are_kept(page, demo):
+    visitors = []
+    for row in ok(demo.get("/v1/search?n=3"))["items"]:
+        visitors.append(new_visitor(page))
+        like_by_name(page, row["title"])
+    for place in (1, 0, 2):
+        page.click("#return")
+        expect(page.locator("#user")).to_have_value(visitors[place])
+        expect(page.locator("#liked li")).to_have_count(1)
+
+
+def test_a_save_keeps_what_the_page_does_not_set_and_can_be_cleared(page, demo):
+    ok(demo.put("/v1/users/25/dials", json={"reach_method": "popularity"}))
+    switch(page, 25)
+    settle(page)
+    page.fill("#reach", "0.4")
+    found = []
+    for button, said in (("#save", "Saved"), ("#clear", "Cleared"), ("#undo", "Undone")):
+        page.click(button)
+        expect(page.locator("#done")).to_contain_text(said)
+        found.append(ok(demo.get("/v1/users/25"))["saved"])
+    assert found[0].items() >= {"reach": 0.4, "reach_method": "popularity"}.items()
+    assert found[1:] == [None, found[0]]
+
+
+@pytest.mark.parametrize("width", [390, 844, 1280])
+def test_a_long_reason_is_shown_whole(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    reason = page.locator("#dialled .reason").first
+    reason.evaluate("node => node.append(' and a very long title'.repeat(6))")
+    text, row = reason.bounding_box(), page.locator("#dialled li").first.bounding_box()
+    assert text["x"] + text["width"] <= row["x"] + row["width"] <= width
+    assert text["y"] + text["height"] <= row["y"] + row["height"]
+    assert reason.evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
 def test_the_plain_list_follows_events_from_elsewhere(page, demo):

@@ -1,9 +1,12 @@
 // Talking to the service. Every path is relative, so that the page works under any prefix.
 
+const PATIENCE = 10; // seconds
+
 export class Refusal extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
+    this.isFinal = status === 422; // asking again would not help
   }
 }
 
@@ -14,17 +17,19 @@ const idsAsText = (name, value, context) =>
 // A header holds bytes, and the service compares the key's UTF-8.
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text.replace(/[\0\r\n]/g, "")));
 
-export async function call(method, path, { query, body, signal } = {}) {
+export async function call(method, path, { query, body, signal, patience = PATIENCE } = {}) {
   const headers = { "content-type": "application/json" };
   const key = sessionStorage.getItem("key");
   if (key) headers["x-api-key"] = asBytes(key);
   const url = `v1/${path}${query ? `?${new URLSearchParams(query)}` : ""}`;
+  const late = AbortSignal.timeout(1000 * patience);
+  const either = AbortSignal.any([late, signal ?? late]);
   let response, text;
   try {
-    response = await fetch(url, { method, headers, signal, body: body && JSON.stringify(body) });
+    response = await fetch(url, { method, headers, signal: either, body: body && JSON.stringify(body) });
     text = await response.text();
   } catch {
-    throw new Refusal(0, "the service cannot be reached");
+    throw new Refusal(0, late.aborted ? `no answer came in ${patience} seconds` : "the service cannot be reached");
   }
   const isOurs = response.headers.get("content-type")?.includes("json"); // a proxy answers in HTML
   const reply = isOurs ? JSON.parse(text, idsAsText) : {};
@@ -47,5 +52,4 @@ export function latestOnly(ask, show) {
   };
 }
 
-export const randomId = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+export const userPath = (user) => `users/${encodeURIComponent(user)}`;

@@ -13,7 +13,7 @@ function typicalPopularity(list) {
   return shares.length ? shares.reduce((sum, share) => sum + share) / shares.length : null;
 }
 
-export function showEffects({ dialled, plain, variety, reach }) {
+export function showEffects({ plain, variety, reach }) {
   const groups = plural(document.body.dataset.groupedBy);
   showEffect("variety", variety, plain, [
     [groups, groupsIn, String],
@@ -21,7 +21,6 @@ export function showEffects({ dialled, plain, variety, reach }) {
   ]);
   showEffect("reach", reach, plain, [["known to", typicalPopularity, percent, " of users"]]);
   $("mix-title").textContent = `Mix of ${groups}`;
-  showMix(dialled.items, plain.items);
 }
 
 function showEffect(dial, alone, plain, figures) {
@@ -41,9 +40,9 @@ function showEffect(dial, alone, plain, figures) {
   node.replaceChildren(element("strong", `Alone, swaps ${count} of ${alone.items.length}`), ...changes);
 }
 
-function showMix(yours, usual) {
+export function showMix({ dialled, plain }) {
   const counts = new Map();
-  [yours, usual].forEach((rows, side) => {
+  [dialled.items, plain.items].forEach((rows, side) => {
     for (const group of rows.flatMap((row) => row.groups)) {
       if (!counts.has(group)) counts.set(group, [0, 0]);
       counts.get(group)[side] += 1;

@@ -1,29 +1,34 @@
-// What the controls do.
+// What is on screen, and what the controls do.
 
-import { call, latestOnly, randomId } from "./api.js";
+import { call, latestOnly, userPath } from "./api.js";
+import { changes, isChanging, react, save, send, undo, undoLatest, waitingFor } from "./changes.js";
 import { CONTROLS, dials, offerMethods, setDials, showDials } from "./dials.js";
-import { $, counted, nameOf } from "./dom.js";
-import { showEffects } from "./effects.js";
-import { holds, showLists } from "./lists.js";
-import { describe, showProfile } from "./profile.js";
+import { $, counted } from "./dom.js";
+import { showEffects, showMix } from "./effects.js";
+import { holds, showLists, showPressed } from "./lists.js";
+import { showProfile } from "./profile.js";
 import { setUpSearch } from "./search.js";
-import { attempt, showDone } from "./toasts.js";
+import { attempt, hideDone } from "./toasts.js";
+import { earlierVisitor, latestVisitor, newVisitor, visitors } from "./visitors.js";
 
 const N = 10;
-const REST = 2000; // ms for which the dials must stay still before their list counts as shown
-const DOUBLE_CLICK = 1500; // ms; a slow one, whose second half would land on the next item
+const REST = 2000; // ms for which a list must stay on screen before it counts as shown
+const STILL = 800; // ms for which no row moves after a press, so that the next lands on what it was aimed at
+const WARM_UP = 180; // seconds that a service may take to start
 const GENTLE = 0.3; // for newcomers, whose flat scores give way to the dials far sooner
-const VISITOR = `visitor at ${location.pathname}`; // in localStorage, which every tab shares
 
 let example; // what the page opens on
 let chosen; // on the sliders, for users who have saved no setting
 let profile; // of the user on screen; it changes only together with their lists
 let feeds; // the pages of each list; those of the first are on screen, and have a request_id once logged
 let wanted; // the user who is being switched to
-let resting, reacting, lastPress;
+let length = 1; // pages that each list should have
+let resting;
+let stillUntil = 0;
 
-const userPath = (user) => `users/${encodeURIComponent(user)}`;
+const currentUser = () => wanted ?? profile.user;
 const whole = (pages) => ({ ...pages[0], items: pages.flatMap((page) => page.items) });
+const holdStill = () => (stillUntil = performance.now() + STILL);
 
 function askList(user, { after, ...query }, signal) {
   const asked = { user, n: N, explain: true, log: false, ...query };
@@ -44,37 +49,48 @@ function opening(theirs) {
   return { ...example.default, variety: turn("variety"), reach: turn("reach") };
 }
 
-// Everything on screen is asked for together, so that no part is older than another.
+function outdate() {
+  clearTimeout(resting);
+  $("lists").ariaBusy = true;
+}
+
+// Everything on screen is asked for together, so that no part is older than another. `kept` are pages to go on from.
 const load = latestOnly(
-  async (signal, user, log, more = false) => {
-    clearTimeout(resting);
-    $("lists").ariaBusy = true;
+  async (signal, user, log, kept) => {
+    outdate();
     const theirs = await call("GET", userPath(user), { signal });
     const switched = user === wanted;
     const setting = switched ? (theirs.saved ? theirs.dials : (chosen ?? opening(theirs))) : dials();
     const { variety, reach, method } = setting;
     const asked = [{ variety, reach, log }, { variety: 0, reach: 0 }, { variety, reach: 0 }, { variety: 0, reach }];
-    const count = switched ? 1 : feeds[0].length + more;
+    const count = switched ? 1 : length;
     const lists = await Promise.all(
-      asked.map((query, side) => continued(more ? feeds[side] : [], count, user, { method, ...query }, signal)),
+      asked.map((query, side) => continued(kept?.[side] ?? [], count, user, { method, ...query }, signal)),
     );
+    while (performance.now() < stillUntil) await new Promise((wake) => setTimeout(wake, stillUntil - performance.now()));
     return { theirs, switched, setting, lists };
   },
   ({ theirs, switched, setting, lists }) => {
     [profile, feeds] = [theirs, lists];
     const sides = ([dialled, plain, variety, reach]) => ({ dialled, plain, variety, reach });
     if (switched) arrive(setting);
-    showProfile(profile, example.users, (posted, press) => isRepeat(press, "undo") || undo(posted, profile.user));
+    showProfile(profile, example.users, (posted) => {
+      holdStill();
+      undo(profile.user, posted);
+    });
     showLists(sides(lists.map(whole)));
+    showMix(sides(lists.map(whole)));
+    showPressed(waitingFor(profile.user));
     showEffects(sides(lists.map(([first]) => first)));
-    $("more").hidden = lists.every((pages) => pages.at(-1).items.length < N);
-    $("lists").ariaBusy = false;
-    $("problem").hidden = true;
-    resting = setTimeout(() => lists[0].forEach(logShown), REST);
+    for (const button of document.querySelectorAll(".more")) {
+      button.hidden = lists.every((pages) => pages.at(-1).items.length < N);
+    }
+    $("lists").ariaBusy = isChanging();
+    if (!isChanging()) resting = setTimeout(() => lists[0].forEach(logShown), REST);
   },
 );
 
-const refresh = (log) => (wanted ? switchTo(wanted) : attempt("The lists are out of date", () => load(profile.user, log)));
+const refresh = () => (wanted ? switchTo(wanted) : attempt("lists", "The lists are out of date", () => load(profile.user, false)));
 
 // Logs a page on screen once, so that a reaction can be credited to it. A failure costs only that credit.
 function logShown(page) {
@@ -84,14 +100,14 @@ function logShown(page) {
 }
 
 function arrive(setting) {
-  wanted = undefined;
+  [wanted, length] = [undefined, 1];
   setDials(setting);
   $("user").value = profile.user;
-  $("done").hidden = $("unlock").hidden = true;
+  $("unlock").hidden = true;
   document.querySelector("main").hidden = false;
   sessionStorage.setItem("user", profile.user);
-  const visitor = localStorage.getItem(VISITOR);
-  $("return").hidden = !visitor || visitor === profile.user;
+  $("return").hidden = !earlierVisitor(profile.user);
+  $("some-users").replaceChildren(...[...visitors(), ...example.users].map((id) => new Option("", id)));
 }
 
 async function become(user) {
@@ -107,101 +123,72 @@ async function become(user) {
   }
 }
 
-const switchTo = (user) => attempt(`Could not show user ${user}`, () => become(user));
-
-async function react(row, event) {
-  const [user, id] = [wanted ?? profile.user, randomId()]; // a second try sends the same id, and so counts once
-  const page = !wanted && feeds[0].find((one) => holds(one, row));
-  const credit = page ? logShown(page) : null;
-  await change(`Could not ${event} ${nameOf(row)}`, async () => {
-    await call("POST", "events", { body: [{ user, item: row.item, event, id, request_id: await credit }] });
-    if (user.startsWith("visitor-")) localStorage.setItem(VISITOR, user);
-    showDone(`${describe({ ...row, event })}.`, () => undo({ ...row, id }, user));
-  });
-}
-
-function undo(posted, user) {
-  return change("Could not undo that", async () => {
-    const { in_model } = await call("DELETE", "events", { query: { user, id: posted.id } });
-    const caveat = in_model ? " The model was fitted on it, so it counts until the next fit." : "";
-    showDone(`Undone: ${nameOf(posted)}.${caveat}`);
-  });
-}
-
-// Writes to the store, and then shows the result. The lists take no press meanwhile.
-function change(failure, write) {
-  return attempt(failure, async () => {
-    const wasBusy = $("lists").ariaBusy;
-    clearTimeout(resting);
-    $("lists").ariaBusy = reacting = true;
-    try {
-      await write();
-      await refresh(true);
-    } catch (error) {
-      $("lists").ariaBusy = wasBusy;
-      throw error;
-    } finally {
-      reacting = false;
-    }
-  });
-}
-
-// A key press has no place on screen, so it repeats the last one if it is of the same kind.
-function isRepeat({ clientX: x, clientY: y, timeStamp: time, detail }, kind) {
-  const near = lastPress && Math.hypot(x - lastPress.x, y - lastPress.y) < 24 && (detail || kind === lastPress.kind);
-  if (near && time - lastPress.time < DOUBLE_CLICK) return true;
-  lastPress = { x, y, time, kind };
-  return false;
-}
-
-async function firstUser() {
-  if (sessionStorage.getItem("user")) return sessionStorage.getItem("user");
-  const visitor = localStorage.getItem(VISITOR);
-  if (visitor && (await call("GET", userPath(visitor))).seen) return visitor;
-  localStorage.removeItem(VISITOR);
-  return example.users[0] ?? `visitor-${randomId()}`;
+function switchTo(user) {
+  if (user !== wanted) hideDone();
+  attempt("lists", `Could not show user ${user}`, () => become(user));
 }
 
 const start = () =>
-  attempt("The page could not start", async () => {
+  attempt("start", "The page could not start", async () => {
     $("about").textContent = "Warming up…";
-    const about = await call("GET", "model");
+    const about = await call("GET", "model", { patience: WARM_UP });
+    example = await call("GET", "example", { patience: WARM_UP });
     const forgets = about.temporary ? " · this demo forgets your likes when it stops" : "";
     $("about").textContent = `${counted(about.items, "item")} · ${counted(about.users, "user")}${forgets}`;
-    example = await call("GET", "example");
     document.body.dataset.groupedBy = about.grouped_by;
-    $("some-users").replaceChildren(...example.users.map((id) => new Option("", id)));
     $("shuffle").hidden = example.users.length < 2;
     offerMethods(about.methods);
-    await become(await firstUser());
+    await become(sessionStorage.getItem("user") ?? (await latestVisitor()) ?? example.users[0] ?? newVisitor());
+    send(); // what waited for the key
   });
 
 function turned() {
   chosen = dials();
   showDials();
-  refresh(false);
+  refresh();
 }
 
+function pressed(button) {
+  const [row, { event }] = [{ ...button.closest("li").dataset }, button.dataset];
+  holdStill();
+  if (button.ariaPressed === "true") return;
+  const page = feeds[0].find((one) => holds(one, row));
+  react(profile.user, row, event, page && logShown(page));
+  showPressed([{ ...row, event }]);
+}
+
+function showMore() {
+  const kept = $("lists").ariaBusy === "true" ? undefined : feeds;
+  length = feeds[0].length + 1;
+  if (kept) attempt("lists", "Could not show more", () => load(profile.user, true, kept));
+  else refresh();
+}
+
+changes.addEventListener("start", outdate);
+changes.addEventListener("rest", refresh);
 for (const name of CONTROLS) $(name).addEventListener("input", turned);
 $("restore").addEventListener("click", () => {
   setDials(profile.dials);
   turned();
 });
-$("save").addEventListener("click", () => {
-  const [user, body] = [profile.user, dials()];
-  change("Could not save the setting", async () => {
-    await call("PUT", `${userPath(user)}/dials`, { body });
-    showDone(`Saved. Lists for ${user} now come with this setting.`);
-  });
+$("save").addEventListener("click", () => save(profile.user, dials()));
+$("clear").addEventListener("click", () => save(profile.user));
+$("lists").addEventListener("click", ({ target, detail }) => {
+  if (target.matches(".more")) showMore();
+  // The second half of a double click falls through the matches or the message that its first half closed.
+  else if (target.closest("li button") && detail < 2) pressed(target.closest("button"));
 });
-$("lists").addEventListener("click", (press) => {
-  const button = press.target.closest("li button");
-  if (!button || reacting || wanted || isRepeat(press, button.dataset.event)) return;
-  react(button.closest("li").dataset, button.dataset.event);
+$("undo").addEventListener("click", () => {
+  hideDone();
+  undoLatest(currentUser());
 });
-$("more").addEventListener("click", () => {
-  if ($("lists").ariaBusy === "true") return; // the pages on screen are about to be replaced
-  attempt("Could not show more", () => load(profile.user, true, true));
+addEventListener("keydown", (event) => {
+  const { key, ctrlKey, metaKey, repeat, target } = event;
+  const isTyping = target.matches("input:not([type=range])") && target.value;
+  if (key === "Enter" && repeat) event.preventDefault(); // a held key would work its way down a list
+  if (key !== "z" || !(ctrlKey || metaKey) || isTyping || !profile) return;
+  event.preventDefault(); // or the browser would put back the text of the last search
+  if (!repeat) undoLatest(currentUser());
 });
 $("who").addEventListener("submit", (event) => event.preventDefault());
 $("user").addEventListener("change", ({ target }) => switchTo(target.value.trim() || profile.user));
@@ -210,17 +197,14 @@ $("shuffle").addEventListener("click", () => {
   switchTo(others[Math.floor(Math.random() * others.length)]);
 });
 $("visit").addEventListener("click", () => {
-  switchTo(`visitor-${randomId()}`);
+  switchTo(newVisitor());
   $("search").focus();
 });
-$("return").addEventListener("click", () => switchTo(localStorage.getItem(VISITOR) ?? profile.user));
+$("return").addEventListener("click", () => switchTo(earlierVisitor(currentUser()) ?? profile.user));
 $("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.setItem("key", $("key").value.trim());
   start();
 });
-setUpSearch((row, press) => {
-  if (press) isRepeat(press); // the matches lie over the lists, which a second click must not reach
-  react(row, "like");
-});
+setUpSearch(currentUser);
 start();

@@ -1,6 +1,7 @@
 // Draws who the user is: what they liked, their setting, and the reactions that can be undone.
 
 import { $, counted, element, nameOf, settingOf } from "./dom.js";
+import { isVisitor } from "./visitors.js";
 
 const VERBS = { like: "Liked", dismiss: "Dismissed" };
 
@@ -10,15 +11,17 @@ export function describe(posted) {
 }
 
 export function showProfile(profile, someUsers, undo) {
-  const isStranger = !profile.in_model && !profile.seen && !profile.user.startsWith("visitor-");
+  const isStranger = !profile.in_model && !profile.seen && !isVisitor(profile.user);
   $("taste").className = isStranger ? "warning" : "";
   $("taste").textContent = isStranger ? strangerNote(profile.user, someUsers) : tasteOf(profile);
   $("liked").replaceChildren(...profile.liked.slice(0, 3).map((row) => element("li", nameOf(row))));
   const source = profile.saved ? "their saved setting" : profile.arm ? `arm ${profile.arm}` : "the model's own";
   $("served").textContent = `This user is served ${settingOf(profile.dials)}: ${source}.`;
+  if (!profile.saved && document.activeElement === $("clear")) $("save").focus();
+  $("clear").hidden = !profile.saved;
   const hadFocus = $("events").contains(document.activeElement);
   $("reactions").hidden = !profile.events.length;
-  $("events").replaceChildren(...profile.events.map((posted) => eventNode(posted, (press) => undo(posted, press))));
+  $("events").replaceChildren(...profile.events.map((posted) => eventNode(posted, undo)));
   if (hadFocus) ($("events").querySelector("button") ?? $("restore")).focus();
 }
 
@@ -35,7 +38,7 @@ function strangerNote(user, someUsers) {
 function eventNode(posted, undo) {
   const [node, button] = [element("li"), element("button", "Undo")];
   button.ariaLabel = `Undo: ${describe(posted)}`;
-  button.addEventListener("click", undo);
+  button.addEventListener("click", () => undo(posted));
   node.append(element("span", describe(posted)), button);
   return node;
 }

@@ -1,69 +1,91 @@
-// The search box: a combobox that calls `pick` with the chosen item.
+// The search box: a combobox that likes the chosen item.
 
-import { call, latestOnly } from "./api.js";
+import { Refusal, call, latestOnly } from "./api.js";
+import { likeMatch } from "./changes.js";
 import { $, element, nameOf } from "./dom.js";
-import { attempt } from "./toasts.js";
+import { report, withdraw } from "./toasts.js";
 
-export function setUpSearch(pick) {
+const matches = async (q, user, signal) => (await call("GET", "search", { query: { q, user, n: 8 }, signal })).items;
+
+export function setUpSearch(currentUser) {
   const [box, list] = [$("search"), $("matches")];
-  let rows = [];
-  let active = 0;
-  let pending;
+  let isOpen = false; // the list is wanted, though its rows may be on their way
+  let rows; // for the text in the box, once they have come
+  let active; // the place that Enter takes; -1 for none
 
-  function open(shown) {
-    list.hidden = !shown;
-    box.ariaExpanded = shown;
+  function show() {
+    list.hidden = !isOpen || !list.children.length;
+    box.ariaExpanded = !list.hidden;
+    [...list.children].forEach((node, place) => (node.ariaSelected = place === active && Boolean(node.id)));
+    box.setAttribute("aria-activedescendant", (!list.hidden && list.children[active]?.id) || "");
   }
 
-  function activate(place) {
-    active = (place + rows.length) % rows.length;
-    [...list.children].forEach((node, k) => (node.ariaSelected = k === active));
-    box.setAttribute("aria-activedescendant", rows.length ? `match-${active}` : "");
+  function close() {
+    isOpen = false;
+    list.replaceChildren();
+    show();
   }
 
-  function choose(row, press) {
+  function choose(name, find) {
     box.value = "";
-    rows = [];
-    open(false);
-    pick(row, press);
+    close();
+    likeMatch(currentUser(), name, find);
   }
 
   function option(row, place) {
     const node = Object.assign(element("li", nameOf(row)), { id: `match-${place}`, role: "option" });
-    node.addEventListener("click", (press) => choose(row, press));
+    if (row.liked) node.append(element("span", "liked", "badge"));
+    node.addEventListener("click", () => choose(nameOf(row), () => row));
     return node;
   }
 
   const ask = latestOnly(
-    (signal) => call("GET", "search", { query: { q: box.value, n: 8 }, signal }),
-    (reply) => {
-      rows = reply.items;
+    (signal) => matches(box.value, currentUser(), signal),
+    (found) => {
+      if (!isOpen) return;
+      rows = found;
+      active = Math.min(active, rows.length - 1);
       list.replaceChildren(...(rows.length ? rows.map(option) : [element("li", "No match", "hint")]));
-      activate(0);
-      open(document.activeElement === box);
+      show();
     },
   );
-  const look = () => {
-    rows = []; // after a failure, Enter must not take a match for something else
-    return attempt("Could not search", ask);
-  };
 
-  for (const kind of ["input", "click"]) box.addEventListener(kind, () => (pending = look()));
-  box.addEventListener("blur", () => open(false));
+  function look() {
+    // With nothing typed the rows are just popular items, of which Enter takes none unasked.
+    [isOpen, rows, active] = [true, undefined, box.value.trim() ? 0 : -1];
+    withdraw("search");
+    ask().catch((error) => isOpen && report("search", "Could not search", error));
+  }
+
+  function move(step) {
+    const count = rows?.length || Infinity;
+    active = active + step < 0 ? (rows?.length ?? 1) - 1 : (active + step) % count;
+    show();
+    list.children[active]?.scrollIntoView({ block: "nearest" });
+  }
+
+  // A quick typist is ahead of the rows. Their text waits its turn, and the box is free for the next.
+  function enter() {
+    const [text, place, user] = [box.value, active, currentUser()];
+    const row = rows?.[place];
+    if (rows) return row && choose(nameOf(row), () => row);
+    choose(`“${text}”`, async () => {
+      const found = await matches(text, user);
+      if (!found.length) throw new Refusal(422, "nothing matches it");
+      return found[place] ?? found.at(-1);
+    });
+  }
+
+  for (const kind of ["input", "click"]) box.addEventListener(kind, look);
+  box.addEventListener("blur", close);
   list.addEventListener("mousedown", (event) => event.preventDefault()); // or the blur would swallow the click
-  box.addEventListener("keydown", async (event) => {
+  box.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (step) {
-      event.preventDefault();
-      const opens = list.hidden;
-      if (opens) pending = look();
-      await pending;
-      if (!opens) activate(active + step);
-    } else if (event.key === "Escape") {
-      open(false);
-    } else if (event.key === "Enter" && !event.isComposing) {
-      await pending; // a quick typist gets a match for all that they typed
-      if (!list.hidden && rows.length) choose(rows[active]);
-    }
+    if (event.isComposing || !(step || event.key === "Escape" || event.key === "Enter")) return;
+    event.preventDefault(); // the browser's own Escape would empty the box, and so open the list again
+    if (step) return isOpen ? move(step) : look();
+    if (event.key === "Enter") return isOpen && active >= 0 && enter();
+    if (!isOpen) box.value = "";
+    close();
   });
 }
