@@ -77,12 +77,15 @@ def sweep_of(ild, recall=(0.5, 0.45, 0.4), noise=0.0, users=((0.1, 0.2), (0.3, 0
         (0, sweep_of([0.5, 0.6, 0.7]), "held"),
         (0, sweep_of([0.5, 0.4, 0.7]), "failed"),
         (0, sweep_of([0.5, 0.5, 0.51], noise=0.1), "unclear"),
+        (1, sweep_of([0.5, 0.6, 0.4]), "held"),
+        (1, sweep_of([0.5, 0.45, 0.4]), "failed"),
         (2, sweep_of([0.5, 0.6, 0.7]), "held"),
         (2, sweep_of([0.5, 0.6, 0.7], recall=(0.4, 0.4, 0.5)), "failed"),
         (3, sweep_of([0.5, 0.6, 0.7]), "held"),
         (3, sweep_of([0.5, 0.6, 0.7], users=((0.1, 0.6), (0.3, 0.3), (0.9, 0.5))), "failed"),
         (4, sweep_of([0.5, 0.6, 0.7]), "held"),
         (4, sweep_of([0.5, 0.55, 0.6]), "failed"),
+        (5, sweep_of([0.5, 0.7, 0.4]), "held"),
     ],
 )
 def test_claims_follow_the_figures(claim, clusdiv, verdict):
@@ -93,7 +96,17 @@ def test_claims_follow_the_figures(claim, clusdiv, verdict):
 def test_a_failed_case_shows_the_step_that_fails_it():
     sweep = sweep_of([0.5, 0.8, 0.7])
     (case,) = judge(CLAIMS[0], [Run(STUDIES[0], "svd", 100, sweep, sweep)])["cases"]
-    assert case["figures"] == "falls from 0.800 to 0.700 as the cap goes from 2 to 1"
+    assert case["figures"].startswith(
+        "falls from 0.800 to 0.700 as the cap goes from 2 to 1; in all it rises"
+    )
+
+
+def test_a_claim_is_no_stronger_than_the_thesis_makes_it():
+    rising, falling = sweep_of([0.5, 0.6, 0.92]), sweep_of([0.99, 0.95, 0.92])
+    runs = [Run(STUDIES[0], "svd", 100, rising, rising), Run(STUDIES[1], "svd", 100, falling, falling)]
+    novelty, mean = judge(CLAIMS[1], runs), judge(CLAIMS[6], runs)
+    assert (novelty["verdict"], novelty["held"], novelty["failed"]) == ("held", 1, 1)
+    assert mean["verdict"] == "held" and [case["data"] for case in mean["cases"]] == ["MovieLens"]
 
 
 @pytest.mark.parametrize(

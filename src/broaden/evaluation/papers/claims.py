@@ -1,4 +1,4 @@
-"""The thesis's claims (sections 4.9 and 5), each as a test of one data set under one predictor."""
+"""The thesis's claims, no stronger than it makes them, as tests of one data set under one predictor."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,12 +34,23 @@ def _moves(before: float, after: float) -> str:
 
 def _cap_moves(metric: str, direction: int, run: Run) -> Finding:
     values, caps = getattr(run.clusdiv, metric), run.clusdiv.steps
+    overall = _moves(values[0, 0], values[-1, 0])
     for k, step in enumerate(direction * np.diff(values, axis=0)):
         if _sign(step + _SLACK) == FAILED:
-            return FAILED, f"{_moves(*values[k : k + 2, 0])} as the cap goes from {caps[k]} to {caps[k + 1]}"
+            back = _moves(*values[k : k + 2, 0])
+            return FAILED, f"{back} as the cap goes from {caps[k]} to {caps[k + 1]}; in all it {overall}"
     verdict = _sign(direction * (values[-1] - values[0]))
-    doubt = ", which may be chance" if verdict == UNCLEAR else ""
-    return verdict, _moves(values[0, 0], values[-1, 0]) + doubt
+    return verdict, overall + (", which may be chance" if verdict == UNCLEAR else "")
+
+
+def _best_cap(metric: str, run: Run) -> int:
+    """The step, past the plain list, at which ClusDiv's metric is highest."""
+    return 1 + int(getattr(run.clusdiv, metric)[1:, 0].argmax())
+
+
+def _novelty_can_rise(run: Run) -> Finding:
+    plain, ours = run.clusdiv.novelty[[0, best := _best_cap("novelty", run)]]
+    return _sign(ours - plain), f"{_moves(plain[0], ours[0])} at a cap of {run.clusdiv.steps[best]}"
 
 
 def _every_user_gains(run: Run) -> Finding:
@@ -51,17 +62,19 @@ def _every_user_gains(run: Run) -> Finding:
 
 
 def _beats_random(metric: str, run: Run) -> Finding:
-    recall, ours = run.clusdiv.recall, getattr(run.clusdiv, metric)[-1]
-    loss = np.maximum(1 - ratio(recall[-1], recall[0]), 0)
+    recall, ours = run.clusdiv.recall, getattr(run.clusdiv, metric)[best := _best_cap(metric, run)]
+    loss = np.maximum(1 - ratio(recall[best], recall[0]), 0)
     theirs = metrics.at_loss(run.random.recall, getattr(run.random, metric), loss)
     side = "above" if ours[0] > theirs[0] else "not above"
-    return _sign(ours - theirs), f"{ours[0]:.3f} is {side} random's {theirs[0]:.3f}"
+    cap = run.clusdiv.steps[best]
+    return _sign(ours - theirs), f"{ours[0]:.3f} at a cap of {cap} is {side} random's {theirs[0]:.3f}"
 
 
-def _random_reaches_the_mean(run: Run) -> Finding:
+def _random_reaches_the_mean(run: Run) -> Finding | None:
     reached, printed = run.random.ild[-1, 0], run.study.printed["mean"]
     gap = abs(reached - printed)
-    return (HELD if gap <= _NEAR else FAILED), f"{reached:.3f} is {gap:.3f} from the printed {printed:.3f}"
+    figures = f"{reached:.3f} is {gap:.3f} from the printed {printed:.3f}"
+    return None if run.study.source == "jester" else (HELD if gap <= _NEAR else FAILED, figures)
 
 
 def _bound_can_lower_diversity(run: Run) -> Finding | None:
@@ -86,26 +99,46 @@ class Claim:
 
 
 _MOVES = f"It must hold from the plain list to a cap of 1, and no step may surely go back by over {_SLACK}."
-_BEATS = "ClusDiv with a cap of 1 must beat the most that random reaches with no greater loss of recall."
+_BEATS = (
+    "Section 5 finds ClusDiv better than random by every measure, without saying at which settings. At its "
+    "best cap, it must beat the most that random reaches with no greater loss of recall."
+)
 CLAIMS = [
-    Claim("A lower cap raises diversity", _MOVES, partial(_cap_moves, "ild", 1)),
-    Claim("A lower cap raises novelty", _MOVES, partial(_cap_moves, "novelty", 1)),
-    Claim("A lower cap lowers recall", _MOVES, partial(_cap_moves, "recall", -1)),
+    Claim(
+        "A lower cap raises diversity",
+        f"Section 4.9 says so of every data set. {_MOVES}",
+        partial(_cap_moves, "ild", 1),
+    ),
+    Claim(
+        "ClusDiv can raise novelty",
+        "Section 4.9 says only that it is able to. Its best cap must surely beat the plain list, and one "
+        "case is enough.",
+        _novelty_can_rise,
+        one_case_suffices=True,
+    ),
+    Claim(
+        "A lower cap lowers recall",
+        f"Section 4.8 says so, and 4.9 takes the loss to be unavoidable. {_MOVES}",
+        partial(_cap_moves, "recall", -1),
+    ),
     Claim(
         "Every user gains diversity",
+        "Sections 4.9 and 5 say so, and 4.3.2.1 counts a user whose diversity stays the same against it. "
         "Each user's list must be more diverse with a cap of 1 than their plain list is.",
         _every_user_gains,
     ),
     Claim("ClusDiv beats random on diversity", _BEATS, partial(_beats_random, "ild")),
     Claim("ClusDiv beats random on novelty", _BEATS, partial(_beats_random, "novelty")),
     Claim(
-        "Random over the whole catalogue gives Table 4.2's mean",
-        f"Diversity must lie within {_NEAR} of the printed mean. The thesis warns that Jester may differ.",
+        "Random over the whole catalogue gives Table 4.2's mean, except on Jester",
+        "Section 4.4.4 exempts Jester, whose users have rated much of its catalogue, and rated items are "
+        f"never listed. Elsewhere diversity must lie within {_NEAR} of the printed mean.",
         _random_reaches_the_mean,
     ),
     Claim(
         "Under kNN, a larger bound does not always raise diversity",
-        f"Some step up to a bound of 300 must surely lower it by over {_SLACK}. One case is enough.",
+        "Section 4.9 finds this up to a bound of 300. Some step up to there must surely lower it by over "
+        f"{_SLACK}, and one case is enough.",
         _bound_can_lower_diversity,
         one_case_suffices=True,
     ),

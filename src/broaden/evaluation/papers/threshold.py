@@ -1,6 +1,5 @@
 """Punyavathi & Jyothi: ranking by popularity above a threshold, on MovieLens 1M."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,6 @@ PRINTED = {
 }
 
 
-@dataclass(frozen=True)
-class Point:
-    precision: float
-    items: int
-
-
 def run_thresholds(ratings: Sparse) -> dict[str, Any]:
     """The paper's printed points beside ours, its threshold curve and its two claims."""
     ratings = ratings.where(often_rated_items(ratings, 100))
@@ -38,40 +31,39 @@ def run_thresholds(ratings: Sparse) -> dict[str, Any]:
     model = fit(split.train, predictor="item-knn", k=50, measure="cosine", min_support=0)
     experiment = Experiment(model._fitted, split)
 
-    def measure(n: int, *choices: dict[str, Any]) -> list[Point]:
+    def measure(n: int, *choices: dict[str, Any]) -> list[dict[str, float]]:
         fixed = {"n": n, "min_score": HIGH, "reach_method": "popularity"}
         stack = experiment.held_out_lists([Settings.of({**fixed, **choice}) for choice in choices])
         return [
-            Point(
-                metrics.precision_in_top_n(lists, split.held_out.rated(), HIGH),
-                int(np.count_nonzero(metrics.exposure_counts(lists, len(data.items)))),
-            )
+            {
+                "precision": metrics.precision_in_top_n(lists, split.held_out.rated(), HIGH),
+                "items": int(np.count_nonzero(metrics.exposure_counts(lists, len(data.items)))),
+            }
             for lists in stack
         ]
 
     head, tail = measure(1, {"rank_threshold": HIGH, "key": "-popularity"}, {"rank_threshold": HIGH})
     standard, *curve = measure(5, {}, *({"rank_threshold": threshold} for threshold in THRESHOLDS))
     obtained = zip(PRINTED.items(), (head, tail, standard, curve[0]), strict=True)
-    low, high = curve[0], curve[-1]
     return {
         "table": [
-            {"figure": name, "printed_precision": precision, "printed_items": items} | vars(point)
+            {"figure": name, "printed_precision": precision, "printed_items": items} | point
             for (name, (precision, items)), point in obtained
         ],
-        "curve": [{"threshold": at} | vars(point) for at, point in zip(THRESHOLDS, curve, strict=True)],
+        "curve": [{"threshold": at} | point for at, point in zip(THRESHOLDS, curve, strict=True)],
         "claims": [
             _claim("Long-tail items are less accurate than popular ones, and more diverse", head, tail),
-            _claim("Ranking by popularity trades precision for diversity", standard, low),
-            _claim("A higher ranking threshold is less accurate and more diverse", low, high),
+            _claim("Ranking by popularity trades precision for diversity", standard, curve[0]),
+            _claim("A higher ranking threshold is less accurate and more diverse", curve[0], curve[-1]),
         ],
     }
 
 
-def _claim(statement: str, before: Point, after: Point) -> dict[str, str]:
-    held = after.precision < before.precision and after.items > before.items
-    precision = "falls" if after.precision < before.precision else "rises"
+def _claim(statement: str, before: dict[str, float], after: dict[str, float]) -> dict[str, str]:
+    falls, rise = after["precision"] < before["precision"], after["items"] > before["items"]
     figures = (
-        f"Precision {precision} from {before.precision:.1%} to {after.precision:.1%}, and the items listed "
-        f"{'rise' if after.items > before.items else 'fall'} from {before.items:,} to {after.items:,}"
+        f"Precision {'falls' if falls else 'rises'} from {before['precision']:.1%} to "
+        f"{after['precision']:.1%}, and the items listed {'rise' if rise else 'fall'} from "
+        f"{before['items']:,} to {after['items']:,}"
     )
-    return {"claim": statement, "verdict": HELD if held else FAILED, "figures": figures}
+    return {"claim": statement, "verdict": HELD if falls and rise else FAILED, "figures": figures}
