@@ -144,25 +144,15 @@ class Catalogue:
             return np.full(self.size, np.nan)
         return self.cached("stock", name, lambda: _stock_of(self.table[name]))
 
-    @property
-    def prose(self) -> list[arrow.Column]:
-        """The columns of text that describe the items."""
-        return [
-            column
+    def text(self) -> list[str]:
+        """Return each item's words, from all its columns of text."""
+        columns = [
+            _words(column)
             for name, column in zip(self.table.column_names, self.table.columns, strict=True)
             if arrow.is_text(column.type.value_type if arrow.is_list(column.type) else column.type)
             and not _NOT_PROSE.fullmatch(normalised(name))
         ]
-
-    def text(self) -> list[str]:
-        """Return each item's words, from all its columns of text."""
-        columns = [
-            [" ".join(filter(None, cell)) if isinstance(cell, list) else cell for cell in column.to_pylist()]
-            for column in self.prose
-        ]
-        if not columns:
-            return [""] * self.size
-        return [" ".join(c for c in cells if c and c not in NO_LABEL) for cells in zip(*columns, strict=True)]
+        return [" ".join(filter(None, cells)) for cells in zip(*columns, strict=True)] or [""] * self.size
 
     def check(self, n_items: int) -> None:
         require(isinstance(self.table, pa.Table) and self.size == n_items, "item columns")
@@ -170,6 +160,15 @@ class Catalogue:
         require({self.title_column, self.category_column} <= {None, *self.table.column_names}, "item columns")
         if self.vectors is not None:
             require_array(self.vectors, np.float32, (n_items, None), "item vectors")
+
+
+def _words(column: arrow.Column) -> list[str]:
+    """Return the cells of a column of text, or of lists of it, with "" for each gap."""
+    if arrow.is_list(column.type):
+        column = arrow.from_texts([" ".join(filter(None, cell or ())) for cell in column.to_pylist()])
+    texts, codes = arrow.distinct(column)
+    words = np.array(["" if text in NO_LABEL else text for text in texts.to_pylist()], object)
+    return arrow.spread(words, codes, "").tolist()
 
 
 def number_kind(name: str) -> str:

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from broaden._numeric.checks import require, require_array, require_positions
-from broaden._numeric.compute import kernel
 from broaden.data import arrow
 from broaden.data.arrow import Column
 from broaden.data.frames import column_of
@@ -54,11 +53,9 @@ class Ids:
     @classmethod
     def of(cls, column: Any) -> tuple["Ids", np.ndarray]:
         """Return a column's ids by first appearance, and each row's code, -1 where the row has none."""
-        column = _comparable(column_of(column))
-        if pa.types.is_integer(column.type):
-            values, codes = _distinct_integers(column)
-            return cls(values), codes
-        spellings, codes = arrow.distinct(column)
+        spellings, codes = arrow.distinct(_comparable(column_of(column)))
+        if pa.types.is_integer(spellings.type):
+            return cls(spellings.cast(pa.int64())), codes
         if spellings.type != pa.string():
             raise InputError("the distinct ids come to more than the limit of 2 GB")
         keys = _keys(spellings)
@@ -161,7 +158,7 @@ class Ids:
 
     def used(self, codes: np.ndarray) -> tuple["Ids", np.ndarray]:
         """Keep only the ids that `codes` mentions, numbered again by first appearance."""
-        old, codes = _distinct_integers(arrow.from_numpy(codes))
+        old, codes = arrow.distinct(arrow.from_numpy(codes))
         return Ids(self.values.take(old), mixed=self.mixed), codes
 
     def take(self, codes: np.ndarray) -> pa.Array:
@@ -254,36 +251,3 @@ def _comparable(column: Column) -> Column:
         return column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(f"an id is a number or text, not {kind}") from None
-
-
-def _distinct_integers(column: Column) -> tuple[pa.Array, np.ndarray]:
-    """Do what `arrow.distinct` does, by direct addressing where the numbers lie close together."""
-    is_worth_it = len(column) > 1000 and not column.null_count
-    pieces = [arrow.to_numpy(p) for p in arrow.chunks(column) if len(p)] if is_worth_it else []
-    low = min((int(piece.min()) for piece in pieces), default=0)
-    width = max((int(piece.max()) for piece in pieces), default=0) - low + 1
-    if not pieces or width > 4 * len(column):
-        values, codes = arrow.distinct(column)
-        return values.cast(pa.int64()), codes
-    slots, firsts = np.zeros(width, np.int32), np.empty(min(width, len(column)), np.int64)
-    codes, done, count = np.empty(len(column), np.int32), 0, 0
-    for piece in pieces:
-        numbers = piece.astype(np.int64, copy=False)
-        numbers.flags.writeable = False
-        count = _number(numbers, low, slots, firsts, count, codes[done : done + len(piece)])
-        done += len(piece)
-    return arrow.from_numpy(firsts[:count].copy()), codes
-
-
-@kernel
-def _number(
-    numbers: np.ndarray, low: int, slots: np.ndarray, firsts: np.ndarray, count: int, codes: np.ndarray
-) -> int:
-    for row in range(len(numbers)):
-        slot = np.uint64(numbers[row] - low)
-        if slots[slot] == 0:
-            firsts[count] = numbers[row]
-            count += 1
-            slots[slot] = count
-        codes[row] = slots[slot] - 1
-    return count

@@ -140,6 +140,7 @@ _MEANINGS = {
 HINTED, UNNAMED = 10, 13  # ranks, above those of names
 
 
+@lru_cache(maxsize=4096)
 def normalised(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).lower())
 

@@ -20,6 +20,7 @@ CURRENCY = re.compile(rf"(?i)[a-z]{{0,2}}\$|[£¥€₠-₿฿円元]|(?<![a-z])
 _SPACING = re.compile(r"[\s'’]")
 _POINT_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d*)?(e[-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?(e[-+]?\d+)?")
+_ONE = arrow.from_texts(["1"])[0]
 _AMBIGUOUS = "could have decimals or grouped thousands; write it as 1200 or as 1.2"
 TRUTHS = dict.fromkeys(("true", "yes", "t", "y", "ja", "oui", "si", "sí", "sì", "sim", "wahr", "да"), "1")
 TRUTHS |= dict.fromkeys(("false", "no", "f", "n", "nein", "nee", "non", "não", "falsch", "нет"), "0")
@@ -41,18 +42,8 @@ def printed_integers(column: Column) -> Column | None:
     """Convert text to int64, if printing that would give the same text back."""
     if not pa.types.is_string(column.type) or column.null_count:
         return None
-    for piece in arrow.chunks(column):
-        if not len(piece):
-            continue
-        _, offsets, data = piece.buffers()
-        starts = np.frombuffer(offsets, np.int32, len(piece) + 1, 4 * piece.offset)
-        if starts[-2] == starts[-1]:
-            return None
-        firsts = np.frombuffer(data, np.uint8).take(starts[:-1])
-        unusual = np.flatnonzero(firsts - np.uint8(ord("1")) > 8)
-        if ((firsts[unusual] != ord("0")) | (starts[unusual + 1] - starts[unusual] != 1)).any():
-            return None
-    return quick_cast(column, pa.int64())
+    odd = column.filter(pc.less(column, _ONE)).unique()  # signs, leading zeros and gaps sort first
+    return quick_cast(column, pa.int64()) if odd[:2].to_pylist() in ([], ["0"]) else None
 
 
 def quick_cast(column: Column, kind: pa.DataType) -> Column | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,7 +14,7 @@ from broaden.data import arrow
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading
 from broaden.errors import InputError
-from broaden.io.candidates import by_user, is_search, items_in_order, score_columns, upward_scores
+from broaden.io.candidates import by_user, is_search, refuse_repeats, score_columns, upward_scores
 from broaden.io.columns import report
 from broaden.io.log import Pairs, read_pairs
 from broaden.io.sheet import Sheet
@@ -32,12 +33,12 @@ def candidate_parts(
 ) -> Iterator[pa.Table]:
     """Read a file that outgrows memory as tables of `user` (or `query`), `item, score`, in whole users.
 
-    The file need not be sorted. It is read once, into temporary files of 24 bytes a row and its vector.
+    The file need not be sorted. It is read once, into a temporary file of 24 bytes a row and its vector.
     """
     name, width = _vector_layout(source, reading) if with_vectors else (None, 0)
     record = np.dtype([*_SPOOLED, ("vector", np.float32, (width,))])
     rows = max(rows * 24 // record.itemsize, 1)
-    users, items, counts, done = Ids.empty(), Ids.empty(), np.zeros(0, np.int64), 0
+    users, items, counts, done, stops = Ids.empty(), Ids.empty(), np.zeros(0, np.int64), 0, []
     pieces: list[Sheet] = []  # without their data, to name a row in an error
     with TemporaryDirectory(prefix="broaden-") as temporary:
         spool = Path(temporary) / "all"
@@ -59,21 +60,20 @@ def candidate_parts(
                 block["vector"] = vectors
             counts = np.pad(counts, (0, len(users) - len(counts)))
             counts[user_places] += np.bincount(pairs.user_codes, minlength=len(pairs.users))
-            _append(spool, block)
+            _append(spool, block[by_user(block["user"], len(users))[1]])
+            stops.append(counts.sum())
             pieces.append(replace(sheet, column=pa.table({}).column, peek=None))
             done += sheet.size
         if not len(users):
             raise InputError(f"{source}: no row has both a user and an item")
         whole = Sheet.joined(str(source), pieces)
-        for part in _split(spool, record, (np.cumsum(counts) - counts) // rows, rows):
-            block = np.fromfile(part, record)
-            part.unlink()
-            offsets, order = by_user(block["user"] - block["user"].min(), np.ptp(block["user"]) + 1)
-            block = block[order]
-            pairs = Pairs(whole.take(block["row"]), users, block["user"], items, block["item"])
+        firsts = np.unique((np.cumsum(counts) - counts) // rows, return_index=True)[1]
+        for first, stop in pairwise([*firsts, len(users)]):
+            block = _rows_of_users(np.split(np.memmap(spool, record, "r"), stops), first, stop)
+            refuse_repeats(Pairs(whole.take(block["row"]), users, block["user"], items, block["item"]))
             table = {
                 key: users.take(block["user"]),
-                "item": items.take(items_in_order(pairs, offsets, slice(None))),
+                "item": items.take(block["item"]),
                 "score": arrow.from_numpy(block["score"].astype(scores.dtype)),
             }
             if name:
@@ -99,17 +99,8 @@ def _append(path: Path, block: np.ndarray) -> None:
         ) from None
 
 
-def _split(spool: Path, record: np.dtype, part_of_user: np.ndarray, rows: int) -> list[Path]:
-    """Deal the spooled rows into one file a part."""
-    numbers, part_of_user = np.unique(part_of_user, return_inverse=True)
-    if len(numbers) == 1:
-        return [spool]
-    parts = [spool.with_name(str(number)) for number in numbers]
-    with spool.open("rb") as file:
-        while len(block := np.fromfile(file, record, rows)):
-            offsets, order = by_user(part_of_user[block["user"]].astype(np.int32), len(parts))
-            block = block[order]
-            for number in np.flatnonzero(np.diff(offsets)):
-                _append(parts[number], block[offsets[number] : offsets[number + 1]])
-    spool.unlink()
-    return parts
+def _rows_of_users(blocks: list[np.ndarray], first: int, stop: int) -> np.ndarray:
+    """Gather the rows of a span of users, by user, from blocks that are each sorted by user."""
+    span = np.array([first, stop], np.int32)
+    rows = np.concatenate([block[slice(*block["user"].searchsorted(span))] for block in blocks])
+    return rows[by_user(rows["user"] - span[0], stop - first)[1]]

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.compute import kernel
 from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.data.candidates import OutsideScores
@@ -36,7 +35,8 @@ def read_candidates(
     taken, lower = score_columns(sheet, reading, None if alone else items or None)
     pairs = read_pairs(sheet, taken)
     offsets, order = by_user(pairs.user_codes, len(pairs.users))
-    scores, codes = upward_scores(pairs.sheet, taken, lower)[order], items_in_order(pairs, offsets, order)
+    scores, codes = upward_scores(pairs.sheet, taken, lower)[order], pairs.item_codes[order]
+    refuse_repeats(pairs)
     vectors = None
     if with_vectors and (name := vector_column(sheet)):
         taken["vector"], vectors = name, vectors_in(pairs.sheet, [name], np.arange(len(codes))[order])
@@ -62,7 +62,7 @@ def score_columns(
     """
     alone = known is None
     found = asked_columns(
-        sheet, (*IDS, "score"), reading, alone, not alone and _are_numbers_ours(sheet, reading, known)
+        sheet, (*IDS, "score"), reading, alone, not alone and _are_numbers_meant_for(sheet, reading, known)
     )
     if is_trec_run(sheet):
         found = _TREC | found
@@ -92,7 +92,7 @@ def is_search(sheet: Sheet, taken: dict[str, str]) -> bool:
     return is_trec_run(sheet) or hinted(taken["user"], "query")
 
 
-def _are_numbers_ours(sheet: Sheet, reading: Reading, known: Ids | None) -> bool:
+def _are_numbers_meant_for(sheet: Sheet, reading: Reading, known: Ids | None) -> bool:
     """Tell whether the options' column numbers are meant for this table, and not just for the history."""
     if sheet.has_header:
         return not all(best_matches(sheet.names, role) for role in IDS)
@@ -153,24 +153,10 @@ def by_user(users: np.ndarray, n_users: int) -> tuple[np.ndarray, np.ndarray | s
     return grouped(users, n_users)
 
 
-@kernel
-def _first_repeat(offsets: np.ndarray, codes: np.ndarray, last_user: np.ndarray) -> int:
-    for user in range(len(offsets) - 1):
-        for place in range(offsets[user], offsets[user + 1]):
-            item = np.uint32(codes[np.uint64(place)])
-            if last_user[item] == user:
-                return place
-            last_user[item] = user
-    return -1
-
-
-def items_in_order(
-    pairs: Pairs, offsets: np.ndarray, order: np.ndarray | slice, what: str = "a candidate"
-) -> np.ndarray:
-    """Return the item codes in an order that groups them by user, and refuse a pair that repeats."""
-    codes = np.ascontiguousarray(pairs.item_codes[order])
-    if (place := _first_repeat(offsets, codes, np.full(len(pairs.items), -1, np.int32))) >= 0:
-        row = np.arange(len(codes))[order][place]
-        item, user = pairs.items.values[codes[place]], pairs.users.values[pairs.user_codes[row]]
+def refuse_repeats(pairs: Pairs, what: str = "a candidate") -> None:
+    """Refuse the first row whose user has had its item already."""
+    keys = pairs.user_codes.astype(np.int64) << 32 | pairs.item_codes
+    if not np.diff(np.sort(keys)).all():
+        row = np.delete(np.arange(len(keys)), np.unique(keys, return_index=True)[1])[0]
+        item, user = pairs.items.values[pairs.item_codes[row]], pairs.users.values[pairs.user_codes[row]]
         raise pairs.sheet.error(f"item {item.as_py()!r} is {what} twice for user {user.as_py()!r}", row)
-    return codes

@@ -58,16 +58,14 @@ def file_sheets(path: Path, hints: Hints, batch_rows: int | None = None) -> Iter
         codec = next((codec for mark, codec in _COMPRESSIONS.items() if start.startswith(mark)), None)
         if start.startswith(_PARQUET):
             yield from _parquet_sheets(path, batch_rows)
-        elif start.startswith(_OLD_WORKBOOK):
-            yield workbook_sheet(file.read(), name, hints)
         elif start.startswith(_ZIP):
             yield from _zip_sheets(file.read(), name, hints)
         elif codec is None and not start.startswith((_ARROW, _ARROW_STREAM)):
-            yield from _text_sheets(iter(lambda: file.read(PIECE_BYTES), b""), name, hints)
+            yield from _content_sheets(iter(lambda: file.read(PIECE_BYTES), b""), name, hints)
         else:
             with pa.OSFile(name) if file.seekable() else arrow.reader(file.read()) as source:
                 if codec is not None:
-                    yield from _text_sheets(_unpacked(source, codec, name), name, hints)
+                    yield from _content_sheets(_unpacked(source, codec, name), name, hints)
                     return
                 open_arrow = pa.ipc.open_file if start.startswith(_ARROW) else pa.ipc.open_stream
                 table = open_arrow(source).read_all()
@@ -154,13 +152,12 @@ def _zip_sheets(data: bytes, name: str, hints: Hints) -> Iterator[Sheet]:
             yield npz_sheet(name, data)
         elif len(members) != 1:
             raise InputError(f"{name}: holds {len(members)} files; unpack it and name the one to read")
-        elif (content := archive.read(members[0])).startswith(_OLD_WORKBOOK):
-            yield workbook_sheet(content, name, hints)
         else:
-            yield from _text_sheets(iter([content]), name, hints)
+            yield from _content_sheets(iter([archive.read(members[0])]), name, hints)
 
 
-def _text_sheets(pieces: Iterator[bytes], name: str, hints: Hints) -> Iterator[Sheet]:
+def _content_sheets(pieces: Iterator[bytes], name: str, hints: Hints) -> Iterator[Sheet]:
+    """Read the bytes of a plain or an unpacked file."""
     first = next(pieces, b"")
     if first.startswith(b"```"):  # copied with its Markdown fence
         first = re.sub(rb"(?m)^```.*$", b"", first)
@@ -169,7 +166,9 @@ def _text_sheets(pieces: Iterator[bytes], name: str, hints: Hints) -> Iterator[S
     if opening.startswith((b"[", b"{")) and _COMMENT.search(start):
         first = _COMMENT.sub(b"", first)
     pieces = chain([first], pieces)
-    if opening in (b"[{", b"[]", b"[["):
+    if first.startswith(_OLD_WORKBOOK):
+        yield workbook_sheet(b"".join(pieces), name, hints)
+    elif opening in (b"[{", b"[]", b"[["):
         yield json_sheet(as_utf8(b"".join(pieces), name), name)
     elif opening in (b'{"', b"{}"):
         yield from json_line_sheets(pieces, name)

@@ -121,10 +121,12 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
         notes.warning("%s: no row counts as liked; %s", sheet.name, remedy)
     histories = replace(histories, users=np.arange(len(pairs.users), dtype=np.int32))
     data = Dataset(pairs.users, pairs.items, histories, catalogue, feedback, columns=log.taken | described)
-    return replace(data, log=_if_folded(events, histories), guest_sales=log.guest_sales(reading.date_format))
+    return replace(
+        data, log=_events_to_keep(events, histories), guest_sales=log.guest_sales(reading.date_format)
+    )
 
 
-def _if_folded(events: Events, histories: Histories) -> Events | None:
+def _events_to_keep(events: Events, histories: Histories) -> Events | None:
     """Return the events where they say more about time than their histories do."""
     return events if events.times is not None and len(events) > len(histories.items) else None
 
@@ -174,7 +176,7 @@ def _with_events(data: Dataset, store: Any) -> Dataset:
     events, before = events.where(~twice), data.histories.take(data.users.encode(users.values))
     histories = merged(before, folded(events, len(users), len(data.items)))
     histories = replace(histories, users=np.arange(len(users), dtype=np.int32))
-    log = _if_folded(data.events + events, histories)
+    log = _events_to_keep(data.events + events, histories)
     return replace(data, users=users, histories=histories, absorbed=absorbed, log=log)
 
 

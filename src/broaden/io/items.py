@@ -175,7 +175,7 @@ def _modes(column: arrow.Column, items: np.ndarray, size: int) -> pa.Array:
     """Return each item's commonest value, or of lists its last."""
     if pa.types.is_nested(column.type):
         return arrow.take(arrow.plain(column), last_rows(np.where(gaps_in(column), -1, items), size))
-    found = Profile.of(column)
+    found = Profile(column)
     pairs, counts = np.unique(
         (items.astype(np.int64) << 32 | found.codes)[found.codes >= 0], return_counts=True
     )

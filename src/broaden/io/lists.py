@@ -11,7 +11,7 @@ from broaden._numeric.sparse import offsets_of
 from broaden.data.ids import Ids
 from broaden.data.reading import DEFAULTS, Reading, option
 from broaden.errors import check_number
-from broaden.io.candidates import is_trec_run, items_in_order, score_columns, upward_scores
+from broaden.io.candidates import is_trec_run, refuse_repeats, score_columns, upward_scores
 from broaden.io.columns import report
 from broaden.io.log import Pairs, read_pairs
 from broaden.io.tables import open_sheet
@@ -39,7 +39,7 @@ def read_lists(
     pairs = read_pairs(sheet, taken)
     sizes = np.bincount(pairs.user_codes)
     order, places = _ordered(pairs, taken, lower, sizes)
-    codes = items_in_order(pairs, offsets_of(sizes), order, "listed")
+    refuse_repeats(pairs, "listed")
     width = n or int(sizes.max())
     if len(sizes) * width > 10 * len(order) + _SPARE_SLOTS:
         typical = int(np.median(sizes))
@@ -49,8 +49,8 @@ def read_lists(
     report(sheet, taken)
 
     if width < sizes.max():
-        order, places, codes = (rows[places < width] for rows in (order, places, codes))
-    listed, codes = pairs.items.used(codes)
+        order, places = order[places < width], places[places < width]
+    listed, codes = pairs.items.used(pairs.item_codes[order])
     extended, known = items.joined(listed)
     if len(extended) > len(items) and not new_items:
         first = int(np.argmax(known[codes] >= len(items)))

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -26,23 +27,24 @@ from broaden.io.log_columns import LogColumns, log_columns
 from broaden.io.roles import RATING_EVENT
 from broaden.io.sheet import Sheet
 
-_LARGE_ROWS = 5_000_000
-_THREADED_ROWS = range(100_000, _LARGE_ROWS)  # beyond this, two raw columns at once cost too much memory
+Kinds: TypeAlias = tuple[Ids, np.ndarray]  # the event types, and each row's
+_THREADED_ROWS = range(100_000, 5_000_000)  # beyond this, two raw columns at once cost too much memory
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """The rows of a sheet that have both a user and an item."""
+    """The users and the items in a sheet's rows."""
 
-    sheet: Sheet  # those rows alone
+    sheet: Sheet
     users: Ids
     user_codes: np.ndarray
     items: Ids
     item_codes: np.ndarray
-    rows: np.ndarray | slice = field(default_factory=lambda: slice(None))  # among all the sheet's
+    rows: np.ndarray | slice = field(default_factory=lambda: slice(None))  # among those of the whole table
 
 
-def _each(jobs: list[Callable[[], Any]], rows: int) -> list[Any]:
+def _run_all(jobs: list[Callable[[], Any]], rows: int) -> list[Any]:
+    """Run the jobs that each read a column, at once if the table is of a size where that pays."""
     results = parallel(lambda job: job(), jobs) if rows in _THREADED_ROWS else [job() for job in jobs]
     if rows >= _THREADED_ROWS.start:  # Arrow would keep the raw columns' memory for later
         pa.default_memory_pool().release_unused()
@@ -50,15 +52,17 @@ def _each(jobs: list[Callable[[], Any]], rows: int) -> list[Any]:
 
 
 def read_pairs(sheet: Sheet, taken: dict[str, str], may_be_empty: bool = False) -> Pairs:
-    """Read the users and items. Without a user column, all rows are one person's."""
-    return _whole(_every_row(sheet, taken), may_be_empty)
+    """Read the rows that have both a user and an item. With no user column, all are one person's."""
+    return _with_both_ids(_every_row(sheet, taken), may_be_empty)
 
 
 def _every_row(sheet: Sheet, taken: dict[str, str]) -> Pairs:
+    """Read the ids of all the rows, with the code -1 where a row lacks one."""
+
     def users_of() -> tuple[Ids, np.ndarray]:
         return sheet.ids(taken["user"]) if "user" in taken else Ids.of(np.zeros(sheet.size, np.int64))
 
-    users, items = _each([users_of, lambda: sheet.ids(taken["item"])], sheet.size)
+    users, items = _run_all([users_of, lambda: sheet.ids(taken["item"])], sheet.size)
     return Pairs(sheet, *users, *items)
 
 
@@ -74,7 +78,7 @@ def _as_orders(pairs: Pairs, columns: LogColumns) -> Pairs:
     return replace(pairs, sheet=sheet, user_codes=users)
 
 
-def _whole(pairs: Pairs, may_be_empty: bool = False) -> Pairs:
+def _with_both_ids(pairs: Pairs, may_be_empty: bool = False) -> Pairs:
     """Leave out the rows that lack a user or an item, and count those that are not blank."""
     sheet, user_codes, item_codes = pairs.sheet, pairs.user_codes, pairs.item_codes
     if not sheet.size or min(user_codes.min(), item_codes.min()) >= 0:
@@ -94,12 +98,14 @@ def _whole(pairs: Pairs, may_be_empty: bool = False) -> Pairs:
 
 @dataclass(frozen=True, eq=False)
 class Log:
+    """The columns of a log's rows that have both a user and an item."""
+
     taken: dict[str, str]
     pairs: Pairs
     ratings: np.ndarray | None
     quantities: np.ndarray | None
     times: np.ndarray | None
-    kinds: tuple[Ids, np.ndarray] | None  # event types, and each row's
+    kinds: Kinds | None
     undone: np.ndarray | None  # which rows were cancelled or refunded
     every_row: Pairs  # the guests' too
 
@@ -152,35 +158,11 @@ def read_log(
     columns = log_columns(sheet, reading, one_person, rated, like)
     taken = columns.used
     every_row = _as_orders(_every_row(exports.with_items_unpacked(sheet, taken["item"]), taken), columns)
-    pairs = _whole(every_row)
+    pairs = _with_both_ids(every_row)
     sheet, kinds = pairs.sheet, _kinds(pairs.sheet, columns)
-
-    def amounts(role: str) -> np.ndarray | None:
-        if role not in taken:
-            return None
-        own, gaps = sheet, "event" in taken or {"rating", "quantity"} <= set(taken) or role in columns.guessed
-        if role == "rating" and columns.by_event and kinds is not None:
-            is_rating = np.array([bool(re.search(RATING_EVENT, str(k))) for k in kinds[0].values.to_pylist()])
-            own = sheet.take(
-                np.where(arrow.spread(is_rating.astype(bool), kinds[1], True), np.arange(sheet.size), -1)
-            )
-        numbers = own.numbers(taken[role], role, gaps)
-        if max(-np.fmin.reduce(numbers), np.fmax.reduce(numbers)) > MAX_AMOUNT:
-            row = int(np.nanargmax(np.abs(numbers)))
-            raise sheet.error(f"the {role} {numbers[row]:g} is beyond {MAX_AMOUNT:g}", row)
-        return None if gaps and np.isnan(numbers).all() else numbers.astype(np.float32)
-
-    def times_of() -> np.ndarray | None:
-        try:
-            return _times(sheet, taken, reading.date_format) if "time" in taken else None
-        except InputError as error:
-            if "time" not in columns.guessed or reading.date_format or reading.half_life:
-                raise
-            notes.warning("%s; no time is read", error)
-            return None
-
-    ratings, times, quantities = _each(
-        [lambda: amounts("rating"), times_of, lambda: amounts("quantity")], sheet.size
+    jobs = [partial(_amounts, sheet, columns, role, kinds) for role in ("rating", "quantity")]
+    ratings, quantities, times = _run_all(
+        [*jobs, partial(_times_if_clear, sheet, columns, reading)], sheet.size
     )
     taken = {role: name for role, name in taken.items() if role not in ("time", "clock") or times is not None}
     if reading.ordered and (times is None or not np.fmin.reduce(times) < np.fmax.reduce(times)):
@@ -193,7 +175,35 @@ def read_log(
     return Log(taken, pairs, ratings, quantities, times, kinds, undone, every_row)
 
 
-def _kinds(sheet: Sheet, columns: LogColumns) -> tuple[Ids, np.ndarray] | None:
+def _amounts(sheet: Sheet, columns: LogColumns, role: str, kinds: Kinds | None) -> np.ndarray | None:
+    """Read the ratings or the quantities, or return None if no row has one."""
+    if role not in (taken := columns.taken):
+        return None
+    own, gaps = sheet, "event" in taken or {"rating", "quantity"} <= set(taken) or role in columns.guessed
+    if role == "rating" and columns.by_event and kinds is not None:
+        is_rating = np.array(
+            [bool(re.search(RATING_EVENT, str(k))) for k in kinds[0].values.to_pylist()], bool
+        )
+        own = sheet.take(np.where(arrow.spread(is_rating, kinds[1], True), np.arange(sheet.size), -1))
+    numbers = own.numbers(taken[role], role, gaps)
+    if max(-np.fmin.reduce(numbers), np.fmax.reduce(numbers)) > MAX_AMOUNT:
+        row = int(np.nanargmax(np.abs(numbers)))
+        raise sheet.error(f"the {role} {numbers[row]:g} is beyond {MAX_AMOUNT:g}", row)
+    return None if gaps and np.isnan(numbers).all() else numbers.astype(np.float32)
+
+
+def _times_if_clear(sheet: Sheet, columns: LogColumns, reading: Reading) -> np.ndarray | None:
+    """Read any times. A column that nothing named or asked for is left out if it cannot be read."""
+    try:
+        return _times(sheet, columns.taken, reading.date_format) if "time" in columns.taken else None
+    except InputError as error:
+        if "time" not in columns.guessed or reading.date_format or reading.half_life:
+            raise
+        notes.warning("%s; no time is read", error)
+        return None
+
+
+def _kinds(sheet: Sheet, columns: LogColumns) -> Kinds | None:
     """Return the event types and each row's, from the event column or from flags."""
     if not columns.flags:
         return sheet.ids(columns.taken["event"]) if "event" in columns.taken else None

@@ -175,7 +175,7 @@ def _statuses(sheet: Sheet, taken: dict[str, str]) -> dict[str, list[str]]:
         ):
             statuses[name] = []
         is_status = hinted(name, "status") and (values.labels or not values.completeness)
-        if not is_status and not any(_is_undone(normalised(label)) for label in values.labels):
+        if not is_status and not any(map(_is_undone, map(normalised, values.labels))):
             continue
         if len(values.values) > 2 and Claim(sheet, name, 0, taken, True).describes("item", CERTAIN):
             continue  # a series may be cancelled too

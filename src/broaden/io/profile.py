@@ -39,23 +39,36 @@ def sampled(column: arrow.Column) -> arrow.Column:
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """What some rows of one column hold."""
+    """What some rows of one column hold. Most columns are asked only for their type, so the rest waits."""
 
-    values: pa.Array  # distinct, and without gaps
-    codes: np.ndarray  # each row's place among them, -1 for a gap
-    kind: pa.DataType
+    column: arrow.Column
 
-    @classmethod
-    def of(cls, column: arrow.Column) -> "Profile":
+    @property
+    def kind(self) -> pa.DataType:
+        kind = self.column.type
+        return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+    @cached_property
+    def _distinct(self) -> tuple[pa.Array, np.ndarray]:
         try:
-            values, codes = arrow.distinct(column)
+            values, codes = arrow.distinct(self.column)
             kept = ~gaps_in(values if pa.types.is_primitive(values.type) else arrow.as_text(values))
         except (pa.ArrowException, ValueError):  # lists, bytes and the like
-            return cls(pa.nulls(0), np.full(len(column), -1), column.type)
+            return pa.nulls(0), np.full(len(self.column), -1)
         if kept.all():
-            return cls(values, codes, column.type)
+            return values, codes
         places = np.where(kept, kept.cumsum() - 1, -1)
-        return cls(arrow.take(values, np.flatnonzero(kept)), arrow.spread(places, codes, -1), column.type)
+        return arrow.take(values, np.flatnonzero(kept)), arrow.spread(places, codes, -1)
+
+    @property
+    def values(self) -> pa.Array:
+        """The distinct values, without gaps."""
+        return self._distinct[0]
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's place among the values, -1 for a gap."""
+        return self._distinct[1]
 
     @cached_property
     def texts(self) -> list[str]:
@@ -65,7 +78,7 @@ class Profile:
     def numbers(self) -> np.ndarray:
         """The distinct values as numbers; empty unless they all are."""
         with suppress(BadValue):
-            first = str(self.values[0]) if arrow.is_text(self.values.type) and len(self.values) else "0"
+            first = str(self.values[0]) if arrow.is_text(self.kind) and len(self.values) else "0"
             if could_be_number(first):  # most text fails at once
                 return parse_numbers(self.values, gaps=False).astype(np.float64)
         return np.empty(0)
@@ -91,7 +104,7 @@ class Profile:
 
     @property
     def is_text(self) -> bool:
-        return arrow.is_text(self.values.type) and len(self.values) > 0 and not len(self.numbers)
+        return arrow.is_text(self.kind) and len(self.values) > 0 and not len(self.numbers)
 
     @property
     def is_prose(self) -> bool:
@@ -139,8 +152,8 @@ class Profile:
 
     @cached_property
     def is_dates(self) -> bool:
-        if not arrow.is_text(self.values.type):
-            return pa.types.is_timestamp(self.values.type) or pa.types.is_date(self.values.type)
+        if not arrow.is_text(self.kind):
+            return pa.types.is_timestamp(self.kind) or pa.types.is_date(self.kind)
         texts = self.values[:50].to_pylist()
         return 10 * sum(bool(_is_date(text)) for text in texts) >= 9 * len(texts) > 0
 
@@ -167,10 +180,11 @@ class Profile:
         """Whether the values could be a spreadsheet's dates. They could be ids or prices just as well."""
         return len(self.numbers) > 0 and are_serial_days(self.numbers.min(), self.numbers.max())
 
-    @property
+    @cached_property
     def labels(self) -> list[str]:
         """The values, if they are a few words; otherwise none."""
-        return self.texts if len(self.values) <= _FEW_LABELS and self.is_text else []
+        is_few = arrow.is_text(self.kind) and len(self.values) <= _FEW_LABELS
+        return self.texts if is_few and self.is_text else []
 
     @cached_property
     def event_weights(self) -> np.ndarray:
@@ -180,18 +194,15 @@ class Profile:
     @property
     def is_events(self) -> bool:
         """Whether most rows name a usual event. Mostly returns are a library's loans, or a status."""
-        if not self.labels:
-            return False
-        kinds = ~np.isnan(self.event_weights), self.event_weights == EVENT_WEIGHTS["return"]
-        known, returns = (np.average(kind, weights=self.counts) for kind in kinds)
-        return bool(known > 0.5 >= returns)
+        known, returns = ~np.isnan(self.event_weights), self.event_weights == EVENT_WEIGHTS["return"]
+        return bool(self.labels and self.counts @ known > self.counts.sum() / 2 >= self.counts @ returns)
 
     def list_separator(self, is_plural: bool) -> str | None:
         """Return the character between the ids in each cell, or None if a cell holds just one.
 
         Titles and compound keys have separators too, but what follows one never starts another cell.
         """
-        texts = self.texts if arrow.is_text(self.values.type) and not self.is_dates else []
+        texts = self.texts if arrow.is_text(self.kind) and not self.is_dates else []
         if texts and all(text.startswith("[") and text.endswith("]") for text in texts):
             return ","
         for mark in ";|, " if is_plural else ";|,":

@@ -64,7 +64,7 @@ class Claim:
         return is_unique and self.sheet.census(self.name).uniqueness == 1
 
     @property
-    def numbers_orders(self) -> bool:
+    def is_new_on_each_order(self) -> bool:
         """Whether a log has another value on each order, as where each checkout makes a new customer."""
         orders = [name for name in self.sheet.names if hinted(name, "order") and hinted(name, "shop")]
         return self.sheet.size >= _MANY_ROWS and any(
@@ -107,7 +107,7 @@ def _id(claim: Claim) -> float:
 def _user(claim: Claim) -> float:
     """With no name to go by, a user must repeat even in a few rows, or an item table would pass for a log."""
     if claim.rank < HINTED:
-        return _id(claim) + _GIVES_WAY * (claim.numbers_orders or not claim.is_filled(0.49))
+        return _id(claim) + _GIVES_WAY * (claim.is_new_on_each_order or not claim.is_filled(0.49))
     is_tiny_listing = claim.is_log and 2 < claim.sheet.size < _SOME_ROWS and claim.values.uniqueness == 1
     is_of_items = claim.name.lower() != "name" and claim.is_named_as("title", "description", "brand")
     is_of_items |= not claim.is_log and claim.name != claim.sheet.names[0]
@@ -136,7 +136,7 @@ def _key(claim: Claim) -> float:
         rank == UNNAMED and (is_index or not is_code or values.uniqueness <= 0.9)
     ):
         return NEVER
-    held = np.count_nonzero(np.unique(known.encode(sheet.column(claim.name))) >= 0) if known else 0
+    held = np.count_nonzero(np.bincount(known.encode(sheet.column(claim.name)) + 1)[1:]) if known else 0
     share = held / min(len(known), sheet.size) if known and held else 0
     # A column with no telling name, or one that only numbers the rows, may hold some of them by luck.
     is_doubtful = (rank >= HINTED and claim.name != sheet.names[0]) or (is_index and rank > 1 and share < 1)
@@ -228,9 +228,8 @@ def _time(claim: Claim) -> float:
     values, name, rank = claim.values, claim.name, claim.rank
     is_time = values.is_dates if rank == UNNAMED else values.is_times or values.is_serial_days
     if not is_time:  # a counter will do if there are no dates, and other text gets its own error
-        is_duration = len(values.numbers) and hinted(name, "later") and values.uniqueness < 0.5
-        if rank >= HINTED or is_duration:
-            return NEVER
+        if rank >= HINTED or (hinted(name, "later") and len(values.numbers) and values.uniqueness < 0.5):
+            return NEVER  # the latter is a duration
         return rank + (_LAST + _GIVES_WAY if len(values.numbers) else 3 * _LAST)
     is_later = hinted(name, "later")
     is_fixed = claim.describes("user", 2 * LIKELY) or claim.describes("item", 2 * LIKELY)
@@ -252,7 +251,7 @@ def _fact(claim: Claim) -> float:
     values, items = claim.values, claim.sheet.profile(claim.taken["item"])
     if "." in claim.name or normalised(claim.name) in ("name", "tag", "tags", "summary"):
         # These often describe the user, the order or the page, so a gap counts against them too.
-        same, _ = Profile(values.values, values.codes + 1, values.kind).agreements(items)
+        same, _ = Profile(arrow.from_numpy(values.codes)).agreements(items)
         is_varied = len(values.values) > 1 or arrow.is_list(values.kind)
         is_vouched = (
             len(same) >= 3

@@ -83,12 +83,12 @@ class Sheet:
     def profile(self, name: str) -> Profile:
         """Describe a sample of a column, once. Every column is sampled at the same rows."""
         if name not in self._profiles:
-            self._profiles[name] = Profile.of(sampled((self.peek or self.column)(name)))
+            self._profiles[name] = Profile(sampled((self.peek or self.column)(name)))
         return self._profiles[name]
 
     def census(self, name: str) -> Profile:
         """Describe every row of a column."""
-        return Profile.of(self.column(name))
+        return Profile(self.column(name))
 
     def take(self, rows: np.ndarray) -> "Sheet":
         """Select rows, which errors still name as the user knows them."""

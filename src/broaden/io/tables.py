@@ -146,17 +146,13 @@ def _frame_sheet(source: Any, what: str) -> Sheet:
 
 
 def _pandas_sheet(frame: Any, what: str) -> Sheet:
+    """Wrap a pandas frame. The named levels of its index are columns too."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
     given = list(frame.columns)
-    levels = [name for name in frame.index.names if name is not None and name not in given]
-    has_header = bool(levels) or given != list(range(len(given)))
-    names = unique_names([*levels, *given] if has_header else range(1, len(given) + 1))
-
-    def series(frame: Any, place: int) -> Any:
-        if (place := place - len(levels)) < 0:
-            return frame.index.get_level_values(levels[place])
-        return frame[given[place]] if frame.columns.is_unique else frame.iloc[:, place]
-
-    return replace(_lazy_sheet(what, names, frame, series), has_header=has_header)
+    has_header = given != list(range(len(given)))
+    names = unique_names(given if has_header else range(1, len(given) + 1))
+    return replace(_lazy_sheet(what, names, frame, lambda frame, n: frame.iloc[:, n]), has_header=has_header)
 
 
 def _lazy_sheet(what: str, names: list[str], frame: Any, series: Callable[[Any, int], Any]) -> Sheet:
