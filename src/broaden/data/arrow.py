@@ -62,7 +62,9 @@ def plain(column: Column) -> Column:
 
 def as_text(column: Column) -> Column:
     """Cast to strings, large ones only if ordinary ones cannot hold the text."""
-    is_large = column.type != pa.string() and column.get_total_buffer_size() >= MAX_STRING_BYTES
+    if pa.types.is_string(column.type):
+        return column
+    is_large = column.get_total_buffer_size() >= MAX_STRING_BYTES
     try:
         return column.cast(pa.large_string() if is_large else pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -85,7 +87,10 @@ def to_numpy(column: Column, missing: Any = None) -> np.ndarray:
             missing = False if values.dtype == bool else np.nan
         return np.where(to_numpy(array.is_valid()), values, missing)
     if pa.types.is_boolean(array.type):
-        return np.from_dlpack(array.cast(pa.uint8())).view(bool)
+        bits = np.frombuffer(array.buffers()[1] or b"", np.uint8)
+        return np.unpackbits(bits, count=array.offset + len(array), bitorder="little")[array.offset :].view(
+            bool
+        )
     return np.from_dlpack(array)
 
 

@@ -43,6 +43,8 @@ class Clock:
         step = len(histories.times) // _SAMPLE + 1
         times, items = histories.times[::step], histories.items[::step]
         taken = times > LONG_AGO / 2
+        if not taken.any() or not np.ptp(times[taken]):
+            return None
         users = np.searchsorted(histories.offsets, np.arange(len(times)) * step, "right")
         bulk = _bulk_imports(times[taken], users[taken], items[taken])
         dated = np.flatnonzero(taken & ~_within(bulk, times))

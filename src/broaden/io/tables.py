@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import cache, partial
+from operator import getitem
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -152,7 +153,9 @@ def _pandas_sheet(frame: Any, what: str) -> Sheet:
     given = list(frame.columns)
     has_header = given != list(range(len(given)))
     names = unique_names(given if has_header else range(1, len(given) + 1))
-    return replace(_lazy_sheet(what, names, frame, lambda frame, n: frame.iloc[:, n]), has_header=has_header)
+    numbered = frame.copy(deep=False)  # names may repeat, and `iloc` is slow
+    numbered.columns = range(len(given))
+    return replace(_lazy_sheet(what, names, numbered, getitem), has_header=has_header)
 
 
 def _lazy_sheet(what: str, names: list[str], frame: Any, series: Callable[[Any, int], Any]) -> Sheet:
