@@ -126,6 +126,10 @@ def from_texts(texts: Sequence[str | None]) -> pa.Array:
     return pa.Array.from_buffers(kind, len(encoded), [valid, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
+def scalar(text: str) -> pa.Scalar:
+    return from_texts([text])[0]
+
+
 def take(column: Column | pa.Table, rows: np.ndarray) -> Any:
     """Select rows; -1 gives null."""
     places = from_numpy(rows, rows >= 0 if len(rows) and rows.min() < 0 else None)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -146,27 +147,23 @@ class Feedback:
             self.usual_quantities.check()
 
 
-def _number(value: Any, what: str) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not abs(number) <= MAX_AMOUNT:
-        raise InputError(f"{what} must be a number, not {value!r}")
-    return number
+def amount_of(value: Any, what: str) -> float:
+    """Read one rating, quantity or weight."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if abs(number := float(value)) <= MAX_AMOUNT:
+            return number
+    raise InputError(f"{what} must be a finite number, not {str(value)[:60]!r}")
 
 
 def parse_event_weights(given: Any) -> dict[str, float]:
     """Parse a dict, or text such as "0=1,1=4". A weight may be the name of a usual event: "0=click"."""
-    if isinstance(given, list | tuple) and all(isinstance(part, str) for part in given):
-        given = ",".join(given)
     if isinstance(given, str):
         pairs = [part.replace(":", "=").rpartition("=") for part in given.split(",") if part.strip()]
         given = {name: weight for name, _, weight in pairs} if all(name for name, _, _ in pairs) else given
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"event_weights is a dict, or text such as 'view=1,buy=4', not {given!r}")
     return {
-        _event_key(str(name)): _number(
+        _event_key(str(name)): amount_of(
             EVENT_WEIGHTS.get(normalised(str(weight)), weight), f"the weight of {name!r}"
         )
         for name, weight in (given or {}).items()
@@ -183,7 +180,7 @@ def _unrated_mark(ratings: np.ndarray | None, asked: Any) -> float | None:
     if asked is not None:
         if ratings is None and str(asked).lower() != "none":
             raise InputError(f"{option('unrated')} needs a column of ratings")
-        return None if str(asked).lower() == "none" else _number(asked, "unrated")
+        return None if str(asked).lower() == "none" else amount_of(asked, "unrated")
     if ratings is None or (mark := float(np.fmin.reduce(ratings))) not in (0, -1):
         return None
     sample = sample_of(ratings)
@@ -205,7 +202,7 @@ def _unrated_mark(ratings: np.ndarray | None, asked: Any) -> float | None:
 
 def _thresholds(ratings: np.ndarray | None, scale: Sequence[float] | None, asked: Any) -> tuple[float, float]:
     """Return the neutral rating and the lowest liking: half and four fifths of the scale's top."""
-    like_from = None if asked is None else _number(asked, "like_from")
+    like_from = None if asked is None else amount_of(asked, "like_from")
     if ratings is None or scale is None:
         top, signed = 5.0 if like_from is None or like_from <= 0 else like_from / 0.8, False
     else:

@@ -20,7 +20,6 @@ CURRENCY = re.compile(rf"(?i)[a-z]{{0,2}}\$|[£¥€₠-₿฿円元]|(?<![a-z])
 _SPACING = re.compile(r"[\s'’]")
 _POINT_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d*)?(e[-+]?\d+)?")
 _COMMA_STYLE = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?(e[-+]?\d+)?")
-_ONE = arrow.from_texts(["1"])[0]
 _AMBIGUOUS = "could have decimals or grouped thousands; write it as 1200 or as 1.2"
 TRUTHS = dict.fromkeys(("true", "yes", "t", "y", "ja", "oui", "si", "sí", "sì", "sim", "wahr", "да"), "1")
 TRUTHS |= dict.fromkeys(("false", "no", "f", "n", "nein", "nee", "non", "não", "falsch", "нет"), "0")
@@ -42,7 +41,9 @@ def printed_integers(column: Column) -> Column | None:
     """Convert text to int64, if printing that would give the same text back."""
     if not pa.types.is_string(column.type) or column.null_count:
         return None
-    odd = column.filter(pc.less(column, _ONE)).unique()  # signs, leading zeros and gaps sort first
+    odd = column.filter(
+        pc.less(column, arrow.scalar("1"))
+    ).unique()  # signs, leading zeros and gaps sort first
     return quick_cast(column, pa.int64()) if odd[:2].to_pylist() in ([], ["0"]) else None
 
 

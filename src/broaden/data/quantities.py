@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.checks import require, require_array
+from broaden.data import arrow
 from broaden.data.ids import Ids
 
 _ENOUGH_ROWS = 3  # for an item to have a usual quantity of its own
@@ -43,10 +44,7 @@ class UsualQuantities:
 
     def of_items(self, ids: Any) -> np.ndarray:
         """Return the usual quantity for each of a list or column of ids."""
-        codes = self.items.encode(ids)
-        usual = np.full(len(codes), self.default, np.float32)
-        usual[codes >= 0] = self.values[codes[codes >= 0]]
-        return usual
+        return arrow.spread(self.values, self.items.encode(ids), self.default)
 
     def check(self) -> None:
         self.items.check()

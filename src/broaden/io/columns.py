@@ -145,7 +145,7 @@ def _ids(sheet: Sheet, roles: list[str], given: Mapping[str, str | None], is_log
         found[role] = rivals[0]
         first = next(iter(best_matches(sheet.names, role)), None)
         if role == "user" and first and first != rivals[0] and sheet.profile(first).completeness < 0.5:
-            notes.warning("%s: %r is mostly empty, and is not the user", sheet.name, first)
+            sheet.warn(f"{first!r} is mostly empty, and is not the user")
     return found
 
 

@@ -6,10 +6,9 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -17,7 +16,8 @@ import pyarrow.csv
 from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.errors import InputError
-from broaden.io.layout import LAYOUT_ROWS, Hints, Layout, are_baskets, find_layout, is_adjacency_list
+from broaden.io.baskets import basket_sheet
+from broaden.io.layout import LAYOUT_ROWS, Hints, find_layout
 from broaden.io.sheet import MAX_COLUMNS, Sheet
 
 MAX_LINE_BYTES = 2**20
@@ -29,6 +29,7 @@ _STRAY_QUOTE = '^".*[^"]$|^[^"].*"'
 
 
 def as_utf8(data: bytes, name: str) -> bytes:
+    """Convert text to UTF-8 without a byte-order mark, and refuse what is not text."""
     if not data.isascii():
         from charset_normalizer import from_bytes
 
@@ -90,14 +91,8 @@ def delimited_sheets(pieces: Iterable[bytes], name: str, hints: Hints) -> Iterat
             lines = _first_lines(block)
             separator = _separator(lines)
             rows, ends = _sample(lines, separator)
-            has_users = hints.is_log and is_adjacency_list(rows, separator, block)
-            if has_users or (hints.is_log and are_baskets(rows)):
-                notes.info(
-                    "%s: each line is read as %s", name, "a user and their items" if has_users else "a basket"
-                )
-                yield replace(
-                    Sheet.of(name, _pairs(chain([block], blocks), separator, has_users)), typed=False
-                )
+            if hints.is_log and (sheet := basket_sheet(name, rows, separator, block, blocks)):
+                yield sheet
                 return
             if max(map(len, rows), default=0) > MAX_COLUMNS:
                 raise InputError(f"{name}: more columns than the limit of {MAX_COLUMNS:,}")
@@ -110,24 +105,9 @@ def delimited_sheets(pieces: Iterable[bytes], name: str, hints: Hints) -> Iterat
             block, line = block[len("".join(above).encode()) :], len(above) + 1
         if header.endswith(b"\n"):  # files that were joined end to end repeat it
             block = block.replace(b"\n" + header, b"\n\n")
-        table = _parse(block, separator, layout, name, line)
+        table = _parse(block, separator, layout.names, name, line)
         yield layout.sheet(name, table, line)
         line += table.num_rows
-
-
-def _pairs(blocks: Iterable[bytes], separator: str, has_users: bool) -> pa.Table:
-    """Turn lines of items into one row a pair. The user is each line's first cell, or else its number."""
-    lines = pa.chunked_array([arrow.from_texts(block.decode().splitlines()) for block in blocks])
-    lines = pc.utf8_trim(lines, f" \t{separator}")
-    cells = pc.utf8_split_whitespace(lines) if separator == " " else pc.split_pattern(lines, separator)
-    items = pc.list_slice(cells, int(has_users))
-    users = (
-        pc.list_flatten(pc.list_slice(cells, 0, 1))
-        if has_users
-        else arrow.from_numpy(np.arange(len(lines)) + 1)
-    )
-    users = users.take(pc.list_parent_indices(items))
-    return pa.table({"user": users, "item": pc.utf8_trim(pc.list_flatten(items), ' \t"')})
 
 
 def _first_lines(block: bytes) -> list[str]:
@@ -157,12 +137,10 @@ def _sample(lines: list[str], separator: str) -> tuple[list[list[str]], list[int
     """Split lines into rows, and count the lines before each."""
     reader = _reader(_normalise_separators("".join(lines).encode(), separator), separator, strict=False)
     rows, ends = [], [0]
-    try:
+    with suppress(csv.Error):  # one huge cell
         for row in reader:
             rows.append(row)
             ends.append(reader.line_num)
-    except csv.Error:  # one huge cell
-        pass
     return rows, ends
 
 
@@ -186,31 +164,33 @@ def _separator(lines: list[str]) -> str:
     return best if fits[best][0] else ","
 
 
-def _parse(block: bytes, separator: str, layout: Layout, name: str, line: int) -> pa.Table:
-    table = _parse_regular(block, separator, layout.names, False) if separator == "::" else None
+def _parse(block: bytes, separator: str, names: list[str], name: str, line: int) -> pa.Table:
+    """Parse whole rows into columns of text. `line` is the number of the first, for errors."""
+    table = _parse_regular(block, separator, names, False) if separator == "::" else None
     if table is None:
-        table = _parse_quoted(_normalise_separators(block, separator), separator, layout, name, line)
+        table = _parse_quoted(_normalise_separators(block, separator), separator, names, name, line)
     if b" " in block:
         return pa.table([pc.utf8_trim_whitespace(column) for column in table.columns], table.column_names)
     return table
 
 
-def _parse_quoted(block: bytes, separator: str, layout: Layout, name: str, line: int) -> pa.Table:
+def _parse_quoted(block: bytes, separator: str, names: list[str], name: str, line: int) -> pa.Table:
+    """Parse in the first style of quoting that gives every row its width."""
     quoted = separator != "::" and b'"' in block
     table = None
     # Arrow would let an unclosed quote swallow the rows below it, and keep the quotes of `a, "b"`.
     if not quoted or (block.count(b'"') % 2 == 0 and f'{separator} "'.encode() not in block[:_SAMPLE_BYTES]):
-        table = _parse_regular(block, _UNIT if separator == "::" else separator, layout.names, quoted)
+        table = _parse_regular(block, _UNIT if separator == "::" else separator, names, quoted)
     if table is None and quoted and b'\\"' in block:  # as MySQL writes a quote inside quotes
-        table = _parse_regular(block, separator, layout.names, quoted, escape="\\")
+        table = _parse_regular(block, separator, names, quoted, escape="\\")
     if quoted and separator in "\t|" and (table is None or table.num_rows < block.count(b"\n")):
         # Such files often quote nothing, so that a quote which opens a cell but never closes it is text.
-        bare = _parse_regular(block, separator, layout.names, False)
+        bare = _parse_regular(block, separator, names, False)
         if bare and any(
             pc.any(pc.match_substring_regex(cells, _STRAY_QUOTE)).as_py() for cells in bare.columns
         ):
             table = bare
-    return _parse_ragged(block, separator, layout.names, name, line) if table is None else table
+    return _parse_ragged(block, separator, names, name, line) if table is None else table
 
 
 def _parse_regular(

@@ -108,11 +108,9 @@ def guest_codes(sheet: Sheet, users: Ids, codes: np.ndarray) -> np.ndarray:
     others = np.delete(rows, suspects)
     guests = suspects[rows[suspects] > _LEAD * others.max()] if len(others) > 1 else suspects[:0]
     for guest in users.plain(guests):
-        notes.warning(
-            "%s: user %r has far more rows than any other, and is read as guests, who have no id; "
-            "if it is one person, give them another id",
-            sheet.name,
-            guest,
+        sheet.warn(
+            f"user {guest!r} has far more rows than any other, and is read as guests, who have no id; "
+            "if it is one person, give them another id"
         )
     return guests
 

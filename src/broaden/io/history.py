@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ import numpy as np
 from broaden._numeric.progress import notes
 from broaden.data.dataset import Dataset
 from broaden.data.events import Events, folded, weighed
-from broaden.data.feedback import MAX_AMOUNT
+from broaden.data.feedback import amount_of
 from broaden.data.frames import column_of
 from broaden.data.histories import Histories
 from broaden.data.names import listed
@@ -21,17 +19,14 @@ from broaden.data.numbers import BadValue
 from broaden.data.reading import DEFAULTS
 from broaden.errors import InputError
 from broaden.io.log import read_log
-from broaden.io.rules import id_list
+from broaden.io.rules import id_list, is_table
 from broaden.io.tables import open_sheet
 from broaden.io.times import parse_times
 
 
 def histories_of(history: Any, data: Dataset) -> Histories:
     """Read a list of ids, a dict of ratings, a list of event dicts or a table, without unknown items."""
-    if hasattr(history, "columns") or hasattr(history, "__fspath__"):
-        events, given = _from_table(history, data)
-    else:
-        events, given = _from_values(history, data)
+    events, given = (_from_table if is_table(history) else _from_values)(history, data)
     if len(given) and events.items.min() < 0:
         known = events.items >= 0
         unknown = list(dict.fromkeys(str(given[place]) for place in np.flatnonzero(~known)))
@@ -63,11 +58,11 @@ def _from_values(history: Any, data: Dataset) -> tuple[Events, list[Any]]:
         return Events(np.zeros(len(given), np.int32), data.items.positions(given)), given
     rows = [_row(entry, number) for number, entry in enumerate(given, 1)]
     items, kinds = [row["item"] for row in rows], [row.get("event") for row in rows]
-    ratings, quantities = (_field(rows, name, partial(_amount, name)) for name in ("rating", "quantity"))
+    ratings, quantities = (_field(rows, name, amount_of, np.float32) for name in ("rating", "quantity"))
     if quantities is not None and data.feedback.usual_quantities:
         quantities /= data.feedback.usual_quantities.of_items(items)
     places = np.array([-1 if kind is None else place for place, kind in enumerate(kinds)])
-    codes, times = data.items.positions(items), _field(rows, "time", seconds_of)
+    codes, times = data.items.positions(items), _field(rows, "time", seconds_of, np.float64)
     users = np.zeros(len(rows), np.int32)
     return weighed(users, codes, data.feedback, ratings, (kinds, places), quantities, times), items
 
@@ -82,21 +77,17 @@ def _row(entry: Any, number: int) -> Mapping[str, Any]:
     return entry if isinstance(entry, dict) else {"item": entry}
 
 
-def _field(rows: list[Mapping[str, Any]], name: str, read: Callable[[Any, str], Any]) -> np.ndarray | None:
-    """Read one field of each row, or return None if no row has it."""
+def _field(
+    rows: list[Mapping[str, Any]], name: str, read: Callable[[Any, str], float], dtype: type
+) -> np.ndarray | None:
+    """Read one field of each row, NaN where it lacks it; or return None if all do."""
     if all(row.get(name) is None for row in rows):
         return None
-    return np.array([read(row.get(name), f"history, row {number}") for number, row in enumerate(rows, 1)])
+    cells = ((row.get(name), f"history, row {number}: the {name}") for number, row in enumerate(rows, 1))
+    return np.array([math.nan if value is None else read(value, what) for value, what in cells], dtype)
 
 
-def _amount(name: str, value: Any, where: str) -> np.float32:
-    with suppress(TypeError, ValueError, OverflowError):
-        if value is None or abs(float(value)) <= MAX_AMOUNT:
-            return np.float32(math.nan if value is None else float(value))
-    raise InputError(f"{where}: the {name} {str(value)[:60]!r} is not a finite number")
-
-
-def seconds_of(value: Any, where: str) -> float:
+def seconds_of(value: Any, what: str) -> float:
     """Parse one time in any form that a table may have, NaN for None."""
     if value is None:
         return math.nan
@@ -107,4 +98,4 @@ def seconds_of(value: Any, where: str) -> float:
     try:
         return float(parse_times(column_of([value]))[0])
     except BadValue:
-        raise InputError(f"{where}: the time {str(value)[:60]!r} is not a clear date; use ISO 8601") from None
+        raise InputError(f"{what} {str(value)[:60]!r} is not a clear date; use ISO 8601") from None

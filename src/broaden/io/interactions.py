@@ -108,9 +108,7 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
     events = log.events(feedback)
     report(sheet, log.taken | described)
     if reading.date_format is not None and "time" not in log.taken:
-        notes.warning(
-            "%s: no time column for the date format; name one with %s", sheet.name, option("time_column")
-        )
+        sheet.warn(f"no time column for the date format; name one with {option('time_column')}")
     histories = _histories(events, len(pairs.users), len(pairs.items), sheet.name)
     if not histories.weights.max() > 0:
         remedy = (
@@ -118,7 +116,7 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
             if feedback.scale
             else "check the weights"
         )
-        notes.warning("%s: no row counts as liked; %s", sheet.name, remedy)
+        sheet.warn(f"no row counts as liked; {remedy}")
     histories = replace(histories, users=np.arange(len(pairs.users), dtype=np.int32))
     data = Dataset(pairs.users, pairs.items, histories, catalogue, feedback, columns=log.taken | described)
     return replace(

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.data.catalogue import Catalogue, number_kind
 from broaden.data.ids import Ids, gaps_in
@@ -74,7 +73,7 @@ def _read_items(sheet: Sheet, known: Ids, reading: Reading) -> tuple[Ids, Catalo
         (int((rows < 0).sum()), "item(s) have no row here"),
     ):
         if count:
-            notes.warning("%s: %s %s", sheet.name, f"{count:,}", problem)
+            sheet.warn(f"{count:,} {problem}")
     described = {name: arrow.take(column, rows) for name, column in columns.items()}
     described |= {name: _all_labels(columns[name], codes, len(ids)) for name in joined}
     catalogue = _catalogue(described, taken, len(ids), sheet)

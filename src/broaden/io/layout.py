@@ -11,16 +11,13 @@ from statistics import mode, multimode
 import pyarrow as pa
 
 from broaden._numeric.progress import notes
-from broaden.data.feedback import usual_event
 from broaden.data.names import is_column_name, normalised
 from broaden.io.sheet import Sheet, unique_names
 
 LAYOUT_ROWS = 200  # from which a layout is found
 _is_total = re.compile(r"(Grand )?[Tt]otals?:|(Grand [Tt]|T)otals?|(GRAND )?TOTALS?").fullmatch
-_is_id = re.compile(r"\w[\w-]*(?<!\d-\d\d-\d\d)").fullmatch
 _has_digit = re.compile(r"\d").search
-_SCALE = {str(rating) for rating in range(11)}
-_is_number = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?").fullmatch
+is_number = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*([eE][-+]?\d+)?").fullmatch
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,8 @@ class Hints:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a table stands among the rows of a file, and what its columns are called."""
+
     names: list[str]
     has_header: bool
     skip: int  # rows before the first row of data
@@ -61,7 +60,7 @@ def find_layout(rows: Sequence[Sequence[str]], hints: Hints) -> Layout | None:
         return sum(is_column_name(cell) or normalised(cell) in wanted for cell in row[:50])
 
     widths = {number: sum(map(bool, row)) for number, row in filled.items()}
-    numeric = {number for number, row in filled.items() if any(map(_is_number, row))}
+    numeric = {number for number, row in filled.items() if any(map(is_number, row))}
     usual = max(multimode(widths.values()))
     # Known names mark a header anywhere above the first full row of data. Otherwise the first row decides.
     opening = takewhile(lambda n: n not in numeric or widths[n] < usual, list(filled)[:30])
@@ -72,7 +71,7 @@ def find_layout(rows: Sequence[Sequence[str]], hints: Hints) -> Layout | None:
         is_header = (not row[0] or known(row[:1]) > 0) and row[1:3] in (["0", "1"], ["1", "2"])
     else:
         is_over_numbers = 2 * sum(number > start for number in numeric) > len(below)
-        is_header = bool(named) or known(row[:2]) > 0 or is_over_numbers or _is_unlike(row, below)
+        is_header = bool(named) or known(row[:2]) > 0 or is_over_numbers or _is_unlike_the_rest(row, below)
     if is_header:
         return Layout(unique_names(row), True, start + 1, len(row))
     length = mode(map(len, (row, *below)))
@@ -80,7 +79,7 @@ def find_layout(rows: Sequence[Sequence[str]], hints: Hints) -> Layout | None:
     return Layout([str(place + 1) for place in range(length)], False, start, length - ends_empty)
 
 
-def _is_unlike(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+def _is_unlike_the_rest(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Tell whether a row of words is a header in any language, by how it differs from the ids under it."""
     columns = [Counter(cells) for cells in zip(*below, strict=False)][: len(first)]
     if len(columns) < 2 or any(cell in column for cell, column in zip(first, columns, strict=False)):
@@ -89,40 +88,6 @@ def _is_unlike(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     has_digits = [all(map(_has_digit, column)) for column in columns]
     chance = math.prod(([*column.values()].count(1) + 1) / (len(below) + 1) for column in columns)
     return chance < 0.04 or (any(has_digits) and not any(map(_has_digit, first)))
-
-
-def are_baskets(rows: Sequence[Sequence[str]]) -> bool:
-    """Tell whether each row is a basket: rows of many lengths, whose first cells are items like the rest."""
-    rows = [cells for row in rows if (cells := list(filter(None, map(str.strip, row))))]
-    lengths, firsts = Counter(map(len, rows)), {row[0] for row in rows}
-    if len(lengths) < 3 or max(lengths.values()) > 0.7 * len(rows) or sum(map(is_column_name, rows[0])) > 1:
-        return False
-    is_log = max(lengths) <= 4 and all(map(_is_number, firsts))  # with some ratings or times left off
-    return not is_log and 3 * len(firsts & {cell for row in rows for cell in row[1:]}) >= len(firsts)
-
-
-def is_adjacency_list(rows: Sequence[Sequence[str]], separator: str, block: bytes) -> bool:
-    """Tell whether each row is a user and their items, as research data sets often are."""
-    is_grid = len({len(row) for row in rows if row}) == 1
-    rows = [cells for row in rows if (cells := list(filter(None, map(str.strip, row))))]
-    lengths = {len(row) for row in rows}
-    if len(rows) < 2 or len({row[0] for row in rows}) < len(rows) or any(map(is_column_name, rows[0][:9])):
-        return False
-    if not all(_is_id(cell) and not usual_event(cell) for row in rows for cell in row[:9]):
-        return False
-    longest = max(len(cell) for row in rows for cell in row[1:2] or [""]) + 2
-    is_short = all(len(cell) <= longest for row in rows for cell in row[2:4])  # as no time beside an id is
-    if len(lengths - {1}) > 2 and (max(lengths) > 6 or (not is_grid and is_short)):
-        return True
-    # Rows of one or two lengths could be a table, unless the later cells are more of what the second is.
-    seconds, rest = {row[1] for row in rows if row[1:]}, {cell for row in rows for cell in row[2:]}
-    if separator != " " or max(lengths) < 4 or all(row[2] in _SCALE for row in rows if row[2:]):
-        return False
-    is_alike = {*map(str.isdecimal, seconds)} == {*map(str.isdecimal, rest)}
-    if not is_alike or not is_short:
-        return False
-    users = re.findall(rb"(?m)^ *(\S+)", block)
-    return len(set(users)) == len(users)
 
 
 def _is_comment(row: Sequence[str]) -> bool:

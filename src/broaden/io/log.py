@@ -88,7 +88,7 @@ def _with_both_ids(pairs: Pairs, may_be_empty: bool = False) -> Pairs:
     if not len(rows) and not may_be_empty:
         raise sheet.error("no row has both a user and an item" if lacking else "a header but no rows")
     if lacking:
-        notes.warning("%s: %s row(s) without a user or an item left out", sheet.name, f"{lacking:,}")
+        sheet.warn(f"{lacking:,} row(s) without a user or an item left out")
     users, user_codes = pairs.users.used(user_codes[rows])
     items, item_codes = pairs.items.used(item_codes[rows])
     if not sheet.typed:  # a closing "Total" must not turn numbered ids into text
@@ -169,7 +169,7 @@ def read_log(
         times = LONG_AGO + np.arange(sheet.size)
     settled = rated or (reading.rating_column, reading.like_from, reading.unrated) != (None, None, None)
     if ratings is not None and quantities is None and not settled and _are_counts(sheet, ratings):
-        notes.warning("%s: the ratings look like counts, and are read as quantities", sheet.name)
+        sheet.warn("the ratings look like counts, and are read as quantities")
         taken["quantity"], ratings, quantities = taken.pop("rating"), None, ratings
     undone = _undone(sheet, columns.statuses) if columns.statuses else None
     return Log(taken, pairs, ratings, quantities, times, kinds, undone, every_row)
@@ -219,11 +219,9 @@ def _undone(sheet: Sheet, statuses: Mapping[str, list[str]]) -> np.ndarray:
     for name, labels in statuses.items():
         cells = arrow.plain(sheet.column(name))
         undone |= arrow.to_numpy(pc.is_in(cells, arrow.from_texts(labels))) if labels else ~gaps_in(cells)
-    notes.warning(
-        "%s: %s row(s) are cancelled, refunded or the like by %s, and count only as seen",
-        sheet.name,
-        f"{undone.sum():,}",
-        listed(list(statuses)),
+    sheet.warn(
+        f"{undone.sum():,} row(s) are cancelled, refunded or the like by {listed(list(statuses))}, "
+        "and count only as seen"
     )
     return undone
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broaden._numeric.progress import notes
 from broaden.data.feedback import EVENT_WEIGHTS, usual_event
 from broaden.data.names import (
     HINTED,
@@ -113,7 +112,7 @@ def _check_amounts(
             passed = [taken.pop(role)] if is_ruled_out else []
         for name in (name for name in passed[:1] if not ("event" in taken and is_event_value(name))):
             cause = "looks like money" if sheet.profile(name).is_money else "describes the item or the user"
-            notes.warning("%s: column %r %s, and is not used; %s", sheet.name, name, cause, remedy)
+            sheet.warn(f"column {name!r} {cause}, and is not used; {remedy}")
     if "rating" in given or "rating" not in taken:
         return
     name = taken["rating"]
@@ -121,15 +120,13 @@ def _check_amounts(
     if "event" in taken and is_event_value(name):
         rank = 0 if has_rating_events(sheet, taken) else UNNAMED
     if 0 < rank < HINTED and could_count and values.is_small_counts:
-        notes.warning("%s: column %r looks like counts, and is read as quantities", sheet.name, name)
+        sheet.warn(f"column {name!r} looks like counts, and is read as quantities")
         taken.setdefault("quantity", taken.pop("rating"))
     elif rank == UNNAMED and not hinted(name, "verdict"):
         if np.nanmean(values.rows) < 0.65 * values.numbers.max():  # people mostly rate what they like
             remedy = f"name it with {option('rating_column')}, or set that to none"
             raise sheet.error(f"column {name!r} could hold ratings, some of them dislikes; {remedy}")
-        notes.warning(
-            "%s: column %r is read as ratings; if it is not, set --rating-column none", sheet.name, name
-        )
+        sheet.warn(f"column {name!r} is read as ratings; if it is not, set --rating-column none")
 
 
 def _clock(sheet: Sheet, taken: dict[str, str]) -> str | None:

@@ -121,12 +121,12 @@ def named_tables(name: str, folder: str | os.PathLike[str] | None = None) -> tup
     """Return the interactions and the item table (or None), each a path or an Arrow table."""
     source = choose("data set", name, DATASETS)
     if folder is not None:
-        home = _holding(source, Path(folder).expanduser(), name)
+        home = _folder_with(source, Path(folder).expanduser(), name)
         if home is None:
             raise InputError(f"{folder}: no {' and '.join(source.files)} here or in a folder {name!r} inside")
     else:
         shared = os.environ.get("BROADEN_DATA")
-        home = (_holding(source, Path(shared), name) if shared else None) or _downloaded(name, source)
+        home = (_folder_with(source, Path(shared), name) if shared else None) or _downloaded(name, source)
     notes.info("%s: %s", name, source.terms)
     return source.read(*(home / file for file in source.files))
 
@@ -134,14 +134,14 @@ def named_tables(name: str, folder: str | os.PathLike[str] | None = None) -> tup
 def named_source(source: Any) -> tuple[Any, Any]:
     """Resolve a data set's name or folder to its tables. Any other source comes back with no items."""
     if is_path(source) and (path := Path(source)).name in DATASETS:
-        if _holding(DATASETS[path.name], path, path.name):
+        if _folder_with(DATASETS[path.name], path, path.name):
             return named_tables(path.name, path)
         if str(source) == path.name and not path.exists():
             return named_tables(path.name)
     return source, None
 
 
-def _holding(source: Source, folder: Path, name: str) -> Path | None:
+def _folder_with(source: Source, folder: Path, name: str) -> Path | None:
     homes = (folder / name, folder)
     return next((home for home in homes if all((home / file).is_file() for file in source.files)), None)
 
@@ -160,7 +160,7 @@ def _downloaded(name: str, source: Source) -> Path:
     import pooch
 
     home = Path(os.environ.get("BROADEN_CACHE") or pooch.os_cache("broaden")) / "datasets" / name
-    if _holding(source, home, name):
+    if _folder_with(source, home, name):
         return home
     notes.warning("%s: downloading %s. %s", name, source.url, source.terms)
     archive = home / next((file for file in source.files if file.endswith(".zip")), "download.zip")

@@ -183,8 +183,9 @@ class Profile:
     @cached_property
     def labels(self) -> list[str]:
         """The values, if they are a few words; otherwise none."""
-        is_few = arrow.is_text(self.kind) and len(self.values) <= _FEW_LABELS
-        return self.texts if is_few and self.is_text else []
+        if not arrow.is_text(self.kind) or len(arrow.distinct(self.column[:200])[0]) > 2 * _FEW_LABELS:
+            return []  # every spare column is asked, and its first rows mostly tell
+        return self.texts if len(self.values) <= _FEW_LABELS and self.is_text else []
 
     @cached_property
     def event_weights(self) -> np.ndarray:

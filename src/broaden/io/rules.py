@@ -76,7 +76,7 @@ def _has_users(sheet: Sheet) -> bool:
     )
 
 
-def _is_table(given: Any) -> bool:
+def is_table(given: Any) -> bool:
     return hasattr(given, "columns") or isinstance(given, os.PathLike)
 
 
@@ -85,7 +85,7 @@ def id_list(ids: Any, role: str = "item", known: Ids | None = None) -> list[Any]
 
     `known` settles what each `Heading` and `CommaList` stands for. Without it, they stay as they are.
     """
-    if _is_table(ids):
+    if is_table(ids):
         ids = read_ids(ids, role)
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         return [ids]
@@ -116,7 +116,7 @@ def read_rule(given: Any, rule: str, known: Ids | None = None) -> list[Any]:
 
     A mapping's keys are users, unless they are exactly "user" and "item".
     """
-    given = read_ids(given, by_user=True, is_feed=rule == "after") if _is_table(given) else _unpacked(given)
+    given = read_ids(given, by_user=True, is_feed=rule == "after") if is_table(given) else _unpacked(given)
     first = given[0] if isinstance(given, list | tuple) and given else None
     if isinstance(first, list | tuple):
         if any(not isinstance(pair, list | tuple) or len(pair) != 2 for pair in given):

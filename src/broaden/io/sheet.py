@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from broaden._numeric.progress import notes
 from broaden.data import arrow
 from broaden.data.arrow import Column
 from broaden.data.frames import period_starts
@@ -33,6 +34,8 @@ def rows_of(name: str, first_row: int = 1) -> Place:
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
+    """One table from any source. `column` loads a column by its name."""
+
     name: str
     names: Sequence[str]  # "1", "2", ... where there is no header
     size: int
@@ -109,6 +112,9 @@ class Sheet:
 
     def error(self, cause: str, row: int | None = None) -> InputError:
         return InputError(f"{self.name if row is None else self.place(row)}: {cause}")
+
+    def warn(self, text: str) -> None:
+        notes.warning("%s: %s", self.name, text)
 
     def ids(self, name: str) -> tuple[Ids, np.ndarray]:
         """Read a column as `Ids.of` does. In a text file, ids are integers if they all print as such."""

@@ -98,7 +98,7 @@ def _files(path: Path) -> list[Path]:
 def _with_partitions(sheet: Sheet, file: Path) -> Sheet:
     """Add the columns that Spark and Hive keep in folder names, such as `event=click`."""
     columns = {
-        name: partial(pa.repeat, arrow.from_texts([unquote(value)])[0], sheet.size)
+        name: partial(pa.repeat, arrow.scalar(unquote(value)), sheet.size)
         for name, mark, value in (folder.partition("=") for folder in file.parts[:-1])
         if mark and name not in sheet.names
     }

@@ -26,7 +26,6 @@ _CLOCK = (
     r"(?:T|[\s\p{Zs}])(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
     r"(?:\p{Zs}?(?P<half>[ap])\.?m\.?)?(?P<zone>.*)"
 )
-_MIDNIGHT = arrow.from_texts([" 0:00"])[0]
 _NUMBER = r"^-?\d+([.,'’\p{Zs}]\d{3})*([.,]\d+)?([eE]\+?\d+)?$"
 _day_and_month = re.compile(r"(?:[A-Za-z]+,? )??(\d\d?)([-/. ]) ?(\d\d?)(?![\d:])").match
 _UNREADABLE = f"is not a date; give its form with {option('date_format')}, or set --time-column none"
@@ -118,7 +117,7 @@ def _from_text(texts: pa.Array, date_format: str | None) -> np.ndarray:
         raise BadValue(int((~numeric).argmax()), "is not a number, as other rows are; keep to one form")
     # dateutil takes 20 µs a value, so it is given each day once, at midnight, and the clock is added here.
     fields = pc.extract_regex(texts, rf"(?is)^(?P<day>.*?)(?:{_CLOCK})?$").flatten()
-    days, codes = arrow.distinct(pc.binary_join_element_wise(fields[0], fields[5], _MIDNIGHT))
+    days, codes = arrow.distinct(pc.binary_join_element_wise(fields[0], fields[5], arrow.scalar(" 0:00")))
     firsts = np.unique(codes, return_index=True)[1].tolist()
     spelled = {row: day for row, day in zip(firsts, days.to_pylist(), strict=True) if not missing[row]}
     day_first, starts = _is_day_first(spelled), np.full(len(days), np.nan)

@@ -38,15 +38,11 @@ def _tables(source: Any) -> Iterator[pa.Table]:
             yield table.slice(start, _BATCH_ROWS)
 
 
-def _text(value: str) -> pa.Scalar:
-    return arrow.from_texts([value])[0]
-
-
 def _flat(column: arrow.Column) -> arrow.Column:
     """Print a column of lists as `a|b`, and leave any other as it is."""
     column = arrow.plain(column)
     if arrow.is_list(column.type):
-        return pc.binary_join(column.cast(pa.list_(pa.string())), _text("|"))
+        return pc.binary_join(column.cast(pa.list_(pa.string())), arrow.scalar("|"))
     return column
 
 
@@ -94,7 +90,7 @@ def _json_values(column: arrow.Column, mixed: bool) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, pa.nulls(len(column), column.type))
     if arrow.is_number(column.type) or pa.types.is_boolean(column.type):
-        return pc.coalesce(column.cast(pa.string()), _text("null"))
+        return pc.coalesce(column.cast(pa.string()), arrow.scalar("null"))
     values, codes = (
         (column, np.arange(len(column))) if pa.types.is_nested(column.type) else arrow.distinct(column)
     )
@@ -110,8 +106,8 @@ def _json_rows(source: Batches, before: str, after: str) -> Iterator[pa.Buffer]:
         for field, column in zip(table.schema, table.columns, strict=True):
             values = _json_values(column, field.metadata == _MIXED)
             opening = ", " if parts else before + "{"
-            parts += [_text(f"{opening}{json.dumps(field.name, ensure_ascii=False)}: "), values]
-        rows = pc.binary_join_element_wise(*parts, _text("}" + after), _text(""))
+            parts += [arrow.scalar(f"{opening}{json.dumps(field.name, ensure_ascii=False)}: "), values]
+        rows = pc.binary_join_element_wise(*parts, arrow.scalar("}" + after), arrow.scalar(""))
         yield rows.buffers()[2][: np.frombuffer(rows.buffers()[1], np.int32)[len(rows)]]
 
 

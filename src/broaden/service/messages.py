@@ -273,7 +273,7 @@ def event_row(feedback: Feedback, event: Event, place: int, now: float) -> dict[
     rating = None if event.rating == feedback.unrated else event.rating
     if rating is not None:
         _check_rating(feedback, rating, place)
-    when = now if event.time is None else seconds_of(event.time, f"{place}.time")
+    when = now if event.time is None else seconds_of(event.time, f"{place}.time: the time")
     if not 0 <= when <= now + CLOCK_SKEW:
         raise InputError(f"{place}.time: {event.time!r} is not a time from 1970 until now")
     given = {"user_id": event.user, "item_id": event.item, "event": event.event, "rating": rating}
