@@ -24,9 +24,10 @@ _CROWD = 20  # an import has this many users and items, and a log that comes bac
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """The horizon is the longest period over which the most taken items stay much the same.
+    """How fast a log moves, where it ends, and which of its times are bulk imports.
 
-    It never holds more than an eighth of the log, so that there is a past to learn from.
+    The horizon is the longest period over which the most taken items stay much the same. It never holds more
+    than an eighth of the log, so that there is a past to learn from.
     """
 
     horizon: float  # seconds

@@ -223,7 +223,8 @@ class Profile:
         With `across`, rows that also repeat that column's value say nothing new, and are left out.
         """
         rows = np.flatnonzero((self.codes >= 0) & (key.codes >= 0))
-        rows = rows[np.argsort(key.codes[rows], kind="stable")]
+        narrow = np.min_scalar_type(len(key.values))  # NumPy sorts up to 16 bits by radix
+        rows = rows[np.argsort(key.codes[rows].astype(narrow), kind="stable")]
         repeats = np.diff(key.codes[rows]) == 0
         if across is not None:
             repeats &= np.diff(across.codes[rows]) != 0

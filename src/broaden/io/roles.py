@@ -77,7 +77,7 @@ class Claim:
 
 
 def _id(claim: Claim) -> float:
-    """Ids repeat. One that no name vouches for must also be a word or a whole number, with many values."""
+    """Return the cost as an id. Ids repeat, and an unnamed one is a word or whole number with many values."""
     values, rank, rows = claim.values, claim.rank, claim.sheet.size
     has_many_rows = claim.is_log and rows >= _MANY_ROWS
     if rank < HINTED:
@@ -105,7 +105,7 @@ def _id(claim: Claim) -> float:
 
 
 def _user(claim: Claim) -> float:
-    """With no name to go by, a user must repeat even in a few rows, or an item table would pass for a log."""
+    """Return the cost as the user. An unnamed one must repeat, or an item table would pass for a log."""
     if claim.rank < HINTED:
         return _id(claim) + _GIVES_WAY * (claim.is_new_on_each_order or not claim.is_filled(0.49))
     is_tiny_listing = claim.is_log and 2 < claim.sheet.size < _SOME_ROWS and claim.values.uniqueness == 1
@@ -121,12 +121,12 @@ def _user(claim: Claim) -> float:
 
 
 def _item(claim: Claim) -> float:
-    """Many logs have rows without an item, so only an empty column gives way."""
+    """Return the cost as the item. Many logs have rows without one, so only an empty column gives way."""
     return _id(claim) if claim.rank >= HINTED or claim.is_filled(0) else UNNAMED - 0.5
 
 
 def _key(claim: Claim) -> float:
-    """A table about items is keyed by the column that holds most of the known ones. Names break ties."""
+    """Return the cost as an item table's id: least where most known items are. Names break ties."""
     values, sheet, known = claim.values, claim.sheet, claim.known
     is_index = sheet.has_header and values.is_row_number
     is_first = claim.name == sheet.names[0] and not is_column_name(claim.name)
@@ -157,7 +157,7 @@ def has_rating_events(sheet: Sheet, taken: Mapping[str, str]) -> bool:
 
 
 def _rating(claim: Claim) -> float:
-    """A rating varies by row. An average, a price or a hotel's stars is fixed for each item."""
+    """Return the cost as the rating, which varies by row, unlike an average, a price or a hotel's stars."""
     values, name, rank = claim.values, claim.name, claim.rank
     if "event" in claim.taken and is_event_value(name):
         is_read = rank < HINTED or len(values.numbers)
@@ -199,14 +199,17 @@ def _is_verdict(claim: Claim) -> bool:
 
 
 def _quantity(claim: Claim) -> float:
-    """A loosely named quantity varies by row. What an item weighs does not."""
+    """Return the cost as the quantity. A loosely named one varies by row, unlike what an item weighs."""
     if claim.rank == 0 or claim.rank >= HINTED:
         return NEVER if claim.rank else 0
     return NEVER if claim.describes("item", CERTAIN if claim.values.is_whole else LIKELY) else claim.rank
 
 
 def _event(claim: Claim) -> float:
-    """Events are a few labels that vary by row. Without a hint, they must include a purchase or a dislike."""
+    """Return the cost as the event: a few labels that vary by row.
+
+    Where the name gives no hint, they must include a purchase or a dislike.
+    """
     values, rank = claim.values, claim.rank
     if rank < HINTED:
         is_constant = rank > 0 and len(values.values) == 1 and claim.sheet.size >= _MANY_ROWS
@@ -224,7 +227,7 @@ def _event(claim: Claim) -> float:
 
 
 def _time(claim: Claim) -> float:
-    """The time varies by row, unlike a sign-up or a release, and comes before shipping or a due date."""
+    """Return the cost as the time, which varies by row, unlike a sign-up, and comes before shipping."""
     values, name, rank = claim.values, claim.name, claim.rank
     is_time = values.is_dates if rank == UNNAMED else values.is_times or values.is_serial_days
     if not is_time:  # a counter will do if there are no dates, and other text gets its own error
@@ -245,7 +248,7 @@ def _named(claim: Claim) -> float:
 
 
 def _fact(claim: Claim) -> float:
-    """In a log, a column describes items only if it is fixed for each item, but for a few slips."""
+    """Return the cost as a fact about items. In a log it must be fixed for each, but for a few slips."""
     if claim.rank >= HINTED or not claim.is_log:
         return _named(claim)
     values, items = claim.values, claim.sheet.profile(claim.taken["item"])
@@ -265,7 +268,7 @@ def _fact(claim: Claim) -> float:
 
 
 def _title(claim: Claim) -> float:
-    """A title is text. Beside `book` or `film`, a bare `name` may be the writer's."""
+    """Return the cost as the title. Beside `book` or `film`, a bare `name` may be the writer's."""
     if hinted(claim.name, "work") and claim.values.is_prose and not claim.is_log:
         names = [name for name in claim.sheet.names if name.lower() == "name"]
         least = claim.sheet.profile(names[0]).uniqueness if names else 0.5
