@@ -4,19 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from support.lists import by_user
+from support.timed import GONE, with_guests, year
 
 import broaden
 
-GONE, DIALS = set(range(0, 200, 5)), {"n": 5, "variety": 0.5, "reach": 0.8}
-
-
-def log(gone):
-    """A year of 400 customers and 200 items, of which `gone` stop selling halfway."""
-    rng = np.random.default_rng(0)
-    chances = 1 / (np.arange(200) + 10)
-    items, days = rng.choice(200, 12_000, p=chances / chances.sum()), rng.random(12_000) * 365
-    table = pa.table({"user": rng.integers(0, 400, 12_000), "item": items, "time": 1.6e9 + days * 86400})
-    return table.filter(~np.isin(items, list(gone)) | (days < 180))
+DIALS = {"n": 5, "variety": 0.5, "reach": 0.8}
 
 
 def lifted(model, lists=None):
@@ -27,7 +19,7 @@ def lifted(model, lists=None):
 
 @pytest.fixture(scope="module")
 def shop():
-    return broaden.fit(log(GONE), "ease", items={"item": range(210), "price": range(210)})
+    return broaden.fit(year(GONE), "ease", items={"item": range(210), "price": range(210)})
 
 
 def test_what_has_stopped_is_found_and_never_lifted(shop, tmp_path):
@@ -36,21 +28,18 @@ def test_what_has_stopped_is_found_and_never_lifted(shop, tmp_path):
     for model in shop, broaden.load(tmp_path / "m"):
         assert len(lifted(model)) > 100 and not lifted(model) & GONE
     assert not lifted(shop, shop.recommend(**DIALS, reach_method="popularity", method="clusdiv")) & GONE
-    assert not lifted(shop, broaden.rerank(shop.recommend(n=150), log(GONE), **DIALS)) & GONE
+    assert not lifted(shop, broaden.rerank(shop.recommend(n=150), year(GONE), **DIALS)) & GONE
 
 
 def test_a_late_sale_to_a_guest_shows_that_an_item_is_on_offer(tmp_path):
-    sales = log(GONE).append_column("quantity", pa.array(np.ones(len(log(GONE)), int)))
-    times = 1.6e9 + 86400 * np.array([360, 360, 200])
-    guests = {"user": pa.nulls(3, "int64"), "item": [5, 10, 15], "time": times, "quantity": [1, -1, 1]}
-    broaden.fit(pa.concat_tables([sales, pa.table(guests)]), "popular").save(tmp_path / "m")
+    broaden.fit(with_guests(), "popular").save(tmp_path / "m")
     data = broaden.load(tmp_path / "m").data
     assert data.stopped[data.items.positions([5, 10, 15])].tolist() == [False, True, True]
 
 
 def test_an_item_that_is_merely_rare_is_still_lifted():
     once = pa.table({"user": np.arange(50), "item": np.arange(200, 250), "time": np.full(50, 1.6e9)})
-    model = broaden.fit(pa.concat_tables([log(()), once]).take(np.arange(0, 12_050, 7)), "ease")
+    model = broaden.fit(pa.concat_tables([year(()), once]).take(np.arange(0, 12_050, 7)), "ease")
     assert not model.data.stopped.any() and max(lifted(model)) >= 200
 
 
@@ -69,8 +58,8 @@ def test_old_films_that_fade_but_come_back_have_not_stopped():
 @pytest.mark.parametrize("in_stock", [None, 3])
 def test_what_never_sold_is_lifted_only_if_it_is_in_stock_even_where_a_silence_tells_nothing(in_stock):
     items = {"item": range(260), "genre": [f"g{item % 9}" for item in range(260)], "stock": [in_stock] * 260}
-    model = broaden.fit(log(()).take(np.arange(0, 12_000, 7)), "content-fill", items=pa.table(items))
-    never_sold = set(range(260)) - set(log(())["item"].to_pylist()[::7])
+    model = broaden.fit(year(()).take(np.arange(0, 12_000, 7)), "content-fill", items=pa.table(items))
+    never_sold = set(range(260)) - set(year(())["item"].to_pylist()[::7])
     assert bool(lifted(model, model.recommend(n=5, reach=1)) & never_sold) == bool(in_stock)
 
 
@@ -79,7 +68,7 @@ def test_what_never_sold_is_lifted_only_if_it_is_in_stock_even_where_a_silence_t
 )
 def test_a_stock_column_decides(column, yes, no):
     items = {"item": range(200), column: [yes if item % 2 else no for item in range(200)]}
-    found = lifted(broaden.fit(log(GONE), "ease", items=items))
+    found = lifted(broaden.fit(year(GONE), "ease", items=items))
     assert found & GONE and all(item % 2 for item in found)
 
 
@@ -95,7 +84,7 @@ def test_a_rule_for_new_arrivals_or_a_clearance_lifts_them_all():
         {"user": np.arange(50), "item": np.full(50, 200), "time": 1.6e9 + np.arange(315, 365) * 86400}
     )
     model = broaden.fit(
-        pa.concat_tables([log(GONE), late]), "ease", items={"item": range(203), "price": range(203)}
+        pa.concat_tables([year(GONE), late]), "ease", items={"item": range(203), "price": range(203)}
     )
     assert set(by_user(model.recommend(399, n=5, floors={"price>199": 3}))[399]) >= {200, 201, 202}
     assert set(by_user(model.recommend(399, n=5, floors={"price=190|195": 2}))[399]) >= {190, 195}

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from support.timed import with_guests
 
 import broaden
-from broaden.data.reading import Reading
 
 pytestmark = pytest.mark.xdist_group("spark")
 
@@ -28,31 +28,45 @@ def test_orders_flags_and_titles(spark):
 
 
 def test_distances_run_the_other_way(spark):
-    from broaden.spark.frames import ordered_in
+    from broaden.spark import rerank
 
-    frame = spark.createDataFrame(pa.table({"user": [1, 1], "item": [1, 2], "distance": [0.25, 0.5]}))
-    assert ordered_in(frame, "candidates", Reading()).toArrow()["score"].to_pylist() == [-0.25, -0.5]
+    frame = spark.createDataFrame(pa.table({"user": [1, 1], "item": [1, 2], "distance": [0.5, 0.25]}))
+    assert rerank(frame).toArrow().sort_by("rank")["item"].to_pylist() == [2, 1]
 
 
 def test_vector_columns_become_lists(spark):
     from pyspark.ml.linalg import Vectors
 
-    from broaden.spark.frames import local
+    from broaden.spark import fit
 
-    rows = [(1, Vectors.dense(1, 2)), (2, Vectors.sparse(2, {1: 3}))]
-    assert local(spark.createDataFrame(rows, ["item", "v"]))["v"].to_pylist() == [[1, 2], [0, 3]]
+    rows = [(1, Vectors.dense(3, 4)), (2, Vectors.sparse(2, {1: 1}))]
+    log = {"user": [1, 2], "item": [1, 2]}
+    ours = fit(
+        spark.createDataFrame(pa.table(log)), "popular", vectors=spark.createDataFrame(rows, ["item", "v"])
+    )
+    expected = broaden.fit(log, "popular", vectors=pa.table({"item": [1, 2], "v": [[3.0, 4.0], [0.0, 1.0]]}))
+    assert ours.data.catalogue.vectors.tolist() == expected.data.catalogue.vectors.tolist()
 
 
 def test_guests_and_clocks(spark):
-    from broaden.io.interactions import read_dataset
-    from broaden.spark.frames import interactions_in
+    from broaden.spark import fit
 
     log = {"customer_id": [0, 0, 0, 7, 8], "sku": list("pqrpq"), "Date": ["2021-03-14"] * 5}
     log["Time"] = [f"{hour}:30" for hour in range(9, 14)]
-    narrowed = interactions_in(spark.createDataFrame(pa.table(log)), "log", Reading()).toArrow()
-    ours, expected = read_dataset(narrowed.drop_columns("key")), read_dataset(log)
-    assert ours.users.values.to_pylist() == [7, 8]
-    assert ours.histories.times.tolist() == expected.histories.times.tolist()
+    ours = fit(spark.createDataFrame(pa.table(log)), "popular", half_life="1h").data
+    expected = broaden.fit(log, "popular", half_life="1h").data
+    assert ours.n_users == expected.n_users == 2
+    assert ours.total("likings") == pytest.approx(expected.total("likings"))
+    assert ours.total("likings")[0] < ours.total("likings")[1]
+
+
+def test_a_late_sale_to_a_guest_shows_that_an_item_is_on_offer(spark):
+    from broaden.spark import fit
+
+    sales = with_guests()
+    ours, local = fit(spark.createDataFrame(sales), "popular").data, broaden.fit(sales, "popular").data
+    assert ours.stopped[ours.items.positions([5, 10, 15])].tolist() == [False, True, True]
+    assert ours.stopped.tolist() == local.stopped[local.items.encode(ours.items.values)].tolist()
 
 
 @pytest.mark.parametrize(

@@ -41,3 +41,23 @@ def series():
     rng = np.random.default_rng(0)
     runs = [(rng.integers(120) + np.arange(rng.integers(4, 12))) % 120 for _ in range(400)]
     return pa.table({"user": np.repeat(np.arange(400), list(map(len, runs))), "item": np.concatenate(runs)})
+
+
+GONE = set(range(0, 200, 5))
+
+
+def year(gone):
+    """A year of 400 customers and 200 items, of which `gone` stop selling halfway."""
+    rng = np.random.default_rng(0)
+    chances = 1 / (np.arange(200) + 10)
+    items, days = rng.choice(200, 12_000, p=chances / chances.sum()), rng.random(12_000) * 365
+    table = pa.table({"user": rng.integers(0, 400, 12_000), "item": items, "time": 1.6e9 + days * 86400})
+    return table.filter(~np.isin(items, list(gone)) | (days < 180))
+
+
+def with_guests():
+    """That year, in which guests then buy item 5 and return item 10, having bought item 15 long before."""
+    sales = year(GONE).append_column("quantity", pa.array(np.ones(len(year(GONE)), int)))
+    times = 1.6e9 + 86400 * np.array([360, 360, 200])
+    guests = {"user": pa.nulls(3, "int64"), "item": [5, 10, 15], "time": times, "quantity": [1, -1, 1]}
+    return pa.concat_tables([sales, pa.table(guests)])

@@ -120,7 +120,9 @@ def _dataset(log: Log, reading: Reading, describe: bool) -> Dataset:
     histories = replace(histories, users=np.arange(len(pairs.users), dtype=np.int32))
     data = Dataset(pairs.users, pairs.items, histories, catalogue, feedback, columns=log.taken | described)
     return replace(
-        data, log=_events_to_keep(events, histories), guest_sales=log.guest_sales(reading.date_format)
+        data,
+        log=_events_to_keep(events, histories),
+        guest_sales=log.every_row.guest_sales(log.taken, reading.date_format),
     )
 
 

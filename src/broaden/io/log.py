@@ -42,6 +42,18 @@ class Pairs:
     item_codes: np.ndarray
     rows: np.ndarray | slice = field(default_factory=lambda: slice(None))  # among those of the whole table
 
+    def guest_sales(self, taken: dict[str, str], date_format: str | None) -> dict[str, float]:
+        """Return each item's latest time among the rows that have no user, but for returns."""
+        if "time" not in taken or self.user_codes.min(initial=0) >= 0:
+            return {}
+        rows, last = np.flatnonzero(self.item_codes >= 0), np.zeros(len(self.items))
+        sheet, sold = self.sheet.take(rows), self.user_codes[rows] < 0  # all rows settle the date format
+        with suppress(InputError):  # rows that are left out need not be well formed
+            if "quantity" in taken:
+                sold &= ~(sheet.numbers(taken["quantity"], "quantity", gaps=True) <= 0)
+            np.fmax.at(last, self.item_codes[rows[sold]], _times(sheet, taken, date_format)[sold])
+        return dict(zip(self.items.texts(np.flatnonzero(last)), last[last > 0].tolist(), strict=True))
+
 
 def _run_all(jobs: list[Callable[[], Any]], rows: int) -> list[Any]:
     """Run the jobs that each read a column, at once if the table is of a size where that pays."""
@@ -123,19 +135,6 @@ class Log:
             return events
         amounts = np.ones(len(events), np.float32) if events.amounts is None else events.amounts
         return replace(events, amounts=np.where(self.undone, np.minimum(amounts, 0), amounts))
-
-    def guest_sales(self, date_format: str | None) -> dict[str, float]:
-        """Return each item's latest time among the rows that have no user, but for returns."""
-        every, taken = self.every_row, self.taken
-        if every is self.pairs or "time" not in taken:
-            return {}
-        rows, last = np.flatnonzero(every.item_codes >= 0), np.zeros(len(every.items))
-        sheet, sold = every.sheet.take(rows), every.user_codes[rows] < 0  # all rows settle the date format
-        with suppress(InputError):  # rows that are left out need not be well formed
-            if "quantity" in taken:
-                sold &= ~(sheet.numbers(taken["quantity"], "quantity", gaps=True) <= 0)
-            np.fmax.at(last, every.item_codes[rows[sold]], _times(sheet, taken, date_format)[sold])
-        return dict(zip(every.items.texts(np.flatnonzero(last)), last[last > 0].tolist(), strict=True))
 
 
 def _times(sheet: Sheet, taken: dict[str, str], date_format: str | None) -> np.ndarray:

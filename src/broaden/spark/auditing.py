@@ -21,7 +21,6 @@ from broaden.io.interactions import read_dataset
 from broaden.io.lists import UserLists, read_lists
 from broaden.options import ItemValues, ReadOptions, Table
 from broaden.spark.distances import with_distances
-from broaden.spark.fitting import ClusterDataset
 from broaden.spark.frames import interactions_in, local, ordered_in
 from broaden.spark.logs import Reader, cluster_log, in_id_order
 from broaden.spark.parts import Part, kept, objects, plain_errors
@@ -87,14 +86,13 @@ def audit(
         elif full:
             raise InputError("full=True needs a history that the driver holds: a path or a local table")
         else:
-            frames["history"] = interactions_in(history, "history", reading)
-            log = stack.enter_context(cluster_log(history, frames["history"], items, vectors, reading))
-            data = log.data
+            log = stack.enter_context(cluster_log(history, "history", items, vectors, reading))
+            frames["history"], data = log.frame, log.data
         parts = stack.enter_context(kept(objects(frames, dict)))
         outline = _outline(parts, data.items, n, new_items)
         known, listed = data.items.joined(in_id_order(outline.listed))
         data = data.with_items(known)
-        likeness = Likeness(ClusterDataset.of(replace(log, data=data))) if log else None
+        likeness = Likeness(log.under(data)) if log else None
         auditor = Auditor(data, value, full, likeness, reach_by)
         later = Reader.of(frames["held_out"], auditor.data, reading) if held_out is not None else None
         job = _Job(

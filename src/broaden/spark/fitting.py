@@ -1,20 +1,14 @@
 """`fit` for interactions that no one machine holds: the cluster sums, and the driver solves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import replace
 from inspect import signature
-from operator import add
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 import numpy as np
-from pyspark import RDD
 from pyspark.ml.recommendation import ALSModel
 from pyspark.sql import DataFrame
 
-from broaden._numeric.cooccurrence import Cooccurrence
-from broaden._numeric.sparse import Sparse
-from broaden.data.dataset import Dataset
-from broaden.data.histories import Histories
 from broaden.data.reading import split_options
 from broaden.errors import InputError, choose
 from broaden.model import Model
@@ -25,12 +19,9 @@ from broaden.predictors import PREDICTORS, Predictor, fit_predictor
 from broaden.predictors.factors.als import Als
 from broaden.predictors.parameters import checked
 from broaden.similarity.items import CLUSTERS, ItemSimilarity
-from broaden.spark.frames import first_users, interactions_in
+from broaden.spark.frames import first_users
 from broaden.spark.logs import ClusterLog, cluster_log
 from broaden.spark.parts import in_order, plain_errors
-from broaden.spark.products import Products
-
-T = TypeVar("T")
 
 
 @plain_errors()
@@ -66,38 +57,15 @@ def fit(
     reading, params = split_options(options)
     source, clusters = params.pop("similarity", None), params.pop("clusters", CLUSTERS)
     defaults = {"repeats": True} if params.pop("repeats", None) else {}
-    frame = interactions_in(interactions, "interactions", reading)
     build = _predictor_builder(predictor, seed, params)
-    with cluster_log(interactions, frame, items, vectors, reading) as log:
+    with cluster_log(interactions, "interactions", items, vectors, reading) as log:
         similarity = ItemSimilarity.of(log.data, source, clusters, seed)
         fitted, similarity = build(log), on_cluster(similarity, log)
-    sample = predictor_sample(fitted, *log.reader.known(in_order(first_users(frame, SAMPLE))))
+    sample = predictor_sample(fitted, *log.reader.known(in_order(first_users(log.frame, SAMPLE))))
     recipe = {} if isinstance(predictor, ALSModel) else {"name": predictor, "params": params}
     model = Fitted.of_predictor(fitted, similarity, defaults, sample=sample, recipe=recipe)
     model.calibration.warm()
     return Model(model)
-
-
-@dataclass(frozen=True, eq=False)
-class ClusterDataset(Dataset):
-    """A dataset whose histories stay on the cluster, which sums their co-occurrence."""
-
-    parts: RDD = field(kw_only=True)  # of Histories
-    drawn: Dataset = field(kw_only=True)  # the users whom the driver holds
-
-    @classmethod
-    def of(cls, log: ClusterLog) -> "ClusterDataset":
-        own = {one.name: getattr(log.data, one.name) for one in fields(Dataset)}
-        return cls(**own, parts=log.histories, drawn=log.sample)
-
-    def summed(self, part: Callable[[Histories], T]) -> T:
-        return self.parts.map(part).treeReduce(add)
-
-    def sample(self, size: int, seed: int = 0) -> Dataset:
-        return self.drawn.sample(size, seed)
-
-    def products(self, rows: Callable[[Histories], Sparse]) -> Cooccurrence:
-        return Products(self.parts.map(rows), rows(self.histories).width)
 
 
 def _predictor_builder(
@@ -112,7 +80,7 @@ def _predictor_builder(
         kind = choose("predictor on Spark", predictor, summable)
         names = list(signature(kind.fit).parameters)[2:]
         _refuse_others(predictor, params, [name for name in names if name not in kind.unsummable_parameters])
-    return lambda log: fit_predictor(ClusterDataset.of(log), predictor, seed, **params)
+    return lambda log: fit_predictor(log.under(log.data), predictor, seed, **params)
 
 
 def _refuse_others(predictor: str, params: dict[str, Any], names: list[str]) -> None:
@@ -159,7 +127,7 @@ def on_cluster(similarity: ItemSimilarity, log: ClusterLog) -> ItemSimilarity:
         raise InputError("similarity 'cosine' needs the whole log on one machine; on Spark, use 'behaviour'")
     if similarity.source not in ("behaviour", "both"):
         return similarity
-    summed = replace(similarity, data=ClusterDataset.of(replace(log, data=similarity.data)))
+    summed = replace(similarity, data=log.under(similarity.data))
     return replace(
         similarity, given_space=summed.space, given_clusters=summed.clusters, given_families=summed.families
     )

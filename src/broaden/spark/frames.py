@@ -22,7 +22,7 @@ from broaden.errors import InputError
 from broaden.io import exports
 from broaden.io.candidates import is_search, score_columns
 from broaden.io.columns import asked_columns, find_columns, report
-from broaden.io.log_columns import ROLES, LogColumns, facts_in_log, log_columns
+from broaden.io.log_columns import LogColumns, facts_in_log, log_columns
 from broaden.io.profile import SAMPLE_ROWS
 from broaden.io.roles import RATING_EVENT
 from broaden.io.sheet import Sheet, rows_of
@@ -46,13 +46,12 @@ def _with_arrays(table: DataFrame) -> DataFrame:
     return table.withColumns({name: vector_to_array(_column(name)) for name in vectors})
 
 
-def without_columns(reading: Reading) -> Reading:
-    """Drop the column options, for tables whose columns are already named after their roles."""
-    unset: dict[str, Any] = {f"{role}_column": None for role in (*ROLES, "score")}
-    return replace(reading, **unset)
-
-
 def interactions_in(frame: DataFrame, what: str, reading: Reading) -> DataFrame:
+    """Narrow a log to its roles, and key the rows that have both a user and an item."""
+    return keyed(rows_in(frame, what, reading))
+
+
+def rows_in(frame: DataFrame, what: str, reading: Reading) -> DataFrame:
     """Narrow a log to its roles, as `read_log` would read it."""
     frame, sheet, found = _unpacked(frame, what, reading)
     report(sheet, found.used)
@@ -96,7 +95,7 @@ def interactions_in(frame: DataFrame, what: str, reading: Reading) -> DataFrame:
     for name, labels in found.statuses.items():
         is_undone = statuses[name].isin(labels) if labels else statuses[name].isNotNull()
         columns["status"] = F.when(is_undone, "cancelled").otherwise(columns.get("status"))
-    return _keyed(frame, columns)
+    return _narrowed(frame, columns)
 
 
 def _unpacked(frame: DataFrame, what: str, reading: Reading) -> tuple[DataFrame, Sheet, LogColumns]:
@@ -162,12 +161,12 @@ def users_in(frame: DataFrame, reading: Reading) -> DataFrame:
     """Narrow to user ids, or to interactions where there is an item column too."""
     sheet = _sampled(frame, "users")
     if len(sheet.names) == 1:
-        return _keyed(frame, {"user": _column(sheet.names[0])})
+        return keyed(frame.toDF("user"))
     if best_matches(sheet.names, "item") if reading.item_column is None else reading.item_column != "none":
         return interactions_in(frame, "users", reading)
     taken = find_columns(sheet, ["user"], asked_columns(sheet, ["user"], reading, strict=True), ["user"])
     report(sheet, taken)
-    return _keyed(frame, {"user": _column(taken["user"])})
+    return keyed(frame.select(_column(taken["user"]).alias("user")))
 
 
 def ordered_in(
@@ -193,7 +192,7 @@ def ordered_in(
     if lower != ("rank" in taken):
         values = columns.pop("rank" if "rank" in taken else "score")
         columns["score"] = -values if lower else values
-    return _keyed(frame, columns).withMetadata("user", {SEARCH: is_search(sheet, taken)})
+    return keyed(_narrowed(frame, columns)).withMetadata("user", {SEARCH: is_search(sheet, taken)})
 
 
 def first_users(frame: DataFrame, count: int, most_rows: float = np.inf) -> pa.Table:
@@ -226,13 +225,20 @@ def _sampled(frame: DataFrame, what: str) -> Sheet:
     )
 
 
-def _keyed(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:
-    """Select and key the columns. Rows that lack an id go now, before they all crowd into one task."""
-    frame = frame.select(*(column.alias(role) for role, column in columns.items()))
-    for role in columns.keys() & {"user", "item"}:
-        whole = isinstance(frame.schema[role].dataType, IntegralType)
-        frame = frame.where(F.col(role).isNotNull() if whole else ~_spelling(frame, role).isin(*GAPS))
-    return frame.select(F.xxhash64(_spelling(frame, "user")).alias(KEY), *columns)
+def _narrowed(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:
+    return frame.select(*(column.alias(role) for role, column in columns.items()))
+
+
+def keyed(frame: DataFrame) -> DataFrame:
+    """Key narrowed rows by user. Those that lack an id go now, before they all crowd into one task."""
+    for role in {"user", "item"}.intersection(frame.columns):
+        frame = frame.where(has_id(frame, role))
+    return frame.select(F.xxhash64(_spelling(frame, "user")).alias(KEY), "*")
+
+
+def has_id(frame: DataFrame, role: str) -> Column:
+    whole = isinstance(frame.schema[role].dataType, IntegralType)
+    return F.col(role).isNotNull() & (F.lit(True) if whole else ~_spelling(frame, role).isin(*GAPS))
 
 
 def _spelling(frame: DataFrame, name: str) -> Column:

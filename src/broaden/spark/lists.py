@@ -140,7 +140,7 @@ def rerank(
     settings = stored.rerank_settings(_rules_read(rest)) if stored else Settings.of(_rules_read(rest))
     is_told = vectors is not None or alike.get("similarity")
     frame = ordered_in(candidates, "candidates", reading, with_vectors=settings.varies and not is_told)
-    frames, reader, planned = {"candidates": frame}, None, settings
+    frames, log, planned = {"candidates": frame}, None, settings
     if "vector" in frame.columns or frame.schema["user"].metadata[SEARCH]:
         settings = covering(settings, rest, stored.defaults if stored and not stored.predictor else {})
         planned = settings
@@ -155,18 +155,17 @@ def rerank(
                 read_candidates(in_order(_sample(frame, settings)), fitted.data.items), settings.n
             )
     elif isinstance(history, DataFrame):
-        interactions = interactions_in(history, "history", reading)
-        with cluster_log(history, interactions, items, vectors, reading) as log:
-            fitted, reader = _for_one_job(frame, log.data, (log, interactions), planned, alike), log.reader
+        with cluster_log(history, "history", items, vectors, reading) as log:
+            fitted = _for_one_job(frame, log.data, log, planned, alike)
     else:
         data = read_dataset(history, local(items), local(vectors), reading)
         fitted = _for_one_job(frame, data, None, planned, alike)
     _check(fitted, replace(planned, pin=None))
     context = candidates.sparkSession.sparkContext
     name, asked = ship(fitted, context), context.broadcast(settings)
-    shared = context.broadcast(reader) if reader and reads_histories(fitted.calibration, settings) else None
-    if shared:
-        frames["history"] = interactions
+    shared = None
+    if log and reads_histories(fitted.calibration, settings):
+        frames["history"], shared = log.frame, context.broadcast(log.reader)
 
     def work(part: Part) -> Iterator[pa.Table]:
         if "candidates" in part:
@@ -275,7 +274,7 @@ def _needs(asked: Settings, data: Dataset) -> tuple[bool, bool]:
 def _for_one_job(
     frame: DataFrame,
     data: Dataset,
-    history: tuple[ClusterLog, DataFrame] | None,
+    log: ClusterLog | None,
     settings: Settings,
     alike: dict[str, Any],
 ) -> Fitted:
@@ -290,9 +289,8 @@ def _for_one_job(
         given_clusters=None if clusters else Clusters.single(size),
         given_families=None if space else NO_FAMILIES,
     )
-    if history is not None:
-        log, interactions = history
-        own = interactions.where(interactions[KEY] <= (pc.max(rows[KEY]).as_py() or 0)).toArrow()
+    if log is not None:
+        own = log.frame.where(log.frame[KEY] <= (pc.max(rows[KEY]).as_py() or 0)).toArrow()
         users, histories = log.reader.known(in_order(own))
         similarity, sampled = on_cluster(similarity, log), replace(data, users=users, histories=histories)
     defaults = {"n": settings.n, "repeats": settings.repeats}

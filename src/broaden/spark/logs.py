@@ -1,10 +1,10 @@
 """Interactions that stay on the cluster. The driver learns their items, their scale and their totals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from operator import add
+from operator import add, itemgetter, or_
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from pyspark import RDD
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from broaden._numeric.cooccurrence import Cooccurrence
+from broaden._numeric.sparse import Sparse
 from broaden.data import arrow
 from broaden.data.catalogue import Catalogue
 from broaden.data.clock import Clock, report_set_aside
@@ -27,10 +29,12 @@ from broaden.data.totals import Totals
 from broaden.data.trend import Trend
 from broaden.errors import InputError
 from broaden.io.interactions import read_against, read_dataset, read_events
-from broaden.io.log import Log, read_log
+from broaden.io.log import Log, Pairs, read_log
+from broaden.io.log_columns import ROLES
 from broaden.io.tables import open_sheet
-from broaden.spark.frames import KEY, described, local, usual_quantities, without_columns
-from broaden.spark.parts import in_order, kept, objects
+from broaden.spark.frames import KEY, described, has_id, keyed, local, rows_in, usual_quantities
+from broaden.spark.parts import Part, in_order, kept, objects
+from broaden.spark.products import Products
 
 _FEEDBACK_ROWS = 40_000
 _SAMPLE_ROWS = 3_000_000
@@ -43,36 +47,24 @@ class Reader:
 
     data: Dataset  # only its items and its feedback
     reading: Reading
-    counts: bool  # whether what is called a rating is a quantity
 
     @classmethod
     def of(cls, frame: DataFrame, data: Dataset, reading: Reading) -> "Reader":
         """Make a reader in the terms of `data`. A sample tells ratings from counts, if `data` cannot."""
-        reading, counts = _by_role(frame, reading), False
+        reading, taken = _by_role(frame, reading), {"rating": "rating"}
         if "rating" in frame.columns and not data.feedback.scale:
             sample = _with_draws(frame).orderBy(_DRAW).limit(_FEEDBACK_ROWS).toArrow()
-            counts = len(sample) > 0 and "rating" not in _log(sample, reading).taken
-        return cls(_bare(data.items, data.feedback), reading, counts)
+            taken = _log(sample, reading).taken if len(sample) else taken
+        return cls(_bare(data.items, data.feedback), _settled(frame, reading, taken))
 
     def whole(self, table: pa.Table | None) -> tuple[Ids, Histories]:
         """Read a part as `read_against` does."""
         if table is None:
             return self.data.users, self.data.histories
-        users, histories = read_against(table, self.data, self._reading_of(table))
+        users, histories = read_against(table, self.data, self.reading)
         if self.data.feedback.scale and histories.ratings is None:
             histories = replace(histories, ratings=np.full(len(histories.items), np.nan, np.float32))
         return users, histories
-
-    def _reading_of(self, table: pa.Table) -> Reading:
-        if "rating" not in table.column_names:
-            return self.reading
-        role = "quantity" if self.counts else "rating"
-        return replace(self.reading, **{"rating_column": "none", f"{role}_column": "rating"})  # type: ignore[arg-type]
-
-    def dataset(self, table: pa.Table, data: Dataset) -> Dataset:
-        """Return `data` with the users of a part of its log, and their events."""
-        users, histories, events = read_events(table, self.data, self._reading_of(table))
-        return replace(data, users=users, histories=histories, log=events)
 
     def known(self, table: pa.Table | None) -> tuple[Ids, Histories]:
         """Read a part without the items that are not known."""
@@ -82,10 +74,15 @@ class Reader:
 
 @dataclass(frozen=True, eq=False)
 class ClusterLog:
+    frame: DataFrame  # narrowed and keyed
     data: Dataset  # with totals, and with no users
     reader: Reader
     histories: RDD  # of Histories, a part of the users each
     sample: Dataset  # of some users, where the log has times
+
+    def under(self, data: Dataset) -> "ClusterDataset":
+        """Return `data`, which may have more items than ours, with these histories to sum."""
+        return ClusterDataset(**{one.name: getattr(data, one.name) for one in fields(Dataset)}, cluster=self)
 
     def behaviour(self) -> RDD:
         """Return the rows by which items are compared."""
@@ -94,42 +91,73 @@ class ClusterLog:
         return self.histories.map(lambda part: part.behaviour(usual))
 
 
+@dataclass(frozen=True, eq=False)
+class ClusterDataset(Dataset):
+    """A dataset whose histories stay on the cluster, which sums their co-occurrence."""
+
+    cluster: ClusterLog = field(kw_only=True)
+
+    def summed(self, part: Callable[[Histories], Any]) -> Any:
+        return self.cluster.histories.map(part).treeReduce(add)
+
+    def sample(self, size: int, seed: int = 0) -> Dataset:
+        return self.cluster.sample.sample(size, seed)
+
+    def products(self, rows: Callable[[Histories], Sparse]) -> Cooccurrence:
+        return Products(self.cluster.histories.map(rows), rows(self.histories).width)
+
+
 @contextmanager
 def cluster_log(
-    source: DataFrame, frame: DataFrame, items: Any, vectors: Any, reading: Reading
+    source: DataFrame, what: str, items: Any, vectors: Any, reading: Reading
 ) -> Iterator[ClusterLog]:
-    """Read `frame`, which `interactions_in` made of `source`. Items are numbered in order of id."""
-    with kept(objects({"log": _with_draws(frame)}, lambda part: part["log"])) as tables:
-        reader = _survey(tables, _by_role(frame, reading))
-        data = reader.data
-        name = "rating" if reader.counts and "quantity" not in frame.columns else "quantity"
-        if name in frame.columns:
-            usual = usual_quantities(frame, name)
-            data = replace(data, feedback=replace(data.feedback, usual_quantities=usual))
-        data = described(data, source, reading, has_items=items is not None)
+    """Read a caller's log, which messages call `what`. Items are numbered in order of id."""
+    frame = keyed(rows := rows_in(source, what, reading))
+    with kept(objects({"log": _with_draws(frame)}, itemgetter("log"))) as tables:
+        known, log = _survey(tables, by_role := _by_role(frame, reading))
+        feedback = Feedback.of(log.ratings, log.times, by_role)
+        if "quantity" in log.taken:
+            feedback = replace(feedback, usual_quantities=usual_quantities(frame, log.taken["quantity"]))
+        data = described(_bare(known, feedback), source, reading, has_items=items is not None)
         data = read_dataset(data, local(items), local(vectors), reading)
-        reader = replace(reader, data=_bare(data.items, data.feedback))
+        reader = Reader(_bare(data.items, data.feedback), _settled(frame, by_role, log.taken))
         shared = tables.context.broadcast(reader)
         with kept(tables.map(lambda table: shared.value.known(table)[1])) as histories:
-            totals = histories.map(lambda part: Totals.of(part, shared.value.data.feedback)).treeReduce(add)
+
+            def summed(part: Callable[[Histories], Any]) -> Any:
+                return histories.map(part).treeReduce(add)
+
+            totals = summed(lambda part: Totals.of(part, shared.value.data.feedback))
             sample = _sample(frame, tables, reader, data) if "time" in frame.columns else data
             tables.unpersist()
             if clock := Clock.of(sample.histories):
-                trend = histories.map(partial(Trend.of, clock=clock)).treeReduce(add)
-                stopped = stopped_items(
-                    trend, lambda part: histories.map(part).treeReduce(add), data.items, {}
-                )
+                trend = summed(partial(Trend.of, clock=clock))
+                stopped = stopped_items(trend, summed, data.items, _guest_sales(rows, reading.date_format))
                 totals = replace(totals, trend=trend, stopped=stopped)
             if sample.log is not None and sample.log.times is not None:
                 report_set_aside(clock, sample.log.times)
-            yield ClusterLog(replace(data, totals=totals), reader, histories, sample)
+            yield ClusterLog(frame, replace(data, totals=totals), reader, histories, sample)
 
 
 def _sample(frame: DataFrame, tables: RDD, reader: Reader, data: Dataset) -> Dataset:
     """Return the data of as many users as the driver needs to learn how the log moves in time."""
     share = min(_SAMPLE_ROWS / tables.map(len).sum(), 1)
-    table = in_order(frame.where(F.col(KEY) <= int(share * 2**64) - 2**63 - 1).toArrow())
-    return reader.dataset(table, data) if table else data
+    if not (table := in_order(frame.where(F.col(KEY) <= int(share * 2**64) - 2**63 - 1).toArrow())):
+        return data
+    users, histories, events = read_events(table, reader.data, reader.reading)
+    return replace(data, users=users, histories=histories, log=events)
+
+
+def _guest_sales(rows: DataFrame, date_format: str | None) -> dict[str, float]:
+    """Return each item's latest sale among the narrowed rows that have no user."""
+
+    def latest(part: Part) -> dict[str, float]:
+        sheet = open_sheet(part["guests"], "interactions")
+        pairs = Pairs(sheet, Ids.empty(), np.full(sheet.size, -1), *sheet.ids("item"))
+        return pairs.guest_sales({role: role for role in sheet.names}, date_format)
+
+    by_item = keyed(rows.where(~has_id(rows, "user")).withColumn("user", F.col("item")))
+    return objects({"guests": by_item}, latest).fold({}, or_)
 
 
 def in_id_order(ids: Ids) -> Ids:
@@ -139,7 +167,15 @@ def in_id_order(ids: Ids) -> Ids:
 def _by_role(frame: DataFrame, reading: Reading) -> Reading:
     """Drop the column options, but keep what naming the rating column says: that it holds ratings."""
     named = reading.rating_column is not None and "rating" in frame.columns
-    return replace(without_columns(reading), rating_column="rating" if named else None)
+    unset: dict[str, Any] = {f"{role}_column": None for role in (*ROLES, "score")}
+    return replace(replace(reading, **unset), rating_column="rating" if named else None)
+
+
+def _settled(frame: DataFrame, reading: Reading, taken: dict[str, str]) -> Reading:
+    """Have every part read the rating column as a sample's was `taken`: as ratings, or as quantities."""
+    if "rating" not in frame.columns:
+        return reading
+    return replace(reading, rating_column=taken.get("rating", "none"), quantity_column=taken.get("quantity"))
 
 
 def _with_draws(frame: DataFrame) -> DataFrame:
@@ -151,8 +187,8 @@ def _bare(items: Ids, feedback: Feedback) -> Dataset:
     return Dataset(Ids.empty(), items, Histories.empty(0, len(items)), Catalogue.empty(len(items)), feedback)
 
 
-def _survey(tables: RDD, reading: Reading) -> Reader:
-    """Find the items and the feedback, from each part's items and a few of its rows."""
+def _survey(tables: RDD, reading: Reading) -> tuple[Ids, Log]:
+    """Return the items of all the parts, and the few rows that settle the feedback."""
 
     def outline(table: pa.Table) -> tuple[Ids, pa.Table]:
         return Ids.of(table["item"])[0], _feedback_rows(table, reading)
@@ -165,9 +201,7 @@ def _survey(tables: RDD, reading: Reading) -> Reader:
     found = tables.map(outline).treeAggregate(None, merged, merged)
     if found is None:
         raise InputError("interactions: no row has both a user and an item")
-    items, log = in_id_order(found[0]), _log(found[1], reading)
-    feedback = Feedback.of(log.ratings, log.times, reading)
-    return Reader(_bare(items, feedback), reading, "rating" not in log.taken)
+    return in_id_order(found[0]), _log(found[1], reading)
 
 
 def _log(table: pa.Table, reading: Reading) -> Log:
