@@ -210,6 +210,14 @@ def test_one_conversion_against_none_says_how_little_is_known(model, model_file,
     assert turned["conversion_rate_change_low"] < -0.9 and turned["conversion_rate_change_high"] is None
 
 
+def test_the_interval_of_a_share_in_a_small_arm_ends_at_one(model, model_file, store):
+    with in_process(model_file, store, arms=["control", WIDE]) as client:
+        visit(client, named("u", 30))
+    shares = "seen_sameness", "sameness", "near_duplicates", "barely_known", "ild", "coverage", "evenness"
+    for arm in broaden.audit(store, model)["arms"]:
+        assert all(0 <= arm[f"{name}_low"] <= arm[name] <= arm[f"{name}_high"] <= 1 for name in shares)
+
+
 def test_a_winner_and_a_loser_are_named(model, model_file, store):
     with in_process(model_file, store, arms=["control", "good", "broken"]) as client:
         traffic(client, named("a", 1500), {"control": 0.3, "good": 0.6, "broken": 0})

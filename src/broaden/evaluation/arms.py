@@ -10,18 +10,19 @@ import numpy as np
 from broaden import metrics
 from broaden._numeric.progress import notes
 from broaden.errors import InputError
-from broaden.evaluation.arm_tallies import RESPONSES, ArmTally, LogMeasurer, users_by_group
+from broaden.evaluation.arm_tallies import RESPONSES, VARIETY, ArmTally, LogMeasurer, users_by_group
 from broaden.evaluation.judge import Judge
 from broaden.evaluation.sequential import Contrast, Rate, boundary, departs
 from broaden.evaluation.tables import Row, without_nan
 from broaden.evaluation.wording import percent
 from broaden.metrics import Estimate
-from broaden.store.experiments import Experiment, read_experiments
+from broaden.store.experiments import LiveExperiment, read_experiments
 from broaden.store.impressions import NO_ARM, ImpressionLog
 from broaden.store.store import Store
 
 _FEWEST_USERS = 10  # for an interval
 _MOST_SHELVES = 50  # with the most users; each takes memory for the whole catalogue
+_SHARES = *VARIETY, "coverage", "evenness"
 _UNKNOWN = "not yet known"
 
 
@@ -106,8 +107,10 @@ def _tallies(
 
 
 def _columns(name: str, estimate: Estimate, *tallies: ArmTally) -> Row:
+    """Return a figure and its interval, once there are enough users. That of a share ends at 1."""
     enough = all(tally.n_users >= _FEWEST_USERS for tally in tallies)
-    low, high = (estimate.low, estimate.high) if enough else (math.nan, math.nan)
+    high = min(estimate.high, max(estimate.value, 1.0)) if name in _SHARES else estimate.high
+    low, high = (estimate.low, high) if enough else (math.nan, math.nan)
     return {name: estimate.value, f"{name}_low": low, f"{name}_high": high}
 
 
@@ -128,14 +131,12 @@ def _spread(tally: ArmTally) -> Row:
     for name, measure in (("coverage", metrics.coverage), ("evenness", metrics.evenness)) * bool(total.any()):
         value = measure(total)
         variance = (len(by_group) - 1) * np.var([measure(total - part) for part in by_group])
-        margin = boundary(variance / value**2) * np.sqrt(variance) if value else 0.0
-        row |= _columns(
-            name, Estimate(value, *np.clip([value - margin, value + margin], 0, 1).tolist()), tally
-        )
+        margin = float(boundary(variance / value**2) * np.sqrt(variance)) if value else 0.0
+        row |= _columns(name, Estimate(value, max(value - margin, 0.0), value + margin), tally)
     return row
 
 
-def _split_holds(experiment: Experiment, log: ImpressionLog, users: dict[str, int]) -> bool:
+def _split_holds(experiment: LiveExperiment, log: ImpressionLog, users: dict[str, int]) -> bool:
     """Tell whether users fell by the shares. With none recorded, the first half must fall as all did."""
     shares, counts = experiment.shares or users, users if experiment.shares else log.early_users()
     expected = np.array([shares[name] for name in users if shares[name]])
@@ -191,7 +192,7 @@ def change_in_words(change: float | None, low: float | None, high: float | None)
     return f"{value} ({percent(low, signed=True)} to {percent(high, signed=True)})"
 
 
-def _described(experiment: Experiment) -> Row:
+def _described(experiment: LiveExperiment) -> Row:
     times = {"started": experiment.started, "ended": experiment.ended}
     return {"number": experiment.number, "arms": list(map(asdict, experiment.arms))} | {
         name: time and datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
