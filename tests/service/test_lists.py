@@ -1,6 +1,7 @@
 """HTTP gives the library's lists."""
 
 import asyncio
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -10,6 +11,7 @@ from support.serving import ask, in_process, listed, ok, post, refusal
 
 import broaden
 from broaden import metrics
+from broaden.data.totals import Totals
 from broaden.pipeline.results import result_rows
 from broaden.variety import METHODS
 
@@ -310,3 +312,25 @@ def test_a_body_takes_a_rule_in_its_python_form_or_as_text(shared, model, python
         reply = ok(shared.post("/v1/rerank", json={"candidates": candidates, "n": 5} | rules))
         assert [row["item"] for row in reply["items"]] == expected
     same(ask(shared, "u1", **texts)["items"], model.recommend("u1", **python))
+
+
+@pytest.mark.parametrize("tabled_items", [50, 500])
+def test_sameness_of_a_cluster_s_file_that_holds_only_cosines(planted, tmp_path, monkeypatch, tabled_items):
+    """The first release's Spark fit wrote such files."""
+    monkeypatch.setattr("broaden.similarity.space.TABLE_LIMIT", tabled_items)
+    local = broaden.fit(planted.drop_columns("time"), "ease", similarity="cosine")
+    local.save(tmp_path / "local")
+    data, calibration = local.data, local._fitted.calibration
+    alike, totals = calibration.similarity, Totals.of(data.histories, data.feedback)
+    bare = replace(data, users=data.users.empty(), histories=data.histories.span(0, 0), totals=totals)
+    alike = replace(alike, data=bare, given_space=alike.space, given_clusters=alike.clusters)
+    broaden.Model(replace(local._fitted, calibration=replace(calibration, similarity=alike))).save(
+        tmp_path / "cluster"
+    )
+
+    def sameness(name):
+        queries = [{"history": f"i{k}", "variety": k % 2, "n": 8, "explain": True} for k in range(30)]
+        with in_process(tmp_path / name, tmp_path / "events.db") as client:
+            return [ask(client, **query)["measures"]["sameness"] for query in queries]
+
+    assert np.corrcoef(sameness("cluster"), sameness("local"))[0, 1] > 0.9

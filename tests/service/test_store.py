@@ -18,7 +18,7 @@ import broaden
 from broaden.cli import main
 from broaden.store import open_store, schema
 from broaden.store.database import MIGRATIONS
-from broaden.store.export import event_table
+from broaden.store.export import stored_interactions
 
 EVENTS = [
     {"user": "u1", "item": "i51", "event": "purchase"},
@@ -177,7 +177,7 @@ def test_a_fit_beside_writers_misses_no_event(events):
         writers, read, absorbed = [pool.submit(write, store, name) for name in "abc"], 0, {}
         while True:
             done = all(writer.done() for writer in writers)
-            table, absorbed = event_table(store, absorbed)
+            table, absorbed = stored_interactions(events, absorbed)
             read += len(table)
             if done:
                 break

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from broaden.pipeline.shares import Unsolved, without_solving
 from broaden.service import items, messages, openapi
-from broaden.service.concurrency import BackgroundTasks, FailFastPool, MicroBatcher
+from broaden.service.concurrency import FailFastPool, MicroBatcher, run_background_jobs
 from broaden.service.messages import TextId, documented, read_query
 from broaden.service.middleware import REFUSED, Guard, JsonResponse, Shortcut, refuse, reply
 from broaden.service.service import Service
@@ -28,19 +28,20 @@ _SOLVERS = 2  # threads for the requests that must first solve for shares or rea
 
 def create_app(service: Service) -> ASGIApp:
     service.join_experiment()
-    background = BackgroundTasks(service)
+    ready = asyncio.Event()
     # Apart, so that writes which wait for a lock hold up no list.
     readers, writers = FailFastPool(_THREADS, "broaden-read"), FailFastPool(_THREADS, "broaden-write")
     solvers = FailFastPool(_SOLVERS, "broaden-solve")
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with background.running():
+        with closing(service), readers, writers, solvers:
+            background = asyncio.create_task(run_background_jobs(service, ready))
             yield
-        readers.shutdown()
-        writers.shutdown()
-        solvers.shutdown()
-        service.close()
+            background.cancel()
+            service.stopping.set()
+            # A job's thread runs on, and SQLite crashes if a connection is closed while in use.
+            await asyncio.get_running_loop().shutdown_default_executor()
 
     app = openapi.documented_app(
         lifespan=lifespan,
@@ -50,13 +51,13 @@ def create_app(service: Service) -> ASGIApp:
 
     async def read(work: Callable[..., Any], *arguments: Any, quick: bool = False) -> Any:
         """Run `work` on a thread, or here if it is so `quick` that handing it over would take longer."""
-        await background.ready.wait()
+        await ready.wait()
         if quick and service.store.is_file:
             return work(*arguments)
         return await readers.run(work, *arguments)
 
     async def write(work: Callable[..., Any], *arguments: Any) -> Any:
-        await background.ready.wait()
+        await ready.wait()
         return await writers.run(work, *arguments)
 
     def parse(request: Request, kind: type[messages.Message]) -> tuple[Any, list[str]]:
@@ -84,6 +85,9 @@ def create_app(service: Service) -> ASGIApp:
         for quick in (True, False)
     }
 
+    async def recommended(asked: messages.PersonalRequest) -> Any:
+        return await solved(batchers[_is_quick(asked)].answer(asked), service.recommend_one, asked)
+
     @app.get(
         "/v1/recommendations",
         response_model=openapi.ItemList,
@@ -92,15 +96,14 @@ def create_app(service: Service) -> ASGIApp:
     async def recommendations(request: Request) -> Response:
         """A list for a user or a visitor. Someone with no history gets popular items, marked `fallback`."""
         asked, ignored = parse(request, messages.PersonalRequest)
-        attempt = batchers[_is_quick(asked)].answer(asked)
-        return reply(ignored, await solved(attempt, service.recommend_one, asked))
+        return reply(ignored, await recommended(asked))
 
     @app.post("/v1/recommendations", response_model=openapi.ItemList)
     async def post_recommendations(
         request: Request, asked: Annotated[messages.PersonalRequest, Body(examples=[openapi.FEED])]
     ) -> Response:
         """The same list, for settings that are too long for a query, such as a feed's `after`."""
-        return reply(check(request, asked), await listed(service.recommend_one, asked, _is_quick(asked)))
+        return reply(check(request, asked), await recommended(asked))
 
     @app.post("/v1/shelves", response_model=openapi.Shelves)
     async def shelves(
@@ -182,7 +185,7 @@ def create_app(service: Service) -> ASGIApp:
     async def save_dials(
         request: Request,
         user: TextId,
-        dials: Annotated[messages.Dials, Body(examples=[{"variety": 0.4, "reach": 0.3}])],
+        dials: Annotated[messages.DialsRequest, Body(examples=[{"variety": 0.4, "reach": 0.3}])],
     ) -> Response:
         """Save a user's own setting. An empty object clears it."""
         return reply(check(request, dials), await write(service.save_dials, user, dials))
@@ -222,7 +225,7 @@ def create_app(service: Service) -> ASGIApp:
     @app.get("/readyz", response_model=openapi.Status)
     async def readyz() -> Response:
         """The kernels are warm and events can be stored."""
-        if not background.ready.is_set():
+        if not ready.is_set():
             raise HTTPException(503, "warming up")
         await read(service.store.state, None, quick=True)
         await write(service.store.check_writable)

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from functools import partial
 from itertools import chain, groupby
@@ -31,9 +31,9 @@ from broaden.predictors.content_fill import ContentFill
 from broaden.reach.exposure import Exposure, place_weights
 from broaden.service.example import example
 from broaden.service.labels import Labels
-from broaden.service.measures import Measures
+from broaden.service.measures import ListMeasurer
 from broaden.service.messages import MAX_N
-from broaden.service.stock import Stock, padded
+from broaden.service.stock import StockMarks
 from broaden.service.telemetry import shared_marks
 from broaden.service.trend import LiveTrend
 from broaden.service.visitors import Visitors
@@ -72,20 +72,22 @@ class Deployment:
         self.data, self._store = self.fitted.data, store
         self.labels = Labels(self.fitted.calibration.similarity)
         self.catalogue, self._fade_after = LiveCatalogue.of(self.fitted), fade_after
-        self.measures = Measures.of_model(self.fitted.calibration.similarity, self.catalogue.build.content)
+        self.measures = ListMeasurer.of_model(
+            self.fitted.calibration.similarity, self.catalogue.build.content
+        )
         self._fitted_labels = self.labels
         self._put: dict[str, frozenset[str] | None] = {}  # the names of each put item's fields
         self.visitors = Visitors(self.data, store, fade_after)
         self.shown = shared_marks(self.stamp, len(self.data.items))
         self.example = Lazy(partial(example, self.fitted))
-        self.stock = Stock.of(self.data.items)
+        self.stock = StockMarks.of(self.data.items, {})
         self.revision = self._items_revision = 0  # of the stock, and of the items
         self._exposure: Exposure | None = None
         trend = self.data.trend if self.is_model and not self.data.is_ordered else None
         self._trend = LiveTrend(self.data, trend, store, clock) if trend else None
         self._trending: _Trending | None = None
         self._plans = Cache[tuple[Source, Plan]](_MAX_PLANS)
-        self._traffic: dict[float, np.ndarray] = {}
+        self._traffic: dict[float, np.ndarray] = {}  # by reach; the newest items may be missing
         self._traffic_lists, self._traffic_until = 0, 0.0
 
     @property
@@ -100,8 +102,10 @@ class Deployment:
 
     def live(self, items: Ids | None = None) -> Live:
         """Return the stock and exposure as they are now. `items` may go on past our own."""
-        live = Live(self.stock.mask(items), self._exposure, self.stock.on_offer)
-        return AS_FITTED if all(part is None for part in live) else live  # for which plans are kept
+        if not (stock := self.stock).available:
+            return AS_FITTED if self._exposure is None else Live(exposure=self._exposure)
+        unavailable, on_offer = stock.masks(items or self.data.items)
+        return Live(unavailable, self._exposure, on_offer)
 
     def plan(self, options: dict[str, Any], fades: dict[str, float] | None = None) -> tuple[Source, Plan]:
         """Return the scores and plan for a recommendation. Without a user's `fades`, they are kept."""
@@ -148,16 +152,13 @@ class Deployment:
             (puts, revision), labels = item_changes(self._store), self._fitted_labels
             with skipping() as skip:
                 catalogue = self.catalogue.changed(changes := changes_of(puts, original), skip, anew=True)
-        new, kept = (
-            self._with_catalogue(catalogue, labels, changes),
-            (original if misfits else self.data).items,
-        )
+        new, kept = self._with_catalogue(catalogue, labels, changes), original if misfits else self.data
         new._put = self._put | {item: None if own is None else frozenset(own) for item, own in puts.items()}
         new._items_revision, items = revision, new.data.items
-        new._traffic = {reach: padded(counts, kept, items) for reach, counts in self._traffic.items()}
+        new._traffic = {reach: counts[: len(kept.items)] for reach, counts in self._traffic.items()}
         if items is not self.data.items:
             new.visitors = Visitors(new.data, self._store, self._fade_after)
-            new.stock = self.stock.extended(items, kept, changes)
+            new.stock = StockMarks.of(items, self.stock.available)
             if self._exposure is not None:
                 new._exposure = new.fitted.calibration.exposure.get().refreshed(new._traffic)
         new.follow_trend()
@@ -211,27 +212,30 @@ class Deployment:
         """Average what was shown in the periods before `until` into the bonuses."""
         if until <= self._traffic_until:
             return
-        size, before = len(self.data.items), self._traffic_lists
-        showings = chain.from_iterable(self._store.exposures(self._traffic_until, until, _MAX_TRAFFIC))
-        weights, shown = place_weights(MAX_N).tolist(), defaultdict[float, Any](Counter)
-        for _, own in groupby(showings, itemgetter(0, 1)):  # an item counts once for a user and period
-            firsts: dict[Any, tuple[float, float]] = {}
-            for _, _, reach, items in own:
-                self._traffic_lists += 1
-                for item, weight in zip(orjson.loads(items), weights, strict=False):
-                    firsts.setdefault(item, (reach, weight))
-            for item, (reach, weight) in firsts.items():
-                shown[reach][item] += weight
+        lists, shown = _showings_by_reach(self._store.exposures(self._traffic_until, until, _MAX_TRAFFIC))
+        traffic = dict(self._traffic)  # a copy of the deployment may share the old one
         for reach, counts in shown.items():
-            codes, traffic = (
-                self.data.items.positions(counts),
-                self._traffic.setdefault(round(reach, 2), np.zeros(size)),
-            )
-            np.add.at(traffic, codes[codes >= 0], np.fromiter(counts.values(), float)[codes >= 0])
-        self._traffic_until = until
-        if self._traffic_lists >= _MIN_TRAFFIC and self._traffic_lists > before:
-            self._exposure = self.fitted.calibration.exposure.get().refreshed(self._traffic)
+            codes, before = self.data.items.positions(counts), traffic.get(reach, ())
+            traffic[reach] = np.bincount(codes + 1, list(counts.values()), len(self.data.items) + 1)[1:]
+            traffic[reach][: len(before)] += before
+        self._traffic, self._traffic_lists, self._traffic_until = traffic, self._traffic_lists + lists, until
+        if lists and self._traffic_lists >= _MIN_TRAFFIC:
+            self._exposure = self.fitted.calibration.exposure.get().refreshed(traffic)
             self._plans = Cache(_MAX_PLANS)
+
+
+def _showings_by_reach(chunks: Iterable[Sequence[Any]]) -> tuple[int, dict[float, Any]]:
+    """Count the lists, and each item's showings weighted by place. It counts once for a user and period."""
+    lists, weights, shown = 0, place_weights(MAX_N).tolist(), defaultdict[float, Any](Counter)
+    for _, own in groupby(chain.from_iterable(chunks), itemgetter(0, 1)):
+        firsts: dict[Any, tuple[float, float]] = {}
+        for _, _, reach, items in own:
+            lists, rounded = lists + 1, round(reach, 2)
+            for item, weight in zip(orjson.loads(items), weights, strict=False):
+                firsts.setdefault(item, (rounded, weight))
+        for item, (reach, weight) in firsts.items():
+            shown[reach][item] += weight
+    return lists, shown
 
 
 def _adds_to(names: Collection[str] | None, fields: dict[str, Any] | None) -> bool:

@@ -1,17 +1,21 @@
 """The gauges that tell when to refit. They are read from the store, so every worker gives the same."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import orjson
 
 from broaden import metrics
 from broaden.data.events import folded, weighed
+from broaden.data.extended_ids import ExtendedIds
+from broaden.data.ids import Ids
 from broaden.evaluation.measures import measured
 from broaden.evaluation.splits import Split
 from broaden.service.deployment import Deployment
-from broaden.service.telemetry import Reading
+from broaden.service.measures import padded
+from broaden.service.telemetry import GaugeValue
 from broaden.store import impressions
 from broaden.store.database import StoreError
 from broaden.store.store import Store
@@ -24,40 +28,43 @@ _FEWEST = 30  # users or lists; a drift from fewer is noise
 _OF_LISTS = "sameness", "near_duplicates", "barely_known"
 
 
-def readings(deployment: Deployment, store: Store, now: float) -> Iterator[Reading]:
+def readings(deployment: Deployment, store: Store, now: float) -> Iterator[GaugeValue]:
     """Yield each gauge that can be measured."""
     trend, tuned = deployment.data.trend, deployment.fitted.confirmed
-    yield Reading("model_age_seconds", max(now - deployment.written, 0))
+    yield GaugeValue("model_age_seconds", max(now - deployment.written, 0))
     if trend is not None and not deployment.data.is_ordered:
-        yield Reading("data_age_seconds", max(now - trend.now, 0))
-    yield from (Reading("tuned", tuned[name], name) for name in ("ndcg", *_OF_LISTS) if name in tuned)
+        yield GaugeValue("data_age_seconds", max(now - trend.now, 0))
+    yield from (GaugeValue("tuned", tuned[name], name) for name in ("ndcg", *_OF_LISTS) if name in tuned)
     try:
         yield from _from_store(deployment, store, now)
     except StoreError:
-        yield Reading("store_up", 0)
+        yield GaugeValue("store_up", 0)
     else:
-        yield Reading("store_up", 1)
+        yield GaugeValue("store_up", 1)
 
 
-def _from_store(deployment: Deployment, store: Store, now: float) -> Iterator[Reading]:
+def _from_store(deployment: Deployment, store: Store, now: float) -> Iterator[GaugeValue]:
     data, tuned = deployment.data, deployment.fitted.confirmed
     events = [
         row for row in impressions.latest_events(store, _EVENTS) if not store.covers(data.absorbed, row)
     ]
     users, items = [row.user_id for row in events], [row.item_id for row in events]
-    yield Reading("recent_events", len(events))
+    yield GaugeValue("recent_events", len(events))
     for name, ids, given in (("user", data.users, users), ("item", data.items, items)):
-        yield Reading(f"unknown_{name}_share", float(np.mean(ids.positions(given) < 0)) if events else 0.0)
+        yield GaugeValue(f"unknown_{name}_share", float(np.mean(ids.positions(given) < 0)) if events else 0.0)
     route = "recommendations" if deployment.is_model else "rerank"
     horizon = math.inf if data.trend is None or data.is_ordered else data.trend.clock.horizon
     active, since = list(dict.fromkeys(users))[:_USERS], max(deployment.written, now - horizon)
-    live = _accuracy(deployment, store, route, active, since) | _variety(deployment, store, route)
-    for name, values in live.items():
-        yield Reading("live_sample", len(values := values[~np.isnan(values)]), name)
+    latest = _coded(
+        deployment, impressions.latest_lists(store, route, deployment.written, _LISTS), data.items
+    )
+    live = measured(deployment.measures.judge, latest, _OF_LISTS, tuned.get("near_duplicate_from"))
+    for name, values in (_accuracy(deployment, store, route, active, since) | live).items():
+        yield GaugeValue("live_sample", len(values := values[~np.isnan(values)]), name)
         if len(values):
-            yield Reading("live", mean := float(np.mean(values)), name)
+            yield GaugeValue("live", mean := float(np.mean(values)), name)
         if len(values) >= _FEWEST and name in tuned:
-            yield Reading("drift", mean - tuned[name], name)
+            yield GaugeValue("drift", mean - tuned[name], name)
 
 
 def _accuracy(
@@ -71,38 +78,20 @@ def _accuracy(
         for row in impressions.events_since(store, list(shown), since, _THEIR_EVENTS)
         if row.time >= shown[row.user_id].time and (row.event is None or feedback.knows(row.event))
     ]
-    unknown: dict[str, int] = {}
-    items = _codes(deployment, [row.item_id for row in events], unknown)
-    lists = _coded(deployment, [row.items for row in shown.values()], unknown)
+    taken = [row.item_id for row in events]
+    items = ExtendedIds.after(data.items, taken)  # the live trend may list items that the model lacks
     places = {user: place for place, user in enumerate(shown)}
     rows = np.array([places[row.user_id] for row in events], np.int32)
     ratings, kinds = np.array([row.rating for row in events], np.float32), [row.event for row in events]
-    weights = weighed(rows, items, feedback, ratings, (kinds, np.arange(len(kinds))))
-    later = folded(weights, len(shown), len(data.items) + len(unknown))
+    weights = weighed(rows, items.positions(taken), feedback, ratings, (kinds, np.arange(len(kinds))))
+    lists, later = _coded(deployment, shown.values(), items), folded(weights, len(shown), len(items))
     seen, repeats = data.histories.take(data.users.positions(shown)), deployment.fitted.settings({}).repeats
     hits = metrics.Hits.of(lists, Split(data, later, seen, repeats=bool(repeats), moment=since).relevant)
     return {"ndcg": hits.ndcg(), "hit_rate": hits.hit_rate()}
 
 
-def _variety(deployment: Deployment, store: Store, route: str) -> dict[str, np.ndarray]:
-    latest = impressions.latest_lists(store, route, deployment.written, _LISTS)
-    lists, tuned = _coded(deployment, [row.items for row in latest], {}), deployment.fitted.confirmed
-    return measured(deployment.measures.judge, lists, _OF_LISTS, tuned.get("near_duplicate_from"))
-
-
-def _coded(deployment: Deployment, logged: list[str], unknown: dict[str, int]) -> np.ndarray:
-    """Return logged lists in item codes, cut or padded to the length that the model was tuned for."""
-    lists = np.full((len(logged), deployment.fitted.settings({}).n), -1, np.int32)
-    for row, text in zip(lists, logged, strict=True):
-        items = orjson.loads(text)[: len(row)]
-        row[: len(items)] = _codes(deployment, list(map(str, items)), unknown)
-    return lists
-
-
-def _codes(deployment: Deployment, items: list[str], unknown: dict[str, int]) -> np.ndarray:
-    """Return item codes. `unknown` numbers those that the model lacks, which the live trend may list."""
-    known = deployment.data.items
-    codes = known.positions(items).astype(np.int32)
-    for place in np.flatnonzero(codes < 0):
-        codes[place] = unknown.setdefault(items[place], len(known) + len(unknown))
-    return codes
+def _coded(deployment: Deployment, logged: Iterable[Any], items: Ids) -> np.ndarray:
+    """Return logged lists in the codes of `items`, at the length that the model was tuned for."""
+    return padded(
+        [items.positions(orjson.loads(row.items)) for row in logged], deployment.fitted.settings({}).n
+    )

@@ -88,12 +88,11 @@ class ImpressionWriter:
         ).items():
             telemetry.lists.labels(arm).inc(count)
             telemetry.fallbacks.labels(arm).inc(count * fell_back)
-        sample = batch[-_MEASURED_A_WRITE:]
-        for measures in {one.deployment.measures for one in sample}:
-            own = [one for one in sample if one.deployment.measures is measures]
-            for one, figures in zip(own, measures.of([one.codes for one in own]), strict=True):
-                for name, histogram in telemetry.measures.items():
-                    if (value := figures[name]) is not None:
-                        histogram.labels(one.row["arm"] or "").observe(value)
-        codes = np.concatenate([one.codes for one in batch if one.deployment is deployment])
+        lists = [one for one in batch if one.deployment.shown is deployment.shown]  # of the same file
+        codes = np.concatenate([one.codes for one in lists])
         deployment.shown[codes[codes < len(deployment.shown)]] = True
+        sample = [one for one in lists[-_MEASURED_A_WRITE:] if one.deployment is deployment]
+        for one, figures in zip(sample, deployment.measures.of([one.codes for one in sample]), strict=True):
+            for name, histogram in telemetry.measures.items():
+                if (value := figures[name]) is not None:
+                    histogram.labels(one.row["arm"] or "").observe(value)

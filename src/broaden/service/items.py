@@ -80,11 +80,11 @@ def _fault(name: str, value: Any) -> str | None:
     for each in value if isinstance(value, list) else () if value is None else [value]:
         if not isinstance(each, str | int | float):
             return f"{name!r} must be text, a number, true or false, or a list of those"
-        if not isinstance(each, str) and not (abs(each) <= _LARGEST and math.isfinite(each)):
+        if not isinstance(each, str) and not abs(each) <= _LARGEST:
             return f"{name!r} is not a finite number up to {_LARGEST:g}"
         if isinstance(each, str) and not is_text(each):
             return f"{name!r} holds a character that is not text"
-    if len(value if isinstance(value, str) else str(value)) > MAX_VALUE:
+    if len(str(value)) > MAX_VALUE:
         return f"{name!r} is longer than {MAX_VALUE:,} characters"
     return None
 

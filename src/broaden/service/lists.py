@@ -1,17 +1,14 @@
-"""Turns requests into calls of the pipeline, and its rows into replies. Warming up makes such requests."""
+"""Turns requests into calls of the pipeline, and its rows into replies."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from operator import attrgetter
-from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from broaden import reach, variety
 from broaden.data.candidates import OutsideScores
 from broaden.data.histories import Histories
 from broaden.data.ids import Ids
@@ -37,7 +34,6 @@ from broaden.store.schema import DIALS
 
 Json = dict[str, Any]
 _SOMEONE = Ids.of(np.zeros(1, np.int64))[0]
-_CANDIDATES = 40
 
 
 class Answer(NamedTuple):
@@ -138,7 +134,9 @@ def similar(deployment: Deployment, item: str, asked: Viewer, options: Json, vis
     history = _history(deployment, asked, visitor).among(len(deployment.data.items))
     had = Mask.seen(history, bool(options.get("repeats"))).items if len(history.items) else None
     return _answers(
-        deployment, model.similar(codes, model.settings(options), deployment.live(), had), "similar"
+        deployment,
+        model.similar(codes, model.settings(options), deployment.live(), had),
+        "similar",
     )[0]
 
 
@@ -197,42 +195,3 @@ def _vectors(asked: RerankRequest) -> np.ndarray | None:
             raise InputError(f"candidates.{place}.vector: {len(vector)} numbers where the first has {width}")
         vectors[place] = vector
     return vectors
-
-
-def warm(deployment: Deployment, abandoned: Event) -> None:
-    """Compile or load each kernel that a request may need, by making such requests."""
-    deployment.fitted.calibration.similarity.space.expect()
-    ids = [deployment.labels.ids[code] for code in deployment.labels.search("", _CANDIDATES)]
-    deployment.labels.search("a", 1)
-    candidates: Any = [{"item": item, "score": -place} for place, item in enumerate(ids)]
-    visitor = deployment.visitors.get(None, None, 0)
-    column = deployment.data.catalogue.category_column
-    labels = deployment.data.catalogue.groups(column)[0] if column else []
-    rarest = deployment.data.total("seen").argsort()[:3]  # they may be scored through their content
-    dials: dict[str, Any] = {"variety": 0.5, "reach": 0.5}
-    cases: list[dict[str, Any]] = [
-        {},
-        dials | {"history": ids[:2], "explain": True},
-        {"history": [deployment.labels.ids[code] for code in rarest], "explain": True},
-        dials | {"pin": ids[2:3], "exclude": ids[3:4], "page": 2, "caps": {column: 2} if column else None},
-        dials | {"floors": {f"{column}={label[:50]}": 3 for label in labels[:3]}, "history": ids[:2]},
-        dials | {"after": ids[:2], "spacing": {column: 2} if column else None},
-        *(dials | {"method": name, "history": ids[:2]} for name in variety.METHODS),
-        *(dials | {"reach_method": name} for name in reach.METHODS),
-    ]
-    for case in cases:
-        if abandoned.is_set():
-            return
-        with suppress(InputError):  # what a request cannot ask of this file needs no warming
-            asked = RerankRequest(n=5, candidates=candidates, **case)
-            if deployment.is_model:
-                planned = PlannedRequest.of(deployment, asked, asked.options, visitor)
-                for count in (1, 5):
-                    recommend(deployment, [planned] * count)
-                similar(deployment, ids[0], asked, asked.options, visitor)
-            rerank(deployment, asked, asked.options, visitor)
-    with suppress(InputError):  # solves the stored shares and providers
-        deployment.fitted.plan(deployment.fitted.settings({}), deployment.live())
-    # Some predictors have a shorter way for a fitted user.
-    if deployment.is_model and len(deployment.data.users):
-        deployment.model.lists(deployment.data.histories.span(0, 1))

@@ -50,9 +50,7 @@ _LIMITS = {"n": MAX_N, "page": 50}  # any other count with no bound of its own e
 
 _NO_IDS = {*GAPS, "undefined"}  # what a client sends when it has lost the id
 _NAMES = {field.alias: name for name, field in SETTINGS.items() if field.alias}
-_WHOLE = {
-    name for name, field in SETTINGS.items() if not isinstance(field, fields.ItemIds)
-}  # a comma splits only ids
+_OF_IDS = {"history", *(name for name, field in SETTINGS.items() if isinstance(field, fields.ItemIds))}
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -144,7 +142,7 @@ _After: Any = _taking("After", ["after"])
 _AnyDial: Any = _taking("Dials", DIALS)
 
 
-class Dials(_AnyDial):
+class DialsRequest(_AnyDial):
     """A user's own setting."""
 
 
@@ -173,13 +171,15 @@ class SimilarRequest(PersonalRequest):
     log: bool = Field(False, description="True to log the list as shown.")
 
 
-class Shelf(ListRequest):
+class ShelfRequest(ListRequest):
     name: Text = Field(min_length=1, description="The shelf is logged under it.")
     item: Id | None = Field(None, description="For items like this one, in place of recommendations.")
 
 
 class ShelvesRequest(_After, Viewer):
-    shelves: list[Shelf] = Field(min_length=1, max_length=MAX_SHELVES, description="From the top down.")
+    shelves: list[ShelfRequest] = Field(
+        min_length=1, max_length=MAX_SHELVES, description="From the top down."
+    )
 
 
 @with_config(extra="allow")
@@ -256,7 +256,7 @@ def read_query(request: Request, kind: type[M], is_item: Callable[[str], bool]) 
         if _NAMES.get(name) in repeatable:
             name = _NAMES[name]
         if name in repeatable:
-            several = "," in value and name not in _WHOLE and not is_item(value)
+            several = "," in value and name in _OF_IDS and not is_item(value)
             values.setdefault(name, []).extend(value.split(",") if several else [value])
         elif values.setdefault(name, value) != value and name in kind.model_fields:
             raise InputError(f"{name[:30]!r} is given twice")
@@ -276,12 +276,14 @@ def event_row(feedback: Feedback, event: Event, place: int, now: float) -> dict[
     when = now if event.time is None else seconds_of(event.time, f"{place}.time: the time")
     if not 0 <= when <= now + CLOCK_SKEW:
         raise InputError(f"{place}.time: {event.time!r} is not a time from 1970 until now")
-    given = {"user_id": event.user, "item_id": event.item, "event": event.event, "rating": rating}
-    identity = None if event.id in (None, "") else str(event.id)
-    return given | {
+    return {
+        "user_id": event.user,
+        "item_id": event.item,
+        "event": event.event,
+        "rating": rating,
         "quantity": event.quantity,
         "time": when,
-        "event_id": identity,
+        "event_id": None if event.id in (None, "") else str(event.id),
         "request_id": event.request_id,
     }
 

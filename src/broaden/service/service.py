@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,10 @@ from broaden.service import drift, items, lists
 from broaden.service.deployment import Deployment, file_stamp
 from broaden.service.example import some_users
 from broaden.service.impressions import INTERVAL, ImpressionWriter
-from broaden.service.lists import Answer, Json, dials_of, warm
+from broaden.service.lists import Answer, Json, dials_of
 from broaden.service.messages import (
     Availability,
-    Dials,
+    DialsRequest,
     Event,
     ListRequest,
     PersonalRequest,
@@ -34,10 +35,11 @@ from broaden.service.messages import (
 )
 from broaden.service.middleware import fault_of
 from broaden.service.options import Options
-from broaden.service.telemetry import Reading, Telemetry
+from broaden.service.telemetry import GaugeValue, Telemetry
 from broaden.service.visitors import MEMORY, Visitor
+from broaden.service.warming import warm
 from broaden.store import open_store
-from broaden.store.experiments import Experiment, run_experiment
+from broaden.store.experiments import LiveExperiment, run_experiment
 from broaden.store.items import forget_item, put_items
 from broaden.store.schema import DIALS
 from broaden.store.store import State
@@ -53,8 +55,8 @@ class Service:
         self.options, self._clock, self.telemetry = options, clock, Telemetry()
         self.store = open_store(options.events, write=True)
         self._swap_lock, self._change_lock, self._put_lock = (threading.Lock() for _ in range(3))
-        self._refreshed = self._pruned = 0.0  # the periods in which those jobs last ran
-        self._closed = threading.Event()
+        self._pruned = 0.0  # the period in which that was last done
+        self.stopping = threading.Event()  # cuts warming and pruning short
         self._unanswered: dict[int, int] = {}  # the revision of a put that is under way, and the one before
         self._stamps: dict[str, Any] = {}
         try:
@@ -64,7 +66,7 @@ class Service:
             self.store.close()
             raise
         self.impressions = ImpressionWriter(self.store, self.telemetry)
-        self.experiment: Experiment | None = None
+        self.experiment: LiveExperiment | None = None
         # The same for every arm, or they would keep different kinds of request.
         self._tested = _MOVES_A_DIAL.union(*(arm.settings for arm in options.arms))
 
@@ -74,7 +76,7 @@ class Service:
         self.options = self.options.for_items(deployment.data.items)
         for arm in self.options.arms:
             try:
-                deployment.fitted.plan(deployment.fitted.settings(ListRequest(**arm.settings).options))
+                deployment.fitted.planned(ListRequest(**arm.settings).options)
             except (InputError, ValidationError) as error:
                 raise InputError(f"arm {arm.name!r}: {fault_of(error)}") from None
         return deployment
@@ -85,21 +87,29 @@ class Service:
         self.impressions.experiment = self.experiment.number if self.experiment else None
 
     def warm(self) -> None:
-        self.rebuild()
-        for deployment in self.deployments:
-            warm(deployment, self._closed)
-        self.refresh_exposure()
-        self.follow_trend()
+        for place, deployment in enumerate(self.deployments):
+            self._serve(place, deployment)
+
+    def _serve(self, place: int, new: Deployment) -> None:
+        """Lay the store's items, traffic and events over a newly loaded file, warm it, and serve it."""
+        new = new.caught_up(self.store.state(None).stock_revision)
+        new = new.with_build(new.catalogue.latest_build())
+        warm(new, self.stopping)
+        new.refresh_exposure(self._written_until())
+        new.follow_trend()
+        with self._change_lock:
+            self.deployments[place] = new
 
     def close(self) -> None:
-        self._closed.set()
-        try:
+        with self.store:
             self.impressions.flush()
-        finally:
-            self.store.close()
 
     def _period(self, now: float) -> float:
         return now // self.options.period * self.options.period
+
+    def _written_until(self) -> float:
+        """Return the end of the last period whose impressions every worker has written."""
+        return self._period(self._clock() - 3 * INTERVAL)
 
     def _current(self, place: int = 0, state: State | None = None) -> Deployment:
         """A deployment, with the items and stock that any worker had stored when `state` was read."""
@@ -259,7 +269,7 @@ class Service:
         put_items(self.store, {}, stock)
         self.follow_items()
         return {
-            "unavailable": len(self.deployments[0].stock.unavailable),
+            "unavailable": countOf(self.deployments[0].stock.available.values(), False),
             "unknown_items": self._unknown(list(stock)),
         }
 
@@ -309,10 +319,9 @@ class Service:
     def _in_model(self, user: str) -> bool:
         return any(deployment.data.users.positions([user])[0] >= 0 for deployment in self.deployments)
 
-    def save_dials(self, user: str, dials: Dials) -> Json:
+    def save_dials(self, user: str, dials: DialsRequest) -> Json:
         saved = dials.model_dump(include=set(DIALS), exclude_none=True)
-        fitted = self.deployments[0].fitted
-        fitted.plan(fitted.settings(saved))
+        self.deployments[0].fitted.planned(saved)  # refuses an unknown method
         self.store.save_dials(user, saved or None)
         return self.profile(user)
 
@@ -345,7 +354,7 @@ class Service:
 
     def metrics(self) -> bytes:
         deployment = self.deployments[0]
-        coverage = Reading("coverage", np.count_nonzero(deployment.shown) / max(len(deployment.shown), 1))
+        coverage = GaugeValue("coverage", np.count_nonzero(deployment.shown) / max(len(deployment.shown), 1))
         return self.telemetry.text([coverage, *drift.readings(deployment, self.store, self._clock())])
 
     def swap(self, again: bool = False) -> None:
@@ -363,13 +372,7 @@ class Service:
                 except BroadenError as error:
                     self.telemetry.swaps.labels("refused").inc()
                     raise ModelFileError(f"{error}; the old one keeps serving") from None
-                new = new.caught_up(self.store.state(None).stock_revision)
-                new = new.with_build(new.catalogue.latest_build())
-                warm(new, self._closed)
-                new.refresh_exposure(self._refreshed)
-                new.follow_trend()
-                with self._change_lock:
-                    self.deployments[place] = new
+                self._serve(place, new)
                 self.telemetry.swaps.labels("done").inc()
                 notes.info("Now serving the new %s.", old.path)
 
@@ -379,19 +382,15 @@ class Service:
 
     def refresh_exposure(self) -> None:
         """Once a period, update the exposure bonuses from what was shown in the last one."""
-        period = self._period(self._clock() - 3 * INTERVAL)  # by when every worker has written
-        if period > self._refreshed and not self._closed.is_set():
-            with self._swap_lock:
-                for deployment in self.deployments:
-                    deployment.refresh_exposure(period)
-                self._refreshed = period
+        with self._swap_lock:
+            for deployment in self.deployments:
+                deployment.refresh_exposure(self._written_until())
 
     def prune(self) -> None:
         """Once a period, delete old showings, and old impressions if a retention is set."""
         period, days = self._period(self._clock()), self.options.keep_impressions
-        while period > self._pruned and not self._closed.wait(INTERVAL / 2):  # other writers get their turn
-            more = self.store.prune_showings(period - MEMORY)
-            if not (days and self.store.prune_impressions(period - days * _DAY)) and not more:
+        while period > self._pruned and not self.stopping.wait(INTERVAL / 2):  # other writers get their turn
+            if not self.store.prune(period - MEMORY, days and period - days * _DAY):
                 self._pruned = period
 
 

@@ -35,7 +35,7 @@ _GAUGES = {
 }
 
 
-class Reading(NamedTuple):
+class GaugeValue(NamedTuple):
     """A gauge's value. Gauges are measured at each scrape, so no worker can leave an old one behind."""
 
     gauge: str
@@ -75,7 +75,7 @@ class Telemetry:
         self.lost = Counter("lost_impressions", "Impressions dropped while the store was down.", **ours)
         self.swaps = Counter("model_swaps", "New model files, for each worker.", ["result"], **ours)
 
-    def text(self, readings: Iterable[Reading]) -> bytes:
+    def text(self, readings: Iterable[GaugeValue]) -> bytes:
         registry = self._registry
         if SHARED_FOLDER in os.environ:
             multiprocess.MultiProcessCollector(registry := CollectorRegistry())

@@ -29,7 +29,7 @@ class Database:
 
     def __init__(self, write: bool) -> None:
         self.write_failed = False  # stays set until someone has seen that writing works again
-        self._pool = self._engine()
+        self._pool = self._engine(pool_use_lifo=True)  # the last one used has its pages at hand
         self._unpooled = self._engine(poolclass=NullPool, isolation_level="AUTOCOMMIT")
         self._readers: dict[int, Connection] = {}
         try:
@@ -102,14 +102,18 @@ class Database:
     def transaction(self) -> Iterator[Connection]:
         """Write all or nothing. It is on disk when the block ends."""
         try:
-            with self._transaction() as connection:
+            with self._writer() as connection:
                 yield connection
+                # After its own `commit` has failed, SQLAlchemy would pool the connection without a rollback.
+                connection.exec_driver_sql("COMMIT")
+            self.check_in_place()
         except StoreError:
             self.write_failed = True
             raise
 
-    def _transaction(self) -> AbstractContextManager[Connection]:
-        raise NotImplementedError
+    def _writer(self) -> AbstractContextManager[Connection]:
+        """Borrow a connection whose statements are all in one transaction."""
+        return self.connection()
 
     def check_in_place(self) -> None:
         """Raise if what is written now would not be found after a restart."""

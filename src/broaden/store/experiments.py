@@ -23,7 +23,7 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Experiment:
+class LiveExperiment:
     number: int
     arms: tuple[Arm, ...]
     seed: int
@@ -31,7 +31,7 @@ class Experiment:
     ended: float | None
 
     @classmethod
-    def of(cls, row: Any) -> "Experiment":
+    def of(cls, row: Any) -> "LiveExperiment":
         return cls(**{**row, "arms": tuple(Arm(**arm) for arm in row["arms"])})
 
     @property
@@ -54,21 +54,21 @@ class Experiment:
         return (time >= self.started) & (time < (self.ended or math.inf))
 
 
-def read_experiments(store: Store) -> list[Experiment]:
+def read_experiments(store: Store) -> list[LiveExperiment]:
     """Return a store's experiments, oldest first."""
     with store.database.connection() as connection:
         if store.database.version < 3:  # a reader may not be allowed to migrate
-            return list(map(Experiment.of, inferred_experiments(connection)))
+            return list(map(LiveExperiment.of, inferred_experiments(connection)))
         rows = connection.execute(select(experiments).order_by(experiments.c.number))
-        return list(map(Experiment.of, rows.mappings()))
+        return list(map(LiveExperiment.of, rows.mappings()))
 
 
-def run_experiment(store: Store, arms: Sequence[Arm], now: float) -> Experiment | None:
+def run_experiment(store: Store, arms: Sequence[Arm], now: float) -> LiveExperiment | None:
     """Return the latest experiment if it has these arms. Otherwise end it, and start one with any arms."""
     with store.database.transaction() as connection:
         connection.execute(select(about.c.identity).with_for_update())  # services may start together
         row = connection.execute(select(experiments).order_by(experiments.c.number.desc())).mappings().first()
-        if last := Experiment.of(row) if row else None:
+        if last := LiveExperiment.of(row) if row else None:
             same = replace(last, arms=tuple(arms), ended=None)
             if arms and _continues(connection, last, same):
                 connection.execute(update(experiments).filter_by(number=last.number).values(asdict(same)))
@@ -77,12 +77,12 @@ def run_experiment(store: Store, arms: Sequence[Arm], now: float) -> Experiment 
         if not arms:
             return None
         count = last.number if last else 0
-        new = Experiment(count + 1, tuple(arms), seed=count, started=now, ended=None)
+        new = LiveExperiment(count + 1, tuple(arms), seed=count, started=now, ended=None)
         connection.execute(experiments.insert().values(asdict(new)))
         return new
 
 
-def _continues(connection: Connection, old: Experiment, new: Experiment) -> bool:
+def _continues(connection: Connection, old: LiveExperiment, new: LiveExperiment) -> bool:
     """Tell whether two experiments have the same arms, with the same settings and shares."""
     before, after = ({arm.name: arm.settings for arm in one.arms} for one in (old, new))
     if old.shares or not before.keys() <= after.keys():

@@ -10,7 +10,7 @@ import orjson
 from sqlalchemy import Table, case, false, func, select
 
 from broaden.errors import InputError
-from broaden.store.experiments import Experiment
+from broaden.store.experiments import LiveExperiment
 from broaden.store.schema import events, impressions
 from broaden.store.store import Store
 
@@ -32,7 +32,7 @@ class LoggedList(NamedTuple):
 class ImpressionLog:
     """The lists that had been logged when this was made, each with its arm in one experiment."""
 
-    def __init__(self, store: Store, experiment: Experiment | None) -> None:
+    def __init__(self, store: Store, experiment: LiveExperiment | None) -> None:
         self._store, self._database, self._experiment = store, store.database, experiment
         last = self._database.rows(select(func.max(_SHOWN.number)))[0][0]
         if last is None:

@@ -53,7 +53,7 @@ class PostgresDatabase(Database):
         super().__init__(write)
 
     def _engine(self, **options: Any) -> Engine:
-        engine = create_engine(self._url, pool_pre_ping=not options, **options)
+        engine = create_engine(self._url, pool_pre_ping="poolclass" not in options, **options)
         event.listen(engine, "do_connect", lambda _, __, ___, parameters: self._connect(parameters))
         return engine
 
@@ -71,12 +71,6 @@ class PostgresDatabase(Database):
             if not self._writes:
                 connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
             yield connection
-
-    @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        with self.connection() as connection:
-            yield connection
-            connection.commit()
 
     def _migrate(self, connection: Connection) -> None:
         driver: Any = connection.connection.driver_connection

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
-from sqlalchemy.exc import DBAPIError
 
 from broaden.errors import InputError
 from broaden.store.database import LONG_WAIT, Database, StoreError
@@ -38,7 +37,6 @@ class SqliteDatabase(Database):
         self._path = os.path.realpath(self.name)
         self._write_lock = threading.Lock()  # quicker than SQLite's own waiting
         self._keeper: sqlite3.Connection | None = None
-        self._writer: Connection | None = None  # kept, which makes a small write a seventh quicker
         self._inodes: dict[str, int | None] = {}
         super().__init__(write)
 
@@ -68,20 +66,10 @@ class SqliteDatabase(Database):
                 time.sleep(_CHECKPOINT_WAIT)
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        with self._writing():
-            try:
-                self._writer = self._writer or self._pool.connect()
-                with self._writer.begin():
-                    self._writer.exec_driver_sql("BEGIN IMMEDIATE")
-                    yield self._writer
-            except DBAPIError as error:
-                if self._writer:  # a commit that failed may have left its transaction open
-                    self._writer.invalidate()
-                    self._writer.close()
-                    self._writer = None
-                raise self._error(error.orig) from None
-            self.check_in_place()
+    def _writer(self) -> Iterator[Connection]:
+        with self._writing(), self.connection() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -108,9 +96,6 @@ class SqliteDatabase(Database):
 
     def close(self) -> None:
         with self._write_lock:
-            if self._writer:
-                self._writer.close()
-                self._writer = None
             super().close()
             if self._keeper:
                 self._keeper.close()

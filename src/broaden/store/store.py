@@ -104,6 +104,15 @@ class Store:
         ]
         return later, frozenset([row[0] for row in rows])
 
+    def all_events(self, size: int) -> Iterator[Sequence[Any]]:
+        """Yield each event's user, item, kind, rating, quantity, time, producer and sequence, in chunks."""
+        producer = func.coalesce(self.column(events.c.producer), self.identity)
+        sequence = func.coalesce(self.column(events.c.sequence), events.c.number)
+        chosen = select(
+            events.c.user_id, *_KIND, self.column(events.c.quantity), events.c.time, producer, sequence
+        )
+        return self.database.chunks(chosen.order_by(events.c.number), size)
+
     def last_event(self) -> tuple[int, str | None]:
         """Return the highest event number, or 0, and a value that changes whenever events are deleted."""
         last, deletions = self.database.rows(_LAST_EVENT)[0]
@@ -197,19 +206,14 @@ class Store:
             if not self.database.erase_deleted():
                 self._unerased = True
 
-    def prune_showings(self, before: float) -> bool:
-        """Delete some of the showings from before a time, and return whether more may be left."""
-        return self._prune(showings.c.period, before)
-
-    def prune_impressions(self, before: float) -> bool:
-        """Delete some of the impressions from before a time, and return whether more may be left."""
-        return self._prune(impressions.c.time, before)
-
-    def _prune(self, when: Column, before: float) -> bool:
-        table = when.table
-        old = select(table.c.number).where(when < before).limit(_ROWS_A_DELETE)
-        with self.database.transaction() as connection:
-            return connection.execute(delete(table).where(table.c.number.in_(old))).rowcount > 0
+    def prune(self, showings_before: float, impressions_before: float | None) -> bool:
+        """Delete some of the old showings and impressions, and return whether more may be left."""
+        deleted = 0
+        for when, before in ((showings.c.period, showings_before), (impressions.c.time, impressions_before)):
+            old = select(when.table.c.number).where(when < (before or 0)).limit(_ROWS_A_DELETE)
+            with self.database.transaction() as connection:
+                deleted += connection.execute(delete(when.table).where(when.table.c.number.in_(old))).rowcount
+        return deleted > 0
 
     def check_writable(self) -> None:
         """Raise unless events can be stored. After any failed write, that takes a write to prove."""
