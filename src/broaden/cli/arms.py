@@ -2,8 +2,8 @@
 
 import json
 import sys
-from typing import Any
 
+from broaden.cli.figures import interval
 from broaden.cli.output import emit, printable, show_table
 from broaden.evaluation.arms import change_in_words
 from broaden.evaluation.measures import METRICS
@@ -75,16 +75,11 @@ def _arms_of(experiment: Row) -> list[Row]:
 def _figures(arm: Row, control: str | None) -> list[Row]:
     rows = []
     for name, (label, spec) in _FIGURES.items():
-        value, low, high = _estimate(arm, name)
-        interval = "" if low is None else f" ({shown(low, spec)} to {shown(high, spec)})"
-        row = {"": label, "value": shown(value, spec) + interval}
+        if arm.get(name) is None:
+            continue
+        ends = interval(arm, name, spec)
+        rows.append({"": label, "value": shown(arm[name], spec) + (ends and f" ({ends})")})
         if "verdict" in arm:
-            change = change_in_words(*_estimate(arm, f"{name}_change")) if f"{name}_change" in arm else ""
-            row[f"against {control}"] = change
-        if value is not None:
-            rows.append(row)
+            change = [arm.get(f"{name}_change{end}") for end in ("", "_low", "_high")]
+            rows[-1][f"against {control}"] = change_in_words(*change) if f"{name}_change" in arm else ""
     return rows
-
-
-def _estimate(arm: Row, name: str) -> list[Any]:
-    return [arm.get(name + end) for end in ("", "_low", "_high")]

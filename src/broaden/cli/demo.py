@@ -1,3 +1,5 @@
+"""`broaden demo`."""
+
 import sys
 import threading
 from pathlib import Path
@@ -5,6 +7,7 @@ from typing import Any
 
 import click
 
+import broaden
 from broaden._numeric.progress import notes
 from broaden.cli.output import readable, show_table
 from broaden.cli.serve import port_option
@@ -23,7 +26,6 @@ _N = 10
 @port_option
 def command(user: str, folder: str | None, serve: bool, port: int) -> None:
     """See the dials work, on a small generated catalogue."""
-    import broaden
     from broaden.io.demo import demo_tables
 
     ratings, items = demo_tables()
@@ -40,23 +42,15 @@ def command(user: str, folder: str | None, serve: bool, port: int) -> None:
     for title, dials in (("plain", {}), (", ".join(f"{k} {v}" for k, v in _DIALS.items()), _DIALS)):
         rows = model.recommend(user, _N, **dials).to_pylist()
         show_table(readable(rows, model.data), f"Viewer {user}: {title}")
-    _show_effect(model)
+    effects = [_effect(model, "plain"), _effect(model, "with the dials", **_DIALS)]
+    show_table(effects, f"All {len(model.data.users):,} viewers")
     print("For the cost in accuracy: `broaden demo --write demo`, `broaden evaluate demo/ratings.csv`.")
 
 
-def _show_effect(model: Any) -> None:
-    from broaden import metrics
-    from broaden.evaluation.judge import Judge
-    from broaden.evaluation.measures import measured
-
-    histories, count = model.data.histories, len(model.data.items)
-    judge, rows = Judge(model.data), []
-    for name, dials in (("plain", {}), ("with the dials", _DIALS)):
-        lists = model._fitted.lists(histories, n=_N, **dials).items
-        shown = metrics.coverage(metrics.exposure_counts(lists, count))
-        sameness = measured(judge, lists, ["sameness"])["sameness"].mean()
-        rows.append({"lists": name, "sameness": f"{sameness:.2f}", "catalogue shown": f"{shown:.0%}"})
-    show_table(rows, f"All {len(histories):,} viewers")
+def _effect(model: Any, name: str, **dials: Any) -> dict[str, str]:
+    found = broaden.audit(model.recommend(n=_N, **dials), model)
+    sameness, shown = f"{found['sameness']:.2f}", f"{found['coverage']:.0%}"
+    return {"lists": name, "sameness": sameness, "catalogue shown": shown}
 
 
 def _serve(ratings: Any, items: Any, port: int) -> None:
@@ -64,7 +58,6 @@ def _serve(ratings: Any, items: Any, port: int) -> None:
     import webbrowser
     from tempfile import TemporaryDirectory
 
-    import broaden
     from broaden.store import require_serve_extra
 
     require_serve_extra("`broaden demo --serve`")

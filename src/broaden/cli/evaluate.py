@@ -1,6 +1,7 @@
 """`broaden evaluate`."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -12,12 +13,9 @@ from broaden.cli.output import emit
 
 
 def _share_or_table(context: click.Context, option: click.Parameter, text: str | None) -> float | str | None:
-    if text is None:
-        return None
-    try:
-        return float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        return text
+    with suppress(ValueError):
+        return text and float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    return text
 
 
 @click.command()

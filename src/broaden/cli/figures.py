@@ -25,7 +25,7 @@ def show_audit(result: Audit) -> None:
             {
                 "metric": name,
                 "value": shown(result[name], metric.spec),
-                "95% interval": _interval(result, name, metric.spec),
+                "95% interval": interval(result, name, metric.spec),
                 "": metric.meaning.format(**result),
             }
             for name, metric in section.items()
@@ -50,7 +50,8 @@ def _is_repeat(result: Audit, name: str) -> bool:
     return name.endswith("_on_offer") and result[name] == result[name.removesuffix("_on_offer")]
 
 
-def _interval(result: Audit, name: str, spec: str) -> str:
+def interval(result: Row, name: str, spec: str) -> str:
+    """Return the ends of a figure's interval, or nothing if it has none."""
     low, high = result.get(f"{name}_low"), result.get(f"{name}_high")
     return "" if low is None else f"{shown(low, spec)} to {shown(high, spec)}"
 

@@ -80,21 +80,19 @@ def _cell(value: Any) -> str:
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(value)
 
 
-def emit(table: "pa.Table", output: str | None) -> None:
-    """Write a table to the file; with none, print it readably to a terminal or as CSV to a pipe."""
-    if output is None and sys.stdout.isatty():
-        show_table(table.to_pylist())
-    else:
-        _write(table, output)
+def emit(table: Any, output: str | None) -> None:
+    """Write a table to the file; with none, print it readably to a terminal or as CSV to a pipe.
 
-
-def _write(source: Any, output: str | None) -> None:
+    A file or a pipe also takes the table in parts.
+    """
     from broaden.io.writing import write_csv, write_table
 
-    if output is None:
-        write_csv(source, sys.stdout)
+    if output is not None:
+        write_table(table, output)
+    elif sys.stdout.isatty():
+        show_table(table.to_pylist())
     else:
-        write_table(source, output)
+        write_csv(table, sys.stdout)
 
 
 def emit_lists(parts: Iterable["pa.Table"], output: str | None, data: "Dataset") -> None:
@@ -105,7 +103,7 @@ def emit_lists(parts: Iterable["pa.Table"], output: str | None, data: "Dataset")
         owners = {"user": data.users} | dict.fromkeys(("item", "like", "because"), data.items)
         mixed = [name for name, ids in owners.items() if ids.mixed]
         parts = (marked_mixed(part, mixed) if mixed else part for part in parts)
-        _write(chain([next(parts)], parts), output)
+        emit(chain([next(parts)], parts), output)
         return
     rows = (row for part in parts for batch in part.to_batches(1000) for row in batch.to_pylist())
     shown = 0

@@ -1,3 +1,5 @@
+"""`broaden serve`."""
+
 from pathlib import Path
 from typing import Any
 

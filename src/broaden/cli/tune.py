@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import broaden
 from broaden._numeric.progress import notes
 from broaden.cli.files import check_output
 from broaden.cli.options import fit_options, given, length_option, rule_options, score_option
@@ -31,7 +32,6 @@ from broaden.errors import InputError
 @fit_options
 def command(source: str, output: str | None, as_json: bool, **options: Any) -> None:
     """Find the most diversity within a budget of accuracy, and store it."""
-    import broaden
     from broaden.evaluation.tables import without_nan
     from broaden.modelfile import is_model_file
 
@@ -62,8 +62,6 @@ def refit(source: str, interactions: str, output: str | None, **options: Any) ->
 
     MODEL stores the reading options, predictor, rules and budget. An option replaces its stored choice.
     """
-    import broaden
-
     output = output or source
     check_output(output, may_replace="source")
     old = broaden.load(source)
