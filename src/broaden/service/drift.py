@@ -9,7 +9,6 @@ import orjson
 
 from broaden import metrics
 from broaden.data.events import folded, weighed
-from broaden.data.extended_ids import ExtendedIds
 from broaden.data.ids import Ids
 from broaden.evaluation.measures import measured
 from broaden.evaluation.splits import Split
@@ -79,7 +78,7 @@ def _accuracy(
         if row.time >= shown[row.user_id].time and (row.event is None or feedback.knows(row.event))
     ]
     taken = [row.item_id for row in events]
-    items = ExtendedIds.after(data.items, taken)  # the live trend may list items that the model lacks
+    items = data.items.extended(taken)  # the live trend may list items that the model lacks
     places = {user: place for place, user in enumerate(shown)}
     rows = np.array([places[row.user_id] for row in events], np.int32)
     ratings, kinds = np.array([row.rating for row in events], np.float32), [row.event for row in events]
