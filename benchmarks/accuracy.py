@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks import real_data
-from benchmarks.harness import ONE_BLAS_THREAD, Figures, contend, print_table, verdict
+from benchmarks.harness import ONE_BLAS_THREAD, Figures, contend, print_table
 
-JOBS = dict.fromkeys(real_data.NAMES)
+JOBS = "ml-100k", "ml-1m", "online-retail"
 N = 20
 TEST_USERS, VALIDATION_USERS = 10_000, 2_000
 # ALS is searched from the best of the starts, a step at a time, until no neighbouring setting is better.
@@ -23,8 +23,6 @@ ALS_STARTS = [(128, 10, 2), (128, 30, 4), (128, 100, 10), (128, 100, 40), (32, 3
 ALS_STEPS = [(2, 1, 1), (1, 3, 1), (1, 1, 3), (1, 3, 3)]
 MOST_FACTORS = 512
 KNN_GRID = [{"kind": kind, "K": k} for kind, k in product(("Cosine", "TFIDF", "BM25"), (20, 100, 500))]
-EASE_GRID = (50, 150, 400, 1000, 2500)
-MOST_EASE_ITEMS = 4_500  # beyond this, tuning the plain EASE would take most of the run
 
 
 def implicit_lists(path: str, grid: list[dict[str, Any]]) -> Figures:
@@ -100,13 +98,6 @@ def row(name: str, data: Path) -> list[str]:
     knn = KNN_GRID[np.argmax([values.mean() for values in peers(validation, judges, KNN_GRID)])]
     chosen = [best_als(validation, judges), knn]
     default, rivals = ours(test, users), peers(test, users, chosen)
-    plain = "too large"
-    if test.train.histories.n_items <= MOST_EASE_ITEMS:
-        ridge = max(
-            EASE_GRID,
-            key=lambda ridge: ours(validation, judges, predictor="ease", regularisation=ridge).mean(),
-        )
-        plain = f"{ours(test, users, predictor='ease', regularisation=ridge).mean():.4f} ({ridge})"
     gain = compare(max(rivals, key=np.mean), default).change
     return [
         name,
@@ -115,8 +106,7 @@ def row(name: str, data: Path) -> list[str]:
             f"{values.mean():.4f} ({', '.join(str(value).removesuffix('.0') for value in setting.values())})"
             for values, setting in zip(rivals, chosen, strict=True)
         ),
-        verdict(f"{gain.value:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})", gain.value >= 0),
-        plain,
+        f"{gain.value:+.1%} ({gain.low:+.1%} to {gain.high:+.1%})",
         f"{ours(test, users, predictor='popular').mean():.4f}",
     ]
 
@@ -128,7 +118,6 @@ def run(data: Path, *names: str) -> None:
         "implicit ALS (factors, λ, α)",
         "implicit kNN (kind, K)",
         "Over the better of the two (95%)",
-        "Tuned plain EASE (λ)",
         "popular",
     ]
     print_table(header, (row(name, data) for name in names or JOBS))

@@ -16,11 +16,6 @@ from broaden.evaluation.splits import Split
 
 JOBS = ("model", "reranker")
 N, DAY, MONTHS = 10, 86400, (7, 9, 10)
-CHANGES = {
-    "as tuned": lambda scores: scores,
-    "divided by 4": lambda scores: scores / 4,
-    "through a sigmoid": lambda scores: 1 / (1 + np.exp(-(scores - scores.mean()) / scores.std() / 4)),
-}
 HEADER = ["Loss of nDCG@10", "Items shown", "Seen sameness", "Slots unsold for 90 days"]
 
 
@@ -35,7 +30,7 @@ def figures(split: Split, labels: dict, plain: pa.Table, tuned: pa.Table) -> lis
     """Sameness is judged by the words of the descriptions."""
     train, users = split.train, split.users()
     codes = [train.items.encode(table["item"]).reshape(-1, N) for table in (plain, tuned)]
-    judge, unsold = judges.Judge(labels, train, codes[0]), ~(train.trend.last > split.moment - 90 * DAY)
+    judge, unsold = judges.Judge(labels, train), ~(train.trend.last > split.moment - 90 * DAY)
     before, after = (
         np.array(
             [
@@ -49,14 +44,14 @@ def figures(split: Split, labels: dict, plain: pa.Table, tuned: pa.Table) -> lis
     return [1 - after[0] / before[0], after[1] / before[1], after[2] / before[2] - 1, unsold[codes[1]].mean()]
 
 
-def of_model(data, labels: dict, start: float) -> dict[str, list[float]]:
+def of_model(data, labels: dict, start: float) -> list[float]:
     split = month(data, start)
     users, model = split.train.users.take(split.users()), broaden.fit(split.train)
     tuned = broaden.tune(model, "2%", n=N).model
-    return {"model": figures(split, labels, model.recommend(users, n=N), tuned.recommend(users))}
+    return figures(split, labels, model.recommend(users, n=N), tuned.recommend(users))
 
 
-def of_reranker(data, labels: dict, start: float) -> dict[str, list[float]]:
+def of_reranker(data, labels: dict, start: float) -> list[float]:
     """Plain EASE stands in for an outside ranker. It is tuned on the month before, and then trained again."""
     earlier, split = month(data, start - 30 * DAY), month(data, start)
     candidates, later = (
@@ -66,24 +61,16 @@ def of_reranker(data, labels: dict, start: float) -> dict[str, list[float]]:
     liked = earlier.relevant
     held_out = {"user": data.users.take(row_numbers(liked.offsets)), "item": data.items.take(liked.columns)}
     reranker = broaden.tune(candidates, "2%", n=N, held_out=pa.table(held_out), history=earlier.train).model
-    plain, scores = broaden.rerank(later, n=N), later["score"].to_numpy().astype(np.float64)
-    tables = {
-        name: later.set_column(3, "score", pa.array(change(scores))) for name, change in CHANGES.items()
-    }
-    return {
-        f"re-ranker, {name}": figures(split, labels, plain, reranker.rerank(one))
-        for name, one in tables.items()
-    }
+    return figures(split, labels, broaden.rerank(later, n=N), reranker.rerank(later))
 
 
 def run(folder: Path, *jobs: str) -> None:
     data, labels = real_data.read("online-retail", folder), judges.by_words("online-retail", folder).labels
     starts, rows = [datetime(2011, month, 1, tzinfo=UTC).timestamp() for month in MONTHS], []
     for job in jobs or JOBS:
-        found = [{"model": of_model, "reranker": of_reranker}[job](data, labels, start) for start in starts]
-        for name in found[0]:
-            each = np.array([one[name] for one in found])
-            loss, *rest = each.mean(axis=0)
-            losses = ", ".join(f"{one:.1%}" for one in each[:, 0])
-            rows.append([name, f"{loss:.1%} ({losses})", *"{:.2f}× {:+.1%} {:.1%}".format(*rest).split()])
+        tuned = {"model": of_model, "reranker": of_reranker}[job]
+        each = np.array([tuned(data, labels, start) for start in starts])
+        loss, *rest = each.mean(axis=0)
+        losses = ", ".join(f"{one:.1%}" for one in each[:, 0])
+        rows.append([job, f"{loss:.1%} ({losses})", *"{:.2f}× {:+.1%} {:.1%}".format(*rest).split()])
     print_table(["Tuned to 2%", *HEADER], rows)

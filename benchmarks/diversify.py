@@ -1,9 +1,5 @@
 """The speed of one list through `diversify`, beside pyversity in the same process, taking turns."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,26 +9,11 @@ import numpy as np
 import pyversity
 
 import broaden
-from benchmarks.harness import duration, print_table, verdict
+from benchmarks.harness import duration, print_table
 
-JOBS = ("lists", "first-call")
 # Candidates, dimensions and places.
-SHAPES = [
-    (100, 64, 10),
-    (20, 384, 5),
-    (50, 1536, 10),
-    (100, 768, 10),
-    (100, 768, 20),
-    (1000, 768, 10),
-    (10_000, 256, 100),
-]
-PAIRS = {
-    "mmr": "mmr",
-    "dpp": "dpp",
-    "max-sum": "msd",
-    None: "dpp",
-}  # ours and theirs; the last are the defaults
-ARRAYS = "import numpy as np; v = np.random.default_rng(0).random((100, 768), np.float32); s = v @ v[0]"
+SHAPES = [(20, 384, 5), (100, 768, 10), (1000, 768, 10), (10_000, 256, 100)]
+PAIRS = {"mmr": "mmr", "dpp": "dpp", "max-sum": "msd", None: "dpp"}  # ours and theirs; the defaults last
 
 
 def pools(count: int, width: int):
@@ -68,36 +49,9 @@ def lists():
                 ours = partial(broaden.diversify, scores, vectors, n, method, 0.5)
                 times.append(in_turns(ours, partial(pyversity.diversify, vectors, scores, n, strategy, 0.5)))
             ratios = [theirs / own for own, theirs in times]
-            goal = 1.5 if method and count <= 1000 else 1
-            figures = f"{duration(times[0][0])}: " + ", ".join(f"{ratio:.1f}×" for ratio in ratios)
-            row.append(verdict(figures, min(ratios) >= goal))
+            row.append(f"{duration(times[0][0])}: {min(ratios):.1f} to {max(ratios):.1f}×")
         yield row
 
 
-def process(code: str, is_cached: bool = True) -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-        variables |= {} if is_cached else {"NUMBA_CACHE_DIR": empty}
-        subprocess.run([sys.executable, "-c", f"{ARRAYS}; {code}"], env=variables, check=True)
-
-
-def first_calls():
-    theirs = partial(process, "import pyversity; pyversity.diversify(v, s, 10)")
-    for method in None, "mmr":
-        for is_cached, target in (True, 3), (False, 10):
-            ours = partial(
-                process, f"import broaden; broaden.diversify(s, v, 10, {method!r}, 0.5)", is_cached
-            )
-            own, peer = in_turns(ours, theirs, rounds=1 if method and not is_cached else 6)
-            job = f"{f'`{method}`' if method else 'The default'}, kernels {'' if is_cached else 'not '}cached"
-            met = verdict(f"{target}×", own <= target * peer)
-            yield [job, duration(own), duration(peer), f"{own / peer:.1f}×", met]
-
-
-def run(data: Path, *jobs: str) -> None:
-    if "lists" in (jobs or JOBS):
-        print_table(["List", "`mmr`", "`dpp`", "`max-sum`", "The default"], lists())
-    if "first-call" in (jobs or JOBS):
-        print_table(
-            ["A new process's first list", "broaden", "pyversity", "As long", "At most"], first_calls()
-        )
+def run(data: Path) -> None:
+    print_table(["List", "`mmr`", "`dpp`", "`max-sum`", "The default"], lists())

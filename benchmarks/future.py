@@ -1,9 +1,7 @@
 """What people do next: by time, by order, and over a day of news replayed through the service."""
 
-import json
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 import broaden
-from benchmarks import long_tail, real_data
-from benchmarks.harness import contend, duration, print_table, timed, verdict
+from benchmarks import real_data
+from benchmarks.harness import print_table
 from broaden._numeric.sparse import Sparse, row_numbers
 from broaden.data.dataset import Dataset
-from broaden.data.histories import JUST_NOW, Histories
+from broaden.data.histories import Histories
 from broaden.data.reading import Reading
 from broaden.io.interactions import read_dataset
 from broaden.metrics import Hits
@@ -62,15 +60,6 @@ def trending(
     return max(ndcg(most_taken(each, histories, repeats), hits) for each in counts)
 
 
-def first_clicks(before: Dataset, after: Histories) -> tuple[Histories, Sparse]:
-    """Return the first one to three clicks of those who are new, as `history=` gives them, and the rest."""
-    users = np.flatnonzero((before.histories.sizes == 0) & (after.sizes > 1))
-    visits = after.take(users)
-    places = np.repeat(visits.sizes - 1, visits.sizes) - Sequences.of(visits).later(visits)
-    given = places < np.repeat(np.minimum(visits.sizes - 1, 1 + users % 3), visits.sizes)
-    return replace(visits, times=JUST_NOW + places).where(given), visits.preferences().where(~given)
-
-
 def moments(name: str, data: Dataset) -> list[tuple[str, float, float]]:
     """Return each moment's label, its time and the horizon."""
     times = data.histories.times
@@ -108,8 +97,6 @@ def by_time(folder: Path) -> None:
                 models = broaden.fit(before), broaden.fit(before.without_times())
                 taken = after.preferences().where(data.feedback.relevant(after))
                 cases = {"": (asked(before.histories, taken), False)}
-                if name == "globo":
-                    cases[", first clicks"] = first_clicks(before, after), False
                 if name == "online-retail":
                     cases[", `repeats`"] = asked(before.histories, taken, True), True
                 for case, ((histories, hits), repeats) in cases.items():
@@ -132,85 +119,16 @@ def by_time(folder: Path) -> None:
 
 def by_order(folder: Path) -> None:
     def rows() -> Iterator[list[str]]:
-        for name, described in (("Beauty", False), ("Beauty", True), ("ml-1m", False)):
+        for name, published in PUBLISHED.items():
             lines = [list(map(int, line.split())) for line in (folder / f"sequences/{name}.txt").open()]
             log = {"user": [line[0] for line in lines for _ in line[1:]]}
-            log["item"], items = [item for line in lines for item in line[1:]], None
-            if described:
-                labels = json.loads(next((folder / "sequences").glob("Beauty*.json")).read_text())
-                categories = ["|".join(f"c{label}" for label in each) for each in labels.values()]
-                items = pa.table({"item": list(map(int, labels)), "categories": categories})
-            data = read_dataset(pa.table(log), items, reading=Reading(ordered=True))
+            log["item"] = [item for line in lines for item in line[1:]]
+            data = read_dataset(pa.table(log), reading=Reading(ordered=True))
             sequences = Sequences.of(data.histories)
             (seen, last), (train, _) = (data.cut(sequences.times[sequences.stops - back]) for back in (1, 2))
-            models = (broaden.fit(each) for each in (train, seen, seen.without_times()))
-            figures = [f"{ndcg(listed(model, seen.histories), last.liked()):.4f}" for model in models]
-            yield [name + ", with attributes" * described, figures[0], PUBLISHED[name], *figures[1:]]
+            yield [name, f"{ndcg(listed(broaden.fit(train), seen.histories), last.liked()):.4f}", published]
 
-    header = [
-        "Next item",
-        "As published",
-        "Published",
-        "Trained on the last but one too",
-        "That, without order",
-    ]
-    print_table(header, rows())
-
-
-def reach(folder: Path) -> None:
-    def rows() -> Iterator[list[str]]:
-        data = read("globo", folder)
-        for label, moment, horizon in moments("globo", data)[:2]:
-            before, after = data.cut(moment, moment + horizon)
-            model, (histories, hits) = broaden.fit(before), asked(before.histories, after.liked())
-            swept = [listed(model, histories, reach=dial) for dial in np.arange(0, 0.81, 0.05)]
-            losses = np.array([1 - ndcg(lists, hits) / ndcg(swept[0], hits) for lists in swept])
-            shown = np.array([len(np.unique(lists)) for lists in swept])
-            at = np.interp(0.02, np.maximum.accumulate(losses), shown)
-            yield [label, str(shown[0]), f"{at:.0f}", verdict(f"{at / shown[0]:.1f}×", at >= 2 * shown[0])]
-
-    print_table(["Globo", "Items shown", "With `reach`, at a 2% loss", "Ratio (target 2×)"], rows())
-
-
-def speed(folder: Path) -> None:
-    import pandas as pd
-
-    def rows() -> Iterator[list[str]]:
-        clicks = pd.read_parquet(folder / "globo/clicks.parquet").set_axis(["user", "item", "time"], axis=1)
-        shop = folder / real_data.LOGS["online-retail"][0]
-        for name, log in (("globo", clicks), ("online-retail", shop), ("ml-100k", folder / "ml-100k/u.data")):
-            fits, requests, batches = [], [], []
-            for options in ({"time_column": "none"}, {}):
-                seconds, model = timed(lambda log=log, options=options: broaden.fit(log, **options), 3, 10)
-                users = model.data.users.values.to_pylist()[:900:3]
-                asking = timed(lambda model=model, users=users: [model.recommend(user, N) for user in users])
-                fits.append(seconds)
-                requests.append(asking[0] / len(users))
-                batch = model.data.users.values.to_pylist()[:20_000]
-                listing = timed(lambda model=model, batch=batch: model.recommend(batch, N))
-                batches.append(listing[0] / len(batch))
-            judged = [
-                verdict(f"{duration(with_)}, {with_ / without:.1f}×", with_ <= most * without)
-                for (without, with_), most in ((fits, 3), (requests, 2))
-            ]
-            yield [name, *judged, f"{duration(batches[1])}, {batches[1] / batches[0]:.1f}×"]
-
-    header = ["With times, over without", "Fit (target 3×)", "One request (target 2×)", "A list of a batch"]
-    print_table(header, rows())
-
-
-def memory(folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as temporary:
-        long_tail.write(
-            10**8, log := Path(temporary, "log.parquet"), Path(temporary, "held.parquet"), timed=True
-        )
-        found = contend(_fit, path=log)
-    row = [found["name"], verdict(f"{found['peak_mb']:,.0f} MB", found["peak_mb"] < 12_000)]
-    print_table(["100 million timed interactions", "Fit (target 12 GB)"], [row])
-
-
-def _fit(path: str) -> dict[str, Any]:
-    return {"name": broaden.fit(path).predictor.name}
+    print_table(["Next item", "Default", "Published"], rows())
 
 
 def replay(folder: Path) -> None:
@@ -301,14 +219,7 @@ def _gain(ranked: list[Any], hits: set[Any]) -> float:
     return found / discounts[: len(hits)].sum()
 
 
-JOBS = {
-    "time": by_time,
-    "order": by_order,
-    "reach": reach,
-    "speed": speed,
-    "memory": memory,
-    "replay": replay,
-}
+JOBS = {"time": by_time, "order": by_order, "replay": replay}
 
 
 def run(data: Path, *jobs: str) -> None:

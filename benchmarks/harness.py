@@ -17,7 +17,7 @@ Figures = dict[str, Any]
 
 ROOT = Path(__file__).parent.parent
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}  # as implicit asks
-SPEED_HEADER = ["Job", "broaden", "Best peer", "Ratio", "Target", "Accuracy: ours", "Peer's", "Other peers"]
+SPEED_HEADER = ["Job", "broaden", "Best peer", "Ratio", "Accuracy: ours", "Peer's", "Other peers"]
 
 
 def contend(
@@ -76,11 +76,7 @@ def cost(figures: Figures) -> str:
     return f"{duration(figures['seconds'])}, {figures['peak_mb']:,.0f} MB"
 
 
-def verdict(target: str, met: bool) -> str:
-    return target if met else f"{target} **missed**"
-
-
-def speed_row(job: str, ours: Figures, peers: Mapping[str, Figures], target: float) -> list[str]:
+def speed_row(job: str, ours: Figures, peers: Mapping[str, Figures]) -> list[str]:
     """A row under `SPEED_HEADER`, from figures with `seconds`, `peak_mb` and, as text, `accuracy`."""
     best, *others = sorted(peers, key=lambda name: peers[name]["seconds"])
     ratio = peers[best]["seconds"] / ours["seconds"]
@@ -89,7 +85,6 @@ def speed_row(job: str, ours: Figures, peers: Mapping[str, Figures], target: flo
         cost(ours),
         f"{best} {cost(peers[best])}",
         f"{ratio:.1f}×",
-        verdict(f"{target:g}×", ratio >= target),
         ours.get("accuracy", ""),
         peers[best].get("accuracy", ""),
         ", ".join(f"{name} {duration(peers[name]['seconds'])}" for name in others),

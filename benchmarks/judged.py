@@ -9,10 +9,11 @@ import pyarrow as pa
 import broaden
 from benchmarks import judges, real_data
 from benchmarks.contenders import with_pyversity
-from benchmarks.harness import ONE_BLAS_THREAD, contend, print_table
+from benchmarks.harness import ONE_BLAS_THREAD, ROOT, contend, print_table
 from benchmarks.peers import HOME
 from broaden import metrics, variety
 from broaden._numeric.sparse import row_numbers
+from broaden.evaluation.charts import COLOURS, PLAIN, Axis, Series, chart
 from broaden.evaluation.splits import Split, random_split, time_split
 from broaden.io.candidates import read_candidates
 from broaden.io.interactions import read_dataset
@@ -45,7 +46,7 @@ class Trial:
         self.relevant, self.histories = split.relevant.take(self.users), split.seen.take(self.users)
         self.model = broaden.fit(self.train, **recipe)._fitted
         self.plain = self.own_lists()
-        self.judge = judges.Judge(labels, self.train, self.plain) if labels else None
+        self.judge = judges.Judge(labels, self.train) if labels else None
 
     def own_lists(self, **settings) -> np.ndarray:
         return self.model.lists(self.histories, n=N, **settings).items
@@ -103,8 +104,9 @@ class Blind(Trial):
     def ours(self, **settings) -> np.ndarray:
         return self.at_loss((self.reranked(variety=value, **settings) for value in DIAL), self.variety)
 
-    def peer(self) -> dict[str, np.ndarray]:
-        """The changes by each of pyversity's strategies."""
+    @cached_property
+    def peer_lists(self) -> dict[str, np.ndarray]:
+        """The lists by each of pyversity's strategies and fits, along its dial."""
         folder = HOME.parent / "pyversity"
         folder.mkdir(parents=True, exist_ok=True)
         source, output = folder / "judged.npz", folder / "judged-lists.npz"
@@ -112,7 +114,30 @@ class Blind(Trial):
         np.savez(source, items=self.items, scores=self.scores, offsets=history.offsets, liked=history.items)
         contend(with_pyversity.by_factors, "classic", ONE_BLAS_THREAD, source=source, output=output, n=N)
         with np.load(output) as stacks:
-            return {name: self.at_loss(stack, self.variety) for name, stack in stacks.items()}
+            return dict(stacks)
+
+    def peer(self) -> dict[str, np.ndarray]:
+        return {name: self.at_loss(stack, self.variety) for name, stack in self.peer_lists.items()}
+
+
+def draw(trial: Blind) -> None:
+    """Write the README's chart. Each of pyversity's strategies has the better of its two fits."""
+
+    def curve(label: str, stack, colour: str) -> Series:
+        points = np.array([(trial.loss(lists), trial.variety(lists)[0]) for lists in (trial.plain, *stack)])
+        return Series(label, points[:, 0], points[:, 1] / points[0, 1] - 1, colour)
+
+    curves, changes = (
+        [curve("broaden", (trial.reranked(variety=at) for at in DIAL), COLOURS[0])],
+        trial.peer(),
+    )
+    for strategy, colour in zip(with_pyversity.ODDS, (COLOURS[1], COLOURS[4], PLAIN), strict=True):
+        best = min((name for name in changes if name.startswith(strategy)), key=lambda name: changes[name][0])
+        curves.append(curve(f"pyversity {strategy}", trial.peer_lists[best], colour))
+    across = Axis("accuracy lost", percent=True, limits=(-0.002, 0.08))
+    up = Axis("change in seen sameness", percent=True, limits=(-0.3, 0.005))
+    svg = chart("Less alike for the same accuracy, on MovieLens 1M", curves, across, up, 560, 220)
+    (ROOT / "docs/figures/variety.svg").write_text(svg + "\n")
 
 
 def falls(changes: np.ndarray) -> str:
@@ -126,6 +151,8 @@ def against_peer(folder: Path):
             trials += [Blind(data, folder, seed) for seed in (10, 20)]
         ours, peers = np.mean([one.ours() for one in trials], axis=0), [one.peer() for one in trials]
         best = np.mean([list(each.values()) for each in peers], axis=0).min(axis=0)  # for each figure
+        if data == "ml-1m":
+            draw(trials[0])
         yield [data, judged_by, falls(ours), falls(best), f"{ours[0] / best[0]:.2f}×", f"{1 + ours[3]:.0%}"]
 
 

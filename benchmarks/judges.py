@@ -15,8 +15,6 @@ from benchmarks import real_data
 from broaden._numeric.sparse import row_numbers
 from broaden.data.dataset import Dataset
 
-NEAREST = 0.05  # the share of the plain lists' pairs that are near-duplicates
-
 
 class Labelled(NamedTuple):
     likings: pa.Table  # user, item
@@ -24,16 +22,15 @@ class Labelled(NamedTuple):
 
 
 class Judge:
-    """Compares items by the TF-IDF cosine of their labels. `plain` lists set the bar for a near-duplicate."""
+    """Compares items by the TF-IDF cosine of their labels."""
 
-    def __init__(self, labels: dict, data: Dataset, plain: np.ndarray) -> None:
+    def __init__(self, labels: dict, data: Dataset) -> None:
         terms: dict[str, int] = {}
         rows = [{terms.setdefault(one, len(terms)) for one in labels.get(id_, ())} for id_ in ids_of(data)]
         cells = [(row, term) for row, own in enumerate(rows) for term in own]
         held = sparse.csr_array((np.ones(len(cells)), np.transpose(cells)), (len(rows), len(terms)))
         held = held * (np.log((1 + len(rows)) / (1 + held.sum(axis=0))) + 1)
         self.vectors = sparse.csr_array(held / np.sqrt(held.power(2).sum(axis=1)).clip(1e-9)[:, None])
-        self.bar = max(np.quantile(self.pairs(plain), 1 - NEAREST), 1e-3) - 1e-6
 
     def pairs(self, lists: np.ndarray) -> np.ndarray:
         first, second = (lists[:, side].ravel() for side in np.triu_indices(lists.shape[1], 1))
@@ -47,10 +44,6 @@ class Judge:
         )
         seen = np.average(pairs, weights=1 / np.log2(lower + 2) / lower)
         return seen, pairs[lower < 4].mean(), pairs.mean()
-
-    def sameness_and_near_duplicates(self, lists: np.ndarray) -> tuple[float, float]:
-        pairs = self.pairs(lists)
-        return pairs.mean(), (pairs >= self.bar).mean()
 
 
 def ids_of(data: Dataset) -> list:

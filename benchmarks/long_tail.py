@@ -37,19 +37,11 @@ def _parts(interactions: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarra
         yield users + first, items, count * MEAN_HISTORY
 
 
-def write(interactions: int, history: Path, held_out: Path, seed: int = 0, timed: bool = False) -> None:
-    """`interactions` rows of history, and a twentieth as many held out, as Parquet.
-
-    With `timed`, half of the rows fall in their item's own season of a year.
-    """
-    schema = pa.schema({"user": pa.int64(), "item": pa.int64()} | ({"time": pa.int64()} if timed else {}))
-    rng = np.random.default_rng(seed)
+def write(interactions: int, history: Path, held_out: Path, seed: int = 0) -> None:
+    """`interactions` rows of history, and a twentieth as many held out, as Parquet."""
+    schema = pa.schema({"user": pa.int64(), "item": pa.int64()})
     with pq.ParquetWriter(history, schema) as kept, pq.ParquetWriter(held_out, schema) as later:
         for users, items, cut in _parts(interactions, seed):
-            columns = [users, items]
-            if timed:
-                spread = rng.random(len(items)) * rng.choice([0.2, 1], len(items))
-                columns.append((1.7e9 + (items * 0.618034 + spread) % 1 * 365 * 86400).astype(np.int64))
-            table = pa.table(columns, schema=schema)
+            table = pa.table([users, items], schema=schema)
             kept.write_table(table[:cut])
             later.write_table(table[cut:])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-NAMED = ("ml-1m", "ml-100k", "ml-latest-small", "jester", "book-crossing")
+NAMED = ("ml-1m", "ml-100k", "ml-latest-small")
 LOGS = {
     "online-retail": ("online-retail/online_retail.csv.gz", {}),
     "tmall": (
@@ -17,7 +17,6 @@ LOGS = {
     ),
     "globo": ("globo/clicks.parquet", {}),
 }
-NAMES = (*NAMED, *LOGS)
 
 
 def read(name: str, folder: Path) -> Any:

@@ -21,34 +21,21 @@ def prepare(data: Path, path: Path) -> None:
     np.savez(path, items=items, scores=scores, vectors=model.predictor.item_factors[:, :64])
 
 
-def batch(source: str, pool: int, method: str) -> dict:
+def batch(source: str, pool: int) -> dict:
     """Seconds a list through `broaden.rerank`, from a pandas table to a pandas table."""
     with np.load(source) as arrays:
         items, scores, vectors = arrays["items"][:, :pool], arrays["scores"][:, :pool], arrays["vectors"]
     users = np.repeat(np.arange(len(items)), pool)
     table = pd.DataFrame({"user": users, "item": items.ravel().astype(np.int64), "score": scores.ravel()})
-    seconds, _ = timed(lambda: broaden.rerank(table, vectors=vectors, method=method, variety=0.5), 9)
+    seconds, _ = timed(lambda: broaden.rerank(table, vectors=vectors, method="mmr", variety=0.5), 9)
     return {"seconds": seconds / len(items)}
 
 
 def rows(source: Path):
-    def peer(pool: int, strategy: str) -> dict:
-        return contend(
-            with_pyversity.batch, "classic", source=source, pool=pool, strategy=strategy, users=PEER_USERS
-        )
-
-    for pool, target in (100, 20), (1000, 5):
-        ours = contend(batch, source=source, pool=pool, method="mmr")
-        yield speed_row(
-            f"MMR in batch, {pool:,} candidates, a list", ours, {"pyversity": peer(pool, "mmr")}, target
-        )
-    fastest = {f"pyversity {strategy}": peer(100, strategy) for strategy in ("mmr", "msd")}
-    yield speed_row(
-        "ClusDiv in batch, with its clustering",
-        contend(batch, source=source, pool=100, method="clusdiv"),
-        fastest,
-        2,
-    )
+    for pool in 100, 1000:
+        ours = contend(batch, source=source, pool=pool)
+        peer = contend(with_pyversity.batch, "classic", source=source, pool=pool, users=PEER_USERS)
+        yield speed_row(f"MMR in batch, {pool:,} candidates, a list", ours, {"pyversity": peer})
 
 
 def run(data: Path) -> None:

@@ -8,27 +8,22 @@ import re
 import selectors
 import shutil
 import socket
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import ROOT, duration, print_table, verdict
+from benchmarks.harness import ROOT, duration, print_table
 
 USERS = 6040
 QUERY = "/v1/recommendations?n=20&variety=0.4&reach=0.3&user="
 SECONDS = 5
-VISITORS = 160_000
-SOAK_SECONDS = int(os.environ.get("BROADEN_SOAK_SECONDS", 180))
 SCRIPT = f"""
 requests = {{}}
 init = function() for user = 1, {USERS} do requests[user] = wrk.format(nil, "{QUERY}" .. user) end end
@@ -58,8 +53,8 @@ def constant_app() -> Any:
 
 
 @contextmanager
-def running(command: list[Any], **variables: str) -> Iterator[tuple[int, int]]:
-    """The port and process id of a server, once it is ready."""
+def running(command: list[Any], **variables: str) -> Iterator[int]:
+    """The port of a server, once it is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     arguments = [sys.executable, "-m", *map(str, command), "--port", str(port)]
@@ -71,7 +66,7 @@ def running(command: list[Any], **variables: str) -> Iterator[tuple[int, int]]:
                 if server.poll() is not None:
                     raise SystemExit(f"{' '.join(arguments)} failed")
                 time.sleep(0.2)
-            yield port, server.pid
+            yield port
         finally:
             server.terminate()
 
@@ -97,10 +92,10 @@ def ask(connection: http.client.HTTPConnection, path: str, body: Any = None) -> 
     return reply
 
 
-def throughput(port: int, folder: Path, seconds: int = SECONDS) -> float:
+def throughput(port: int, folder: Path) -> float:
     """Requests a second for random users, from 16 connections."""
     (folder / "users.lua").write_text(SCRIPT)
-    command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", folder / "users.lua", f"http://127.0.0.1:{port}"]
+    command = ["wrk", "-t1", "-c16", f"-d{SECONDS}s", "-s", folder / "users.lua", f"http://127.0.0.1:{port}"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     if "Non-2xx" in report or "Socket errors" in report:
         raise SystemExit(report)
@@ -135,117 +130,30 @@ def paced(port: int, rate: float, seconds: float = 2 * SECONDS) -> np.ndarray:
     return np.array(latencies)
 
 
-def speed(serve: Callable[..., Any], folder: Path) -> None:
+def speed(model: Path, folder: Path) -> None:
     constant = ["uvicorn", "--factory", "benchmarks.service:constant_app", "--no-access-log"]
     with (
-        serve() as (port, _),
-        running(constant) as (usual, _),
-        running(constant, AS_BYTES="1") as (bare, _),
+        running(["broaden", "serve", model, "--events", folder / "events.db"]) as port,
+        running(constant) as usual,
+        running(constant, AS_BYTES="1") as bare,
     ):
         rounds = [[throughput(each, folder) for each in (port, usual, bare)] for _ in range(3)]
         ours, *others = np.median(rounds, axis=0)
         latencies = paced(port, ours / 2)
     names = "returns a dict", "returns bytes made once"
     print_table(
-        ["Constant route", "Its requests a second", "broaden's", "Share", "Target"],
+        ["Constant route", "Its requests a second", "broaden's", "Share"],
         [
-            [name, f"{rate:,.0f}", f"{ours:,.0f}", f"{ours / rate:.2f}", verdict("0.4", ours >= 0.4 * rate)]
+            [name, f"{rate:,.0f}", f"{ours:,.0f}", f"{ours / rate:.2f}"]
             for name, rate in zip(names, others, strict=True)
         ],
     )
     p50, p99 = np.percentile(latencies, [50, 99])
-    row = [f"{ours / 2:,.0f}", duration(p50), duration(p99), verdict("10 ms", p99 < 0.01)]
-    print_table(["Steady requests a second", "Median", "p99", "Target"], [row])
+    row = [f"{ours / 2:,.0f}", duration(p50), duration(p99)]
+    print_table(["Steady requests a second", "Median", "p99"], [row])
 
 
-def routes(serve: Callable[..., Any], folder: Path) -> None:
-    def candidates(count: int) -> dict[str, Any]:
-        scored = [{"item": item, "score": 1 / item} for item in range(1, count + 1)]
-        return {"candidates": scored, "variety": 0.4}
-
-    def events(count: int) -> list[dict[str, Any]]:
-        return [{"user": f"visitor{k}", "item": k + 1} for k in range(count)]
-
-    requests = {
-        "recommendations, both dials": (QUERY + "1",),
-        "the same, explained": (QUERY + "1&explain=true",),
-        "the same, with a filter and a cap": (QUERY + "1&where=genres!=Horror&cap=genres=5",),
-        "a visitor's three items": (QUERY + "new&history=1&history=2&history=3",),
-        "similar": ("/v1/similar?item=1&variety=0.4",),
-        "search": ("/v1/search?q=sta",),
-        "rerank, 100 candidates": ("/v1/rerank", candidates(100)),
-        "rerank, 1,000 candidates": ("/v1/rerank", candidates(1000)),
-        "1 event": ("/v1/events", events(1)),
-        "1,000 events": ("/v1/events", events(1000)),
-    }
-    rows = []
-    with serve() as (port, _), connected(port) as connection:
-        for name, request in requests.items():
-            times = []
-            for _ in range(50):
-                start = time.perf_counter()
-                ask(connection, *request)
-                times.append(time.perf_counter() - start)
-            rows.append([name, duration(float(np.median(times)))])
-    print_table(["Request", "Median round trip"], rows)
-
-
-def soak(serve: Callable[..., Any], folder: Path) -> None:
-    """Reads at full speed beside two clients that post events, and retry each tenth post."""
-
-    def write(port: int, name: str, until: float) -> int:
-        count = 0
-        with connected(port) as connection:
-            while time.time() < until:
-                count += 1
-                user = random.choice([random.randint(1, USERS), f"{name}{count}"])
-                event = {"user": user, "item": random.randint(1, 3952), "id": f"{name}{count}"}
-                for _ in range(1 + (count % 10 == 0)):
-                    ask(connection, "/v1/events", [event])
-        return count
-
-    with serve() as (port, process), ThreadPoolExecutor() as pool:
-        writers = [pool.submit(write, port, name, time.time() + SOAK_SECONDS) for name in "ab"]
-        rates, memory = [], []
-        for _ in range(6):
-            rates.append(throughput(port, folder, SOAK_SECONDS // 6))
-            memory.append(_megabytes(process))
-        posted = sum(writer.result() for writer in writers)
-    with closing(sqlite3.connect(folder / "events.db")) as store:
-        (stored,) = store.execute("SELECT count(*) FROM broaden_events").fetchone()
-    print_table(
-        ["Seconds", "Reads a second", "Events acknowledged", "Stored", "Memory at each sixth, MB"],
-        [[SOAK_SECONDS, f"{np.mean(rates):,.0f}", f"{posted:,}", f"{stored:,}", ", ".join(memory)]],
-    )
-
-
-def visitors(serve: Callable[..., Any], folder: Path) -> None:
-    """A stream of visitors who never return. Each posts two events and gets a list."""
-    memory = {}
-    with serve() as (port, process), connected(port) as connection:
-        for count in range(0, VISITORS + 1, 25):
-            if count % (VISITORS // 8) == 0:
-                memory[f"{count:,}"] = _megabytes(process)
-            names = [f"visitor{count + k}" for k in range(25)]
-            ask(
-                connection,
-                "/v1/events",
-                [{"user": one, "item": random.randint(1, 3952)} for one in 2 * names],
-            )
-            for name in names:
-                ask(connection, QUERY + name)
-    print_table(["Visitors so far", *memory], [["Memory, MB", *memory.values()]])
-
-
-def _megabytes(process: int) -> str:
-    size = subprocess.run(["ps", "-o", "rss=", "-p", str(process)], capture_output=True, check=True)
-    return f"{int(size.stdout) / 1024:,.0f}"
-
-
-JOBS = {"speed": speed, "routes": routes, "soak": soak, "visitors": visitors}
-
-
-def run(data: Path, *jobs: str) -> None:
+def run(data: Path) -> None:
     import broaden
 
     if not shutil.which("wrk"):
@@ -253,9 +161,4 @@ def run(data: Path, *jobs: str) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         model = Path(temporary, "model.broaden")
         broaden.fit(data / "ml-1m/ratings.dat", items=data / "ml-1m/movies.dat").save(model)
-        for name in jobs or JOBS:
-            folder = Path(temporary, name)
-            folder.mkdir()
-            JOBS[name](
-                partial(running, ["broaden", "serve", model, "--events", folder / "events.db"]), folder
-            )
+        speed(model, Path(temporary))

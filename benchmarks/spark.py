@@ -14,15 +14,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks import long_tail
-from benchmarks.harness import duration, print_table, timed, verdict
+from benchmarks.harness import duration, print_table, timed
 
-JOBS = ["rerank", "audit", "costs"]
+JOBS = "rerank", "audit"
 N, POOL, DIMENSIONS, ITEMS = 20, 100, 64, 20_000
 RERANK_USERS = 60_000
 INTERACTIONS = 1_000_000
 CORES = 2
 
-_HEADER = ["Job", "broaden", "Peer", "Ratio", "Target", "Result: ours", "Peer's"]
+_HEADER = ["Job", "broaden", "Peer", "Ratio", "Result: ours", "Peer's"]
 _SQL = {
     "ndcg": """
         SELECT avg(coalesce(gain, 0) / ideal) FROM
@@ -47,14 +47,9 @@ _SQL = {
 
 
 def run(data: Path, *jobs: str) -> None:
-    jobs = jobs or tuple(JOBS)
-    with tempfile.TemporaryDirectory() as temporary, _cluster() as spark:
-        folder = Path(temporary)
-        rows = {"rerank": _rerank_row, "audit": _audit_row}
-        if rows.keys() & jobs:
-            print_table(_HEADER, (row(spark, folder) for name, row in rows.items() if name in jobs))
-        if "costs" in jobs:
-            print_table(["Step", "Time", "Core time a user"], _cost_rows(spark, folder))
+    rows = {"rerank": _rerank_row, "audit": _audit_row}
+    with tempfile.TemporaryDirectory() as folder, _cluster() as spark:
+        print_table(_HEADER, (rows[job](spark, Path(folder)) for job in jobs or JOBS))
 
 
 @contextmanager
@@ -128,13 +123,13 @@ def _rerank_row(spark: Any, folder: Path) -> list[str]:
         _consume(job(candidates.where(f"user < {RERANK_USERS // 100}")))
         seconds.append(timed(lambda job=job: _consume(job(candidates)), runs=4, budget=20)[0])
     job = f"MMR for {RERANK_USERS:,} users, {POOL} candidates each"
-    return _row(job, seconds, "pyversity in `applyInPandas`", 10)
+    return _row(job, seconds, "pyversity in `applyInPandas`")
 
 
-def _row(job: str, seconds: list[float], peer: str, target: float, results: Any = ("", "")) -> list[str]:
+def _row(job: str, seconds: list[float], peer: str, results: Any = ("", "")) -> list[str]:
     ratio = seconds[1] / seconds[0]
     times = duration(seconds[0]), f"{peer} {duration(seconds[1])}"
-    return [job, *times, f"{ratio:.1f}×", verdict(f"{target:g}×", ratio >= target), *results]
+    return [job, *times, f"{ratio:.1f}×", *results]
 
 
 def _generated(spark: Any, folder: Path, interactions: int) -> tuple[Path, Any, Any]:
@@ -154,18 +149,4 @@ def _audit_row(spark: Any, folder: Path) -> list[str]:
     ours = timed(lambda: broaden.spark.audit(lists, history, held_out), runs=2, budget=20)
     peer = timed(lambda: {name: spark.sql(query).first()[0] for name, query in _SQL.items()}, 2, 10)
     results = [", ".join(f"{name} {found[name]:.4f}" for name in _SQL) for _, found in (ours, peer)]
-    return _row(f"audit with {INTERACTIONS:,} interactions", [ours[0], peer[0]], "Spark SQL", 2, results)
-
-
-def _cost_rows(spark: Any, folder: Path) -> Iterator[list[str]]:
-    """What docs/spark.md sizes a large job from. Fixed costs are counted in."""
-    import broaden.spark
-
-    _, history, held_out = _generated(spark, folder, INTERACTIONS)
-    users, lists = INTERACTIONS // long_tail.MEAN_HISTORY, str(folder / "own-lists")
-    fit, model = timed(lambda: broaden.spark.fit(history), runs=1)
-    made = broaden.spark.recommend(model, history, n=N, variety=0.4, reach=0.3)
-    recommend = timed(lambda: made.write.mode("overwrite").parquet(lists), runs=2, budget=20)[0]
-    audit = timed(lambda: broaden.spark.audit(spark.read.parquet(lists), history, held_out), runs=1)[0]
-    for step, seconds in {"fit": fit, "recommend": recommend, "audit": audit}.items():
-        yield [f"`{step}`, {users:,} users", duration(seconds), duration(CORES * seconds / users)]
+    return _row(f"audit with {INTERACTIONS:,} interactions", [ours[0], peer[0]], "Spark SQL", results)

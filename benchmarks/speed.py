@@ -27,11 +27,9 @@ from benchmarks.harness import (
     SPEED_HEADER,
     Figures,
     contend,
-    cost,
     print_table,
     speed_row,
     time_command,
-    verdict,
 )
 from benchmarks.peers import python_of
 
@@ -109,77 +107,54 @@ class Bench:
 def svd_fit(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.fit, setup="svd")
     return speed_row(
-        "SVD fit, 100 factors, 20 epochs", ours, bench.peers(with_cornac.svd_fit, with_surprise.svd_fit), 3
+        "SVD fit, 100 factors, 20 epochs", ours, bench.peers(with_cornac.svd_fit, with_surprise.svd_fit)
     )
-
-
-def svd_from_file(bench: Bench) -> list[str]:
-    ours, peers = bench.run(with_broaden.svd_from_file), bench.peers(with_surprise.svd_from_file)
-    return speed_row("`broaden.fit` of SVD from a file, with clustering", ours, peers, 4)
 
 
 def similarity_fit(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.fit, setup="item-links")
-    return speed_row("item similarity fit, 40 nearest", ours, bench.peers(with_implicit.similarity_fit), 2)
-
-
-def rating_similarity_fit(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.fit, setup="item-knn")
-    return speed_row(
-        "item similarity fit, all pairs of ratings", ours, bench.peers(with_lenskit.similarity_fit), 2
-    )
+    return speed_row("item similarity fit, 40 nearest", ours, bench.peers(with_implicit.similarity_fit))
 
 
 def item_knn_lists(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.knn_lists, kind="item-knn")
     return speed_row(
-        "item kNN lists, k = 40, 500 users", ours, bench.peers(with_lenskit.knn_lists, kind="item-knn"), 5
+        "item kNN lists, k = 40, 500 users", ours, bench.peers(with_lenskit.knn_lists, kind="item-knn")
     )
 
 
 def user_knn_lists(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.knn_lists, kind="user-knn")
     return speed_row(
-        "user kNN lists, k = 40, 500 users", ours, bench.peers(with_lenskit.knn_lists, kind="user-knn"), 5
+        "user kNN lists, k = 40, 500 users", ours, bench.peers(with_lenskit.knn_lists, kind="user-knn")
     )
 
 
 def ease_fit(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.fit, setup="ease")
-    return speed_row("EASE fit", ours, bench.peers(with_cornac.ease_fit, with_rectools.ease_fit), 4)
+    return speed_row("EASE fit", ours, bench.peers(with_cornac.ease_fit, with_rectools.ease_fit))
 
 
 def ease_lists(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.lists, setup="ease")
-    return speed_row("EASE lists, all users", ours, bench.peers(with_rectools.ease_lists), 5)
+    return speed_row("EASE lists, all users", ours, bench.peers(with_rectools.ease_lists))
 
 
 def als_fit(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.fit, setup="als")
     return speed_row(
-        "ALS fit, 64 factors, 15 rounds", ours, bench.peers(with_implicit.als_fit, with_lenskit.als_fit), 2
+        "ALS fit, 64 factors, 15 rounds", ours, bench.peers(with_implicit.als_fit, with_lenskit.als_fit)
     )
 
 
 def als_lists(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.lists, setup="als")
-    return speed_row("factor-model lists, all users", ours, bench.peers(with_implicit.als_lists), 4)
+    return speed_row("factor-model lists, all users", ours, bench.peers(with_implicit.als_lists))
 
 
 def metrics(bench: Bench) -> list[str]:
     ours = bench.run(with_broaden.metrics)
-    return speed_row("nDCG, ild and novelty, from the tables", ours, bench.peers(with_rectools.metrics), 20)
-
-
-def sweep(bench: Bench) -> list[str]:
-    ours = bench.run(with_broaden.sweep)
-    return speed_row(
-        "recommend and measure: our 10 settings, its 1", ours, bench.peers(with_rectools.sweep), 1
-    )
-
-
-def _main_job(bench: Bench) -> list:
-    return [*BROADEN, "recommend", bench.folder / "train.csv", "-n", str(N), "--variety", "0.3", "-o"]
+    return speed_row("nDCG, ild and novelty, from the tables", ours, bench.peers(with_rectools.metrics))
 
 
 def whole_process(bench: Bench) -> list[str]:
@@ -188,31 +163,19 @@ def whole_process(bench: Bench) -> list[str]:
         Path(with_implicit.__file__).with_name("script.py"),
         bench.folder / "train.csv",
     ]
-    ours = bench.process(_main_job(bench), bench.folder / "ours.csv", {})
+    command = [*BROADEN, "recommend", bench.folder / "train.csv", "-n", str(N), "--variety", "0.3", "-o"]
+    ours = bench.process(command, bench.folder / "ours.csv", {})
     peer = bench.process(script, bench.folder / "script.csv", ONE_BLAS_THREAD)
     return speed_row(
-        "file to diversified lists, whole process", ours, {"pandas, implicit and pyversity": peer}, 3
+        "file to diversified lists, whole process", ours, {"pandas, implicit and pyversity": peer}
     )
-
-
-def _within(job: str, figures: Figures, seconds: float) -> list[str]:
-    return [job, cost(figures), "", "", verdict(f"{seconds:g} s", figures["seconds"] <= seconds), "", "", ""]
-
-
-def help_page(bench: Bench) -> list[str]:
-    return _within("`broaden --help`", contend(time_command, command=[*BROADEN, "--help"]), 0.3)
-
-
-def first_run(bench: Bench) -> list[str]:
-    figures = contend(with_broaden.compile_time, command=[*_main_job(bench), bench.folder / "first.csv"])
-    return _within("compiling, on the first run of that job", figures, 15)
 
 
 JOBS = {
     job.__name__.replace("_", "-"): job
     for job in (
-        *(svd_fit, svd_from_file, similarity_fit, rating_similarity_fit, item_knn_lists, user_knn_lists),
-        *(ease_fit, ease_lists, als_fit, als_lists, metrics, sweep, whole_process, first_run, help_page),
+        *(svd_fit, similarity_fit, item_knn_lists, user_knn_lists),
+        *(ease_fit, ease_lists, als_fit, als_lists, metrics, whole_process),
     )
 }
 

@@ -1,7 +1,3 @@
-import os
-import subprocess
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -49,21 +45,6 @@ def fit(folder: str, setup: str) -> Figures:
     model = _model(folder, setup)
     if not rated:
         return {"seconds": seconds, "lists": _pairs(model.recommend(n=N))}
-    pairs = held_out_pairs(folder, KNN_USERS if name == "item-knn" else None)
-    return {"seconds": seconds, "predictions": model.predict(*pairs)}
-
-
-def svd_from_file(folder: str) -> Figures:
-    import broaden
-
-    def fit_and_cluster() -> broaden.Model:
-        model = broaden.fit(Path(folder, "train.dat"), "svd", **SVD)
-        assert (
-            len(model._fitted.calibration.similarity.clusters) == 20
-        )  # they are otherwise left until first needed
-        return model
-
-    seconds, model = timed(fit_and_cluster)
     return {"seconds": seconds, "predictions": model.predict(*held_out_pairs(folder))}
 
 
@@ -113,25 +94,3 @@ def metrics(folder: str) -> Figures:
     codes = model._fitted.lists(model.data.histories, n=N).items
     seconds, values = timed(lambda: _measurer(folder, model)(codes[None]))
     return {"seconds": seconds, "metrics": values[0]}
-
-
-def sweep(folder: str) -> Figures:
-    model = _model(folder, "ease")
-    settings = [model.settings(n=N, variety=step / 10) for step in range(10)]
-    seconds, values = timed(
-        lambda: _measurer(folder, model)(
-            np.stack([lists.items for lists in model._fitted.sweep(model.data.histories, settings)])
-        )
-    )
-    return {"seconds": seconds, "metrics": values[0]}
-
-
-def compile_time(command: list[str]) -> Figures:
-    """How much longer a command takes with an empty kernel cache than it does next time."""
-    times = []
-    with tempfile.TemporaryDirectory() as cache:
-        for _ in range(2):
-            start = time.perf_counter()
-            subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-            times.append(time.perf_counter() - start)
-    return {"seconds": times[0] - times[1]}

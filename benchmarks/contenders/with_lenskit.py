@@ -50,12 +50,6 @@ def knn_lists(folder: str, kind: str) -> Figures:
     return {"seconds": seconds, "predictions": _predictions(folder, scorer, data)}
 
 
-def similarity_fit(folder: str) -> Figures:
-    data = _dataset(folder, rated=True)
-    seconds = timed(lambda: _knn("item-knn").train(data), runs=3)[0]
-    return {"seconds": seconds, "predictions": _predictions(folder, _knn("item-knn"), data)}
-
-
 def als_fit(folder: str) -> Figures:
     from lenskit.als import ImplicitMFScorer
 

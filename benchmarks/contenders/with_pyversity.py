@@ -41,7 +41,7 @@ def by_factors(source: str, output: str, n: int) -> dict:
     return {}
 
 
-def batch(source: str, pool: int, strategy: str, users: int) -> dict:
+def batch(source: str, pool: int, users: int) -> dict:
     """Seconds a list, from the candidates' ids and scores and the table of vectors."""
     from pyversity import diversify
 
@@ -54,6 +54,6 @@ def batch(source: str, pool: int, strategy: str, users: int) -> dict:
 
     def work() -> list:
         pairs = zip(items, scores, strict=True)
-        return [own[diversify(vectors[own], relevance, N, strategy, 0.5).indices] for own, relevance in pairs]
+        return [own[diversify(vectors[own], relevance, N, "mmr", 0.5).indices] for own, relevance in pairs]
 
     return {"seconds": timed(work, 3)[0] / len(items)}

@@ -74,10 +74,3 @@ def metrics(folder: str) -> Figures:
     lists = pd.DataFrame({"user_id": user, "item_id": item, "rank": np.arange(len(user)) % N + 1})
     seconds, values = timed(lambda: _measurer(folder)(lists), runs=3)
     return {"seconds": seconds, "metrics": {name: float(value) for name, value in values.items()}}
-
-
-def sweep(folder: str) -> Figures:
-    data, fit = _fitter(folder)
-    model = fit()
-    seconds, values = timed(lambda: _measurer(folder)(_lists(model, data)), runs=2)
-    return {"seconds": seconds, "metrics": {name: float(value) for name, value in values.items()}}

@@ -25,7 +25,3 @@ def _figures(folder: str, seconds: float, model) -> Figures:
 def svd_fit(folder: str) -> Figures:
     trainset = _load(folder)
     return _figures(folder, *timed(lambda: _svd(trainset), runs=2))
-
-
-def svd_from_file(folder: str) -> Figures:
-    return _figures(folder, *timed(lambda: _svd(_load(folder)), runs=2))
