@@ -15,7 +15,7 @@ from threading import Lock
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import is_jitted, typeof_impl
+from numba.extending import is_jitted, overload
 from platformdirs import user_cache_path
 
 R = TypeVar("R")
@@ -47,6 +47,8 @@ class _Kernel:
         # Numba watches only the kernel's own file, so the name carries a checksum of its callees' too.
         function.__qualname__ += f"_{_digest(function.__module__):x}"
         self._function = function
+        # For other kernels to call. An overload compiles once for any literals, with no wrapper for Python.
+        overload(self, jit_options=_OPTIONS, strict=False)(lambda *arguments: function)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         try:
@@ -75,11 +77,6 @@ class _Kernel:
     @cached_property
     def uncached(self) -> Any:
         return numba.njit(**_OPTIONS)(self._function)
-
-
-@typeof_impl.register(_Kernel)
-def _as_callee(callee: _Kernel, context: Any) -> Any:
-    return numba.typeof(callee.compiled if callee.uses_disk else callee.uncached)
 
 
 @cache

@@ -49,7 +49,7 @@ def top(scores: Scores, depth: int) -> Top:
 def gathered(matrix: np.ndarray, positions: np.ndarray, padding: Any = -1) -> np.ndarray:
     """Return `matrix[row, positions[row]]` for each row, where position -1 gives `padding`."""
     out = np.empty(positions.shape, matrix.dtype)
-    _gather(matrix, positions, padding, out)
+    _gather(matrix, positions, matrix.dtype.type(padding), out)
     return out
 
 

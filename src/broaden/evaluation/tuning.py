@@ -227,11 +227,13 @@ def _tried(study: Study, outcome: Outcome) -> Iterator[tuple[float, Row, Learned
     given, predictor = outcome.choice.experiments[0], study.test.model.predictor
     alternatives = [] if predictor is None or study.is_given else predictor.alternatives()
     plain = [study.settings({}, given.model)]
+    before = given.measure(plain, study.judge, ()) if alternatives else []
     for params in track(alternatives, "Trying the predictor", len(alternatives)):
-        other = study.experiment(given.split, **params)
-        both = [tally for one in (given, other) for tally in one.measure(plain, study.judge, ())]
+        # Its scores are close enough to the given one's for the two to share a calibration.
+        other = replace(given.model, predictor=study.experiment(given.split, **params).model.predictor)
+        both = before + replace(given, model=other).measure(plain, study.judge, ())
         if change_of(figures(study.judge, both, names=())["accuracy"])[1, 0] > 0:  # else the budget is spent
-            yield _gain(study, outcome, given, other.model), params, None
+            yield _gain(study, outcome, given, other), params, None
     if not isinstance(predictor, Next):  # which learns from more signals than these
         rows = np.arange(len(given.split.seen))
         training, validation = (replace(given, split=given.split.take(rows[half::2])) for half in (0, 1))

@@ -123,7 +123,9 @@ class _Packer:
             return {"array": blob, "dtype": value.dtype.str, "shape": value.shape}
         if isinstance(value, pa.Table | pa.Array):
             table, sink = value if isinstance(value, pa.Table) else _table_of(value), pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema) as writer:
+            with pa.ipc.new_stream(
+                sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
+            ) as writer:
                 writer.write(table)
             return {
                 "table" if table is value else "column": self._add(np.frombuffer(sink.getvalue(), np.uint8))

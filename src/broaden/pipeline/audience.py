@@ -140,9 +140,8 @@ class _ItemScores(PredictorScores):
         wanted = (fitted.data.total("likers")[codes] == 0) | (taste is None)
         space = fitted.calibration.similarity.space if wanted.any() else None
         by_likeness = wanted if space is None or taste is None else wanted & space.known[codes]
-        return cls(
-            taste or fitted.own_predictor, codes, by_likeness, space, bool(fitted.defaults.get("repeats"))
-        )
+        predictor = (taste or fitted.own_predictor).narrowed(codes)
+        return cls(predictor, codes, by_likeness, space, bool(fitted.defaults.get("repeats")))
 
     def score(self, block: Histories, start: int) -> Scores:
         found = super().score(block, start).columns(self.codes)

@@ -1,7 +1,6 @@
 """Private: the predictors by name, and the choice of one when none is named."""
 
 from collections.abc import Mapping
-from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -22,7 +21,6 @@ from broaden.predictors.linear.ease import Ease
 from broaden.predictors.linear.neighbours import USUAL_HEAD, EaseNeighbours, Neighbours
 from broaden.predictors.next.predictor import Next, fit_next
 from broaden.predictors.parameters import checked
-from broaden.similarity.vectors import ItemVectors
 
 __all__ = ["PREDICTORS", "Predictor", "RatingPredictor", "fit_predictor"]
 
@@ -52,15 +50,23 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
     """Fit the named predictor or, with no name, one that suits the data."""
     if name is not None:
         return _fit(choose("predictor", name, PREDICTORS), data, seed, params)
+    return fit_default(data, seed, params, or_simpler=True)
+
+
+def fit_default(data: Dataset, seed: int, params: Mapping[str, Any], or_simpler: bool) -> Predictor:
+    """Fit EASE, with content filling in for cold items, and `next` over it where the log has an order."""
     features = any_features(data)
-    fit_base = partial(fit_untimed, features=features, seed=seed, **params)
-    return fit_next(data, features, seed, fit_base) if data.is_ordered or data.trend else fit_base(data)
 
+    def fit_ease(known: Dataset) -> Predictor:
+        return _fit(_ease_for(known), known, seed, params)
 
-def fit_untimed(data: Dataset, /, *, features: ItemVectors, seed: int, **params: Any) -> Predictor:
-    """Fit the default for a log without times, with content filling in for cold items."""
-    base, neighbours = _fit(_ease_for(data), data, seed, params), content_neighbours(data, features)
-    return ContentFill(base, neighbours) if len(neighbours.columns) else base
+    def filled(base: Predictor) -> Predictor:
+        neighbours = content_neighbours(data, features)
+        return ContentFill(base, neighbours) if len(neighbours.columns) else base
+
+    if data.is_ordered or data.trend:
+        return fit_next(data, features, seed, fit_ease, filled, or_simpler)
+    return filled(fit_ease(data))
 
 
 def fit_part(data: Dataset, part: str | Mapping[str, Any], seed: int, **params: Any) -> Predictor:

@@ -54,6 +54,10 @@ class Predictor(ABC):
         """The predictor whose scores compare users, as `audience` must; None where all users score alike."""
         return self
 
+    def narrowed(self, items: np.ndarray) -> Self:
+        """This predictor with less work to do, and right scores for these items alone."""
+        return self
+
     def following(self, trend: Trend) -> Self:
         """This predictor under a later trend, which may have more items than it was fitted to."""
         return self

@@ -28,7 +28,7 @@ USUAL_SUPPORT = 3  # positives, under which an item is cold
 
 _MOST_CANDIDATES = 4096
 _NEIGHBOURS = (3, 16)  # the fewest and the most of one item
-_LINKS = 2**20  # items get fewer neighbours past this many in all, to keep a request quick
+_LINKS = 2**18  # items get fewer neighbours past this many in all, to keep a request quick
 _RELIABLE_FROM = 5.0  # positives at which a neighbour counts half
 _SHARPNESS = 4
 _SHRINKAGE = 0.02  # keeps an item with only faint similarities from gaining much
@@ -83,6 +83,9 @@ class ContentFill(Predictor):
         neighbours = replace(self.neighbours.lengthened(size), width=size)
         unseen = size - self.known if base is self.base else 0
         return replace(self, base=base, neighbours=neighbours, unseen=unseen)
+
+    def narrowed(self, items: np.ndarray) -> Self:
+        return self if self._is_cold[items].any() else replace(self, base=self.base.narrowed(items))
 
     @cached_property
     def _links(self) -> Sparse:

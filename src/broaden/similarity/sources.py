@@ -1,9 +1,11 @@
 """Where item vectors come from: behaviour, content or both."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from broaden.data.catalogue import Catalogue
 from broaden.data.dataset import Dataset
 from broaden.errors import InputError, choose
 from broaden.similarity.behaviour import embed, rare_level
@@ -12,12 +14,16 @@ from broaden.similarity.vectors import ItemVectors, beside, joined, tf_idf
 # An item's behaviour counts by half at this many likings, or at those of the barely known items if more.
 _HALF_KNOWN, _BARELY_KNOWN = 2, 0.01
 BEHAVIOUR_SHARE = 0.6  # of the similarity by `both`
+# The predictor, the similarity and the judge all read these, so they last as long as their item table.
+_CONTENT_OF: WeakKeyDictionary[Catalogue, ItemVectors | None] = WeakKeyDictionary()
 
 
 def content_vectors(data: Dataset) -> ItemVectors | None:
     """Return unit vectors from categories, text and given vectors alike, or None where there are none."""
-    parts = [part for part in (_categories(data), _text(data), _given(data)) if part is not None]
-    return joined(parts) if parts else None
+    if data.catalogue not in _CONTENT_OF:
+        parts = [part for part in (_categories(data), _text(data), _given(data)) if part is not None]
+        _CONTENT_OF[data.catalogue] = joined(parts) if parts else None
+    return _CONTENT_OF[data.catalogue]
 
 
 def behaviour_vectors(data: Dataset, seed: int = 0) -> ItemVectors:

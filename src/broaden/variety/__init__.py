@@ -31,6 +31,8 @@ def pick(method: Method | None, pool: Pool, context: Context) -> np.ndarray:
     limited = len(limits.caps) or len(limits.pinned) or len(limits.earliest)
     if method and not method.ordered:
         picks = _in_order(enforced(pool, _in_order(picks), context) if limited else picks)
+    elif method and not (limited and limits.gave_way(pool, picks)):
+        return picks
     return enforced(pool, picks, context) if limited else picks
 
 

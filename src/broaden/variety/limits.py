@@ -50,6 +50,13 @@ class Limits(NamedTuple):
     def listings_of(self, pool: Pool) -> np.ndarray:
         return pool.items if self.listings is None else self.listings
 
+    def gave_way(self, pool: Pool, picks: np.ndarray) -> bool:
+        """Tell whether the greedy loop ran out of candidates that fit, for any of the pool's lists."""
+        is_early = self.earliest.size and (gathered(self.earliest, picks) > np.arange(picks.shape[1])).any()
+        return bool(
+            is_early or picks.min() < 0 or self.crowded(gathered(self.listings_of(pool), picks)).any()
+        )
+
     def crowded(self, listings: np.ndarray) -> np.ndarray:
         """Mark the places of each list that come too soon after another with the same label."""
         shown = np.hstack([self.above, listings]) if self.above.size else listings

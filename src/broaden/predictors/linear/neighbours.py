@@ -1,6 +1,6 @@
 """`neighbours`, which links each item to those most often liked with it, and `ease-neighbours`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,13 +23,12 @@ from broaden.predictors.linear.weighting import (
     training_rows,
 )
 
-USUAL_K = 300
-_LINKS_A_POSITIVE = 32  # so that the links grow no faster than the data
+_LINKS_A_POSITIVE = 100  # as training weighs it, so that an item from one long history keeps few
 _LONGEST_HISTORY = 400
 _DISCOUNT_POWER = 0.4
 _SATURATION = 10.0
 
-USUAL_HEAD = 4096
+USUAL_HEAD = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +47,20 @@ class Neighbours(Predictor):
     k: int
 
     @classmethod
-    def fit(cls, data: Dataset, seed: int, k: int = USUAL_K) -> Self:
+    def fit(cls, data: Dataset, seed: int, k: int = 300) -> Self:
         return cls.from_products(data.products(training_rows).map(in_pieces), k)
 
     @classmethod
     def from_products(cls, products: Cooccurrence, k: int, head: np.ndarray | None = None) -> Self:
         """Fit to the co-occurrence of rows that are `in_pieces`. No link joins two `head` items."""
-        likers, squares = products.counts, products.squares
-        keep = np.minimum(_LINKS_A_POSITIVE * likers, min(k, len(likers)))
+        squares = products.squares
+        keep = np.minimum(np.ceil(_LINKS_A_POSITIVE * squares).astype(np.int64), min(k, len(squares)))
         require_memory(24 * int(keep.sum()), f"keeping {k:,} neighbours of each item", "give a lower k")
         left, right = 1 / (squares + penalties(squares)), popularity_discount(squares, _DISCOUNT_POWER)
         with products.best_pairs() as best:
             if head is None:
                 return cls(best(keep, left, right), k)
-            in_tail = np.ones(len(likers), np.bool_)
+            in_tail = np.ones(len(squares), np.bool_)
             in_tail[head] = False
             from_tail = best(keep * in_tail, left, right)
             from_head = best(keep * ~in_tail, left, right * in_tail)
@@ -69,13 +68,16 @@ class Neighbours(Predictor):
         places = from_tail.offsets[row_numbers(from_head.offsets)]
         columns = np.insert(from_tail.columns, places, from_head.columns)
         values = np.insert(from_tail.values, places, from_head.values)
-        return cls(Sparse(from_tail.offsets + from_head.offsets, columns, values, len(likers)), k)
+        return cls(Sparse(from_tail.offsets + from_head.offsets, columns, values, len(squares)), k)
 
     def score(self, histories: Histories) -> Scores:
         return self.score_weights(query(histories))
 
     def score_weights(self, weights: Sparse, onto: Scores | None = None) -> Scores:
         return propagate(_saturated(weights), self.links, onto)
+
+    def narrowed(self, items: np.ndarray) -> Self:
+        return replace(self, links=self.links.where(np.isin(self.links.columns, items, kind="table")))
 
     def block_size(self, n_items: int) -> int:
         return 128
@@ -120,7 +122,7 @@ class EaseNeighbours(Predictor):
 
     @classmethod
     def fit(
-        cls, data: Dataset, seed: int, head: int = USUAL_HEAD, k: int = USUAL_K, strength: float = 1.0
+        cls, data: Dataset, seed: int, head: int = USUAL_HEAD, k: int = 100, strength: float = 1.0
     ) -> Self:
         products = data.products(training_rows)
         pieces = products.map(in_pieces)
@@ -132,6 +134,9 @@ class EaseNeighbours(Predictor):
     def score(self, histories: Histories) -> Scores:
         weights = query(histories)
         return self.tail.score_weights(weights, self.head.score_weights(weights))
+
+    def narrowed(self, items: np.ndarray) -> Self:
+        return replace(self, tail=self.tail.narrowed(items))
 
     def block_size(self, n_items: int) -> int:
         return self.head.block_size(n_items)

@@ -1,6 +1,6 @@
 """Links between items that are taken close together: what comes next, what follows and what precedes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,13 +42,13 @@ class Links:
     keep: int
 
     @classmethod
-    def of(cls, histories: Histories, trend: Trend | None, keep: int) -> "Links":
-        """Count the links. With a trend, each fades with its target's age."""
+    def of(cls, histories: Histories, trend: Trend | None, keep: np.ndarray) -> "Links":
+        """Count the links, and `keep` so many of each item's. With a trend, each fades with its target's age."""
         n_items = histories.n_items
         weights, usual = _faded(histories, trend)
         items, strengths, moments, windows = _sequences(histories, weights)
         starts, places = grouped(items, n_items)
-        room = np.minimum(2 * _WINDOW * np.diff(starts), min(keep, n_items))
+        room = np.minimum(2 * _WINDOW * np.diff(starts), keep)
         totals, profiles = np.zeros((n_items, KINDS), np.float32), _profiles()
 
         def count(span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -63,7 +63,7 @@ class Links:
 
         parts = parallel(count, spans(n_items, max(256, n_items // 64)))
         sizes, targets, counts = map(np.concatenate, zip(*parts, strict=True))
-        return cls(offsets_of(sizes), targets, counts, totals, usual, keep)
+        return cls(offsets_of(sizes), targets, counts, totals, usual, int(keep.max()))
 
     def __add__(self, other: "Links") -> "Links":
         size = len(self.usual)
@@ -74,17 +74,17 @@ class Links:
         offsets, targets = offsets_of(np.bincount(keys // size, minlength=size)), keys % size
         totals, usual = self.totals + other.totals, self.usual + other.usual
         whole = Links(offsets, targets.astype(np.int32), counts, totals, usual, self.keep)
-        return whole.strongest(self.keep)
+        return whole.strongest(np.full(size, self.keep))
 
-    def strongest(self, keep: int) -> "Links":
-        """Return at most `keep` links for each item."""
+    def strongest(self, keep: np.ndarray) -> "Links":
+        """Return at most `keep[i]` links for each item i."""
         sizes, sources = np.diff(self.offsets), row_numbers(self.offsets)
-        if sizes.max(initial=0) <= keep:
+        if (sizes <= keep).all():
             return self
         order = np.lexsort((-self.targets, -self.counts.sum(axis=1), sources))
-        kept = order[np.arange(len(order)) - self.offsets[sources] < keep]
+        kept = order[np.arange(len(order)) - self.offsets[sources] < keep[sources]]
         offsets = offsets_of(np.minimum(sizes, keep))
-        return Links(offsets, self.targets[kept], self.counts[kept], self.totals, self.usual, keep)
+        return replace(self, offsets=offsets, targets=self.targets[kept], counts=self.counts[kept])
 
     @cached_property
     def scales(self) -> np.ndarray:

@@ -23,7 +23,6 @@ from broaden.data.trend import Trend
 from broaden.errors import InputError
 from broaden.predictors.base import Predictor
 from broaden.predictors.baselines import Trending
-from broaden.predictors.content import any_features
 from broaden.predictors.influence import influence_among, no_influence
 from broaden.predictors.learned import LearnedRelevance
 from broaden.predictors.next.links import Links
@@ -41,7 +40,7 @@ _NO_SCORES = np.empty(0, np.float32)
 
 _SAMPLE = 3_000_000  # entries that are replayed
 _FEWEST_EXAMPLES = 40
-_LINKS, _ALL_LINKS = 256, 40_000_000  # for each item, and for all
+_LINKS_A_POSITIVE, _LINKS, _ALL_LINKS = 4, 256, 40_000_000  # and at most, for an item and for all
 _BASE_WEIGHT = 0.015
 _LEVEL = 0.1  # how much a row's total counts in learning, against its ranking
 _FAST, _YOUNG = 1 / 32, 24  # a fast log's horizon holds less of it, and most positives go to items this young
@@ -71,13 +70,11 @@ class Next(Predictor):
 
     @classmethod
     def fit(cls, data: Dataset, seed: int) -> Self:
-        from broaden.predictors import fit_untimed  # the registry imports this file
+        from broaden.predictors import fit_default  # the registry imports this file
 
         if not data.is_ordered and data.trend is None:
             raise InputError("the predictor next needs a time column whose times differ, or ordered=True")
-        features = any_features(data)
-        fit_base = partial(fit_untimed, features=features, seed=seed)
-        return cast(Self, fit_next(data, features, seed, fit_base, or_simpler=False))
+        return cast(Self, fit_default(data, seed, {}, or_simpler=False))
 
     @property
     def taste(self) -> Predictor:
@@ -159,9 +156,17 @@ def _rescore(
 
 
 def fit_next(
-    data: Dataset, features: ItemVectors, seed: int, fit_base: FitBase, *, or_simpler: bool = True
+    data: Dataset,
+    features: ItemVectors,
+    seed: int,
+    fit_base: FitBase,
+    filled: Callable[[Predictor], Predictor],
+    or_simpler: bool,
 ) -> Predictor:
-    """Fit `next` on the log's recent past. With `or_simpler`, return the base or trend if it does as well."""
+    """Fit `next` on the log's recent past. With `or_simpler`, return the base or trend if it does as well.
+
+    Only the final base is `filled` in for cold items, which say next to nothing in a replay.
+    """
     trend = None if data.is_ordered else data.trend
     signals_of = partial(
         _signals,
@@ -173,21 +178,21 @@ def fit_next(
     new, own = [part.new for part in parts], [part.own for part in parts]
     if sum(len(part.worth) for part in new) < _FEWEST_EXAMPLES or not any(part.weights.any() for part in new):
         if or_simpler:
-            return fit_base(data)
+            return filled(fit_base(data))
         unlearned = LearnedRelevance.of_signal([], SIGNALS, MIXTURE)
-        return Next(base or fit_base(data), signals_of(data), unlearned, None, data.summed(cycles_of))
+        return Next(filled(base or fit_base(data)), signals_of(data), unlearned, None, data.summed(cycles_of))
     relevance, worth = LearnedRelevance.fit(new, seed, np.eye(SIGNALS, dtype=np.float32)[MIXTURE], _LEVEL)
     again, asked = sum(np.count_nonzero(part.worth) for part in own), sum(part.weights.sum() for part in own)
     repeats = LearnedRelevance.fit(own, seed)[0] if again >= max(_REPEATS * asked, _FEWEST_EXAMPLES) else None
     if or_simpler and (simpler := winner(parts, worth, trend is not None)) is not None:
         trending = trend if simpler == TREND else None
         if repeats is None:
-            return Trending(trending) if trending else fit_base(data)
+            return Trending(trending) if trending else filled(fit_base(data))
         relevance = LearnedRelevance.of_signal(
             new, SIGNALS, TREND + trending.clock.best if trending else BASE
         )
     del parts, new, own  # to make room for the final fit
-    base, signals = base or fit_base(data), signals or signals_of(data)
+    base, signals = filled(base or fit_base(data)), signals or signals_of(data)
     return Next(base, signals, relevance, repeats, data.summed(cycles_of))
 
 
@@ -218,11 +223,14 @@ def _turns_over(trend: Trend) -> bool:
 
 def _signals(data: Dataset, clock: Clock | None, features: ItemVectors, base_weight: float) -> Signals:
     trend = data.summed(partial(Trend.of, clock=clock) if clock else _trend_by_position)
-    keep = int(np.clip(_ALL_LINKS // max(int(np.count_nonzero(trend.counts[:, -1])), 1), 16, _LINKS))
+    positives = np.ceil(trend.counts[:, -1]).astype(np.int64)
+    most = np.clip(_ALL_LINKS // max(int(np.count_nonzero(positives)), 1), 16, _LINKS)
+    keep = np.minimum(_LINKS_A_POSITIVE * positives, most)
     # A part of the users keeps more links than the whole, since a link may be weak in each part.
-    count = partial(Links.of, trend=trend if clock else None, keep=keep * (2 if data.totals else 1))
-    links = replace(data.summed(count).strongest(keep), keep=keep)
-    return Signals(trend, links, features, bool(clock), base_weight)
+    count = partial(
+        Links.of, trend=trend if clock else None, keep=np.full_like(keep, 2 * most) if data.totals else keep
+    )
+    return Signals(trend, data.summed(count).strongest(keep), features, bool(clock), base_weight)
 
 
 def _trend_by_position(histories: Histories) -> Trend:
