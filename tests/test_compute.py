@@ -52,11 +52,11 @@ def test_the_cache_follows_content_and_not_file_times(kernels):
     assert value_and_hits(kernels) == (2, 0)
 
 
-def test_a_damaged_entry_is_replaced(kernels):
+@pytest.mark.parametrize("pattern", ["*outer*.nbc", "*outer*.nbi"])
+def test_a_damaged_entry_is_replaced(kernels, pattern):
     value_and_hits(kernels)
-    for pattern in ("*inner*.nbc", "*middle*.nbi", "*outer*.nbi"):
-        (file,) = (kernels.parent / "cache").rglob(pattern)
-        os.truncate(file, 20)
+    (file,) = (kernels.parent / "cache").rglob(pattern)
+    os.truncate(file, 20)
     assert [value_and_hits(kernels) for _ in range(3)] == [(1, 0), (1, 0), (1, 1)]
 
 

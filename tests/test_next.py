@@ -178,11 +178,12 @@ def dense(links):
 
 def test_links_match_a_plain_count_and_add_up_over_users():
     histories = read_dataset(series(), reading=Reading(ordered=True)).histories
-    counts, links = plain_links(histories), Links.of(histories, None, 100)
+    many, four = (np.full(histories.n_items, keep) for keep in (100, 4))
+    counts, links = plain_links(histories), Links.of(histories, None, many)
     np.testing.assert_allclose(dense(links), counts, rtol=1e-4)
-    halves = Links.of(histories.span(0, 150), None, 100) + Links.of(histories.span(150, 400), None, 100)
+    halves = Links.of(histories.span(0, 150), None, many) + Links.of(histories.span(150, 400), None, many)
     np.testing.assert_allclose(dense(halves), counts, rtol=1e-4)
-    for few in (Links.of(histories, None, 4), links.strongest(4)):
+    for few in (Links.of(histories, None, four), links.strongest(four)):
         best = np.sort(counts.sum(axis=2))[:, -4:].sum(axis=1)
         np.testing.assert_allclose(dense(few).sum(axis=(1, 2)), best, rtol=1e-4)
         np.testing.assert_allclose(few.totals, counts.sum(axis=1), rtol=1e-4)
@@ -199,7 +200,7 @@ def test_faded_links_match_a_plain_count():
     data = read_dataset(pa.table(log))
     trend = replace(data.trend, clock=replace(data.trend.clock, horizon=DAY))
     ages = (trend.now - data.histories.times) / (1.5 * DAY)
-    left, links = 0.5**ages * (ages < 10), Links.of(data.histories, trend, 100)
+    left, links = 0.5**ages * (ages < 10), Links.of(data.histories, trend, np.full(60, 100))
     np.testing.assert_allclose(dense(links), plain_links(data.histories, left), rtol=1e-4, atol=1e-12)
     np.testing.assert_allclose(links.usual, np.bincount(data.histories.items, left), rtol=1e-4)
 

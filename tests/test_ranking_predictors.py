@@ -144,7 +144,7 @@ def test_neighbours_can_be_summed_elsewhere(data):
 
 
 def test_the_tail_holds_every_pair_that_the_head_does_not(data):
-    model = fitted(data, "ease-neighbours", head=50)
+    model = fitted(data, "ease-neighbours", head=50, k=300)
     rows = training_rows(data.histories).dense()
     squares = (rows**2).sum(axis=0)
     expected = rows.T @ rows / (squares + penalties(squares))[:, None] * popularity_discount(squares, 0.4)

@@ -80,6 +80,7 @@ def test_the_schema_stores_every_field_of_its_classes():
             stored = set(layout.fields)
             transient = {
                 "dataset": {"log"},
+                "ids": {"head"},
                 "scores": {"vectors"},
                 "features": {"by_user", "behaviour_axes"},
                 "content-fill": {"unseen", "promotes"},

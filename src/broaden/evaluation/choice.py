@@ -19,7 +19,7 @@ from broaden.metrics import Estimate
 
 FAVOURS = {"both": ("variety", "reach"), "variety": ("variety",), "reach": ("reach",)}
 _FINE = np.arange(101) / 100
-_ALONE = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0)  # where each dial is measured
+_NEAR, _FAR = (0.1, 0.2, 0.3, 0.45), (0.7, 1.0)  # where each dial is measured; far, if the budget lasts
 _TOGETHER = (0.5, 0.75, 1.0)  # of the way to both dials' own limits
 _MILDER = (1.0, 0.9, 0.8, 0.7, 0.5, 0.3)  # of the way to the chosen setting
 _LEAST_GAIN = 0.01
@@ -112,7 +112,7 @@ def chosen(
     """Choose on the study's validation data alone, among any hundredths of the dials or else the `steps`."""
     choice = Choice(budget, methods, _goals(study, favour, methods), study.reach_by)
     names = [name for goal in choice.goals.values() for name in (goal.seeks, goal.keeps) if name]
-    alone, folds, hits = [{dial: step} for dial in choice.goals for step in _ALONE], [], 0.0
+    alone, folds, hits = [{dial: step} for dial in choice.goals for step in _NEAR], [], 0.0
 
     def measure(experiment: Experiment, tried: list[dict[str, float]], names: list[str]) -> list:
         settings = [study.settings(choice.keywords(dials), experiment.model) for dials in ({}, *tried)]
@@ -125,12 +125,17 @@ def chosen(
             break
     if not hits:
         return choice
-    found, curves = figures(study.judge, *folds, names=names), {}
+    curves = {}
     for place, (dial, goal) in enumerate(choice.goals.items()):
-        rows = np.append(0, 1 + place * len(_ALONE) + np.arange(len(_ALONE)))
-        own = {name: change_of(resampled[rows]) for name, resampled in found.items()}
-        curves[dial] = _loss_curve(_ALONE, -own["accuracy"][1:], budget)
-        choice.limits[dial] = _limit(own, curves[dial], goal, budget)
+        own = [[fold[0], *fold[1 + place * len(_NEAR) :][: len(_NEAR)]] for fold in folds]
+        measured: tuple[float, ...] = _NEAR
+        if not _is_over(-change_of(figures(study.judge, *own, names=())["accuracy"]), budget).any():
+            further, measured = [{dial: step} for step in _FAR], _NEAR + _FAR
+            for fold, experiment in zip(own, choice.experiments, strict=True):
+                fold += measure(experiment, further, ["precision", *names])[1:]
+        changes = {name: change_of(found) for name, found in figures(study.judge, *own, names=names).items()}
+        curves[dial] = _loss_curve(measured, -changes["accuracy"][1:], budget)
+        choice.limits[dial] = _limit(measured, changes, curves[dial], goal, budget)
     far = {dial: limit.dial for dial, limit in choice.limits.items() if limit.dial}
     if len(far) == 2:
         together = [{dial: turn * end for dial, end in far.items()} for turn in _TOGETHER]
@@ -154,13 +159,17 @@ def _loss_curve(steps: Sequence[float], losses: np.ndarray, budget: float) -> np
     It is the best parabola through 0, and ends at the first step that is clearly over the budget.
     """
     losses = np.nan_to_num(losses)
-    errors = errors_of(losses)
-    over = np.flatnonzero(losses[:, 0] - 2 * errors > budget)
+    errors, over = errors_of(losses), np.flatnonzero(_is_over(losses, budget))
     count = over[0] + 1 if len(over) else len(steps)
     weights = 1 / np.maximum(errors[:count, None], errors[:count].max() / 100 + 1e-12)
     powers = np.array([1, 2])
     terms = np.linalg.pinv(weights * np.array(steps)[:count, None] ** powers) @ (weights * losses[:count])
     return np.where(_FINE[:, None] <= steps[count - 1], _FINE[:, None] ** powers @ terms, 1.0)
+
+
+def _is_over(losses: np.ndarray, budget: float) -> np.ndarray:
+    """Mark the rows whose loss is clearly over the budget."""
+    return losses[:, 0] - 2 * errors_of(losses) > budget
 
 
 def is_within(losses: np.ndarray, budget: float) -> np.ndarray:
@@ -169,12 +178,12 @@ def is_within(losses: np.ndarray, budget: float) -> np.ndarray:
     return np.logical_or.accumulate(is_safe[::-1])[::-1]
 
 
-def _limit(changes: Figures, curve: np.ndarray, goal: Goal, budget: float) -> Limit:
+def _limit(steps: Sequence[float], changes: Figures, curve: np.ndarray, goal: Goal, budget: float) -> Limit:
     """Return where one dial clearly gains most, within the budget and at no clear cost to what it keeps."""
 
     def along(name: str, caution: int) -> np.ndarray:
         gains = np.nan_to_num(METRICS[name].sign * changes[name])
-        return np.interp(_FINE, [0, *_ALONE], gains[:, 0] + caution * errors_of(gains))
+        return np.interp(_FINE, [0, *steps], gains[:, 0] + caution * errors_of(gains))
 
     gains, within = along(goal.seeks, -1), is_within(curve, budget)
     keeps = along(goal.keeps, 1) >= 0 if goal.keeps else np.ones(len(_FINE), bool)

@@ -141,8 +141,10 @@ def _history_distance(x: Listed) -> np.ndarray:
 
 
 def _serendipity(x: Listed) -> np.ndarray:
-    popularity, seen = x.judge.audience[0], x.split.seen
-    return x.by_hits(lambda hits: hits.serendipity(metrics.in_popular_list(hits.lists, popularity, seen)))
+    expected = dict(
+        zip(x.hits, metrics.in_popular_list(x.stack, x.judge.audience[0], x.split.seen), strict=True)
+    )
+    return x.by_hits(lambda hits: hits.serendipity(expected[hits]))
 
 
 def _half_life_utility(x: Listed) -> tuple[np.ndarray, ...]:

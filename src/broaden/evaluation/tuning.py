@@ -229,8 +229,7 @@ def _tried(study: Study, outcome: Outcome) -> Iterator[tuple[float, Row, Learned
     plain = [study.settings({}, given.model)]
     before = given.measure(plain, study.judge, ()) if alternatives else []
     for params in track(alternatives, "Trying the predictor", len(alternatives)):
-        # Its scores are close enough to the given one's for the two to share a calibration.
-        other = replace(given.model, predictor=study.experiment(given.split, **params).model.predictor)
+        other = study.experiment(given.split, **params).model
         both = before + replace(given, model=other).measure(plain, study.judge, ())
         if change_of(figures(study.judge, both, names=())["accuracy"])[1, 0] > 0:  # else the budget is spent
             yield _gain(study, outcome, given, other), params, None

@@ -156,7 +156,7 @@ def in_popular_list(lists: np.ndarray, popularity: np.ndarray, seen: Histories) 
     Parameters
     ----------
     lists : int array, users × N
-        Item codes, best first and padded with -1.
+        Item codes, best first and padded with -1. Or settings × users × N at once.
     popularity : int array, one an item
         Each item's number of users, as from `audience`.
     seen : Histories
@@ -173,11 +173,11 @@ def in_popular_list(lists: np.ndarray, popularity: np.ndarray, seen: Histories) 
     >>> metrics.in_popular_list(np.array([[1], [-1]]), np.array([2, 1]), seen).tolist()
     [[True], [False]]
     """
-    if (len(seen), seen.n_items) != (len(lists), len(popularity)):
+    if (len(seen), seen.n_items) != (lists.shape[-2], len(popularity)):
         raise ValueError("the histories do not belong to these lists and items")
     ranks = np.append(np.argsort(-popularity, kind="stable").argsort(), len(popularity))
-    n, users = lists.shape[1], row_numbers(seen.offsets).astype(np.int64)
+    n, users = lists.shape[-1], row_numbers(seen.offsets).astype(np.int64)
     seen_ranks = np.sort(users << 32 | ranks[seen.items]) & 0xFFFF_FFFF
     unseen_above = seen_ranks - (np.arange(len(users)) - seen.offsets[users])
-    depths = np.minimum(n + np.bincount(users[unseen_above < n], minlength=len(lists)), len(popularity))
+    depths = np.minimum(n + np.bincount(users[unseen_above < n], minlength=len(seen)), len(popularity))
     return ranks[lists] < depths[:, None]

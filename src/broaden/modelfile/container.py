@@ -3,10 +3,12 @@
     magic (8 bytes) | version, header length, file length (little-endian 64-bit) | XXH3-128 of the rest
     JSON header | blobs, each aligned to 64 bytes
 
-The header is the tree. Its arrays point into the blobs, so they can be used in place.
+The header is the tree. Its arrays point into the blobs, so they can be used in place. Equal blobs are
+stored once, and so is a long run of equal rows at an array's end, as for the items that no one has taken.
 """
 
 import json
+import math
 import mmap
 import os
 import struct
@@ -110,16 +112,18 @@ class _Packer:
     def __init__(self) -> None:
         self.blobs: list[Any] = []
         self.size = 0
+        self._starts: dict[bytes, int] = {}  # by each blob's digest
 
     def _add(self, blob: np.ndarray) -> list[int]:
-        start, padding = self.size, -len(blob) % _ALIGNMENT
-        self.blobs += [blob.data, bytes(padding)]
-        self.size += len(blob) + padding
-        return [start, len(blob)]
+        if (digest := xxhash.xxh3_128_digest(blob.data)) not in self._starts:
+            self._starts[digest], padding = self.size, -len(blob) % _ALIGNMENT
+            self.blobs += [blob.data, bytes(padding)]
+            self.size += len(blob) + padding
+        return [self._starts[digest], len(blob)]
 
     def pack(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            blob = self._add(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+            blob = self._add(_without_last_run(np.ascontiguousarray(value)).reshape(-1).view(np.uint8))
             return {"array": blob, "dtype": value.dtype.str, "shape": value.shape}
         if isinstance(value, pa.Table | pa.Array):
             table, sink = value if isinstance(value, pa.Table) else _table_of(value), pa.BufferOutputStream()
@@ -144,6 +148,14 @@ class _Packer:
         return value.item() if isinstance(value, np.generic) else value
 
 
+def _without_last_run(array: np.ndarray) -> np.ndarray:
+    """Cut the rows that equal the last down to one, if they are over a quarter of all."""
+    if not array.size or not (array[len(array) * 3 // 4 :] == array[-1]).all():
+        return array
+    differs = (array != array[-1]).reshape(len(array), -1).any(axis=1)
+    return array[: np.flatnonzero(differs).max(initial=-1) + 2]
+
+
 def _table_of(column: pa.Array) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([column], ["values"])
 
@@ -165,7 +177,12 @@ def _unpack(node: Any, blobs: np.ndarray) -> Any:
     if kind == "array":
         if np.dtype(node["dtype"]).kind not in "biuf" or start % _ALIGNMENT:
             raise ModelFileError("it holds an array that is not of numbers")
-        return blob.view(node["dtype"]).reshape(node["shape"])
+        values, shape = blob.view(node["dtype"]), node["shape"]
+        if values.size == math.prod(shape):
+            return values.reshape(shape)
+        require_memory(math.prod(shape) * values.itemsize, "it", "use a larger machine")
+        rows = values.reshape(-1, *shape[1:])
+        return np.pad(rows, [(0, shape[0] - len(rows))] + [(0, 0)] * (rows.ndim - 1), "edge")
     reader = pa.ipc.open_stream(pa.py_buffer(blob.data))
     table = reader.read_all() if kind == "table" else reader.read_next_batch()
     table.validate(full=True)

@@ -154,12 +154,13 @@ def solve(
     count = size if labels is None else labels.width
     bonuses = np.full(count, largest * _OFFSET / (1 + _OFFSET), np.float32)  # as at the mean count
     steps, directions, lanes = np.full(count, _FIRST_STEP), np.zeros(count), min(len(pools), 8) or 1
+    lists = [np.tile(np.arange(n, dtype=np.int32), (len(pool.sizes), 1)) for pool in pools]
 
     def counted(by_item: np.ndarray, taste: float) -> np.ndarray:
         def lane_counts(lane: int) -> np.ndarray:
             counts = np.zeros(size)
-            for pool in pools[lane::lanes]:
-                _count(*pool, by_item, np.float32(taste), largest + taste, place_weights(n), counts)
+            for pool, listed in zip(pools[lane::lanes], lists[lane::lanes], strict=True):
+                _count(*pool, by_item, np.float32(taste), largest + taste, place_weights(n), listed, counts)
             return counts
 
         counts = np.sum(parallel(lane_counts, range(lanes)), axis=0)
@@ -195,16 +196,19 @@ def _count(
     taste: float,
     most_lift: float,
     weights: np.ndarray,
+    lists: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Make each row's list under the bonuses, and add the weight of each place to its item's count."""
-    listed, merits, last = (
-        np.empty(len(weights), np.int32),
-        np.empty(len(weights), np.float32),
-        len(weights) - 1,
-    )
+    """Make each row's list under the bonuses, and add the weight of each place to its item's count.
+
+    `lists` holds the last round's positions, whose worst merit is a floor that few others reach.
+    """
+    merits, last = np.empty(len(weights), np.float32), len(weights) - 1
     for row in range(len(sizes)):
-        floor, filled = np.float32(-np.inf), 0
+        listed, floor, filled = lists[row], np.float32(np.inf), 0
+        for k in listed[: sizes[row]]:
+            floor = min(floor, relevance[row, k] + taste * likeness[row, k] + bonuses[items[row, k]])
+        floor -= np.float32(1e-4 * (1 + abs(floor)))  # the sum below may be rounded otherwise
         for k in range(sizes[row]):
             if relevance[row, k] + most_lift < floor:
                 break
@@ -214,7 +218,7 @@ def _count(
                 while place and merits[place - 1] < merit:
                     listed[place], merits[place] = listed[place - 1], merits[place - 1]
                     place -= 1
-                listed[place], merits[place] = items[row, k], merit
+                listed[place], merits[place] = k, merit
                 floor = merits[last] if filled > last else floor
         for place in range(min(filled, len(weights))):
-            counts[listed[place]] += weights[place]
+            counts[items[row, listed[place]]] += weights[place]
