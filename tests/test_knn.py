@@ -19,6 +19,7 @@ from broaden._numeric import machine
 from broaden._numeric.products import gram
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
+from broaden.modelfile.schema import check
 from broaden.predictors.knn.item_knn import ItemKnn
 from broaden.predictors.knn.neighbourhood import MEASURES, NORMALISATIONS, Neighbourhood
 
@@ -237,7 +238,7 @@ def test_rating_options_are_refused_without_ratings(knn, planted):
 def test_items_known_only_from_the_item_table_take_no_room(planted, planted_items):
     narrow, wide = read_dataset(planted), read_dataset(planted, planted_items)
     plain, knn = (fitted(data, "item-knn", k=3) for data in (narrow, wide))
-    knn.check(300, 210)
+    check(knn, 300, 210)
     assert knn.similarities.shape == (200, 200)
     ratings = {"i0": 5, "i1": 2, "i5": 4, "i7": 3, "i10": 5}
     short, history = histories_of(ratings, narrow), histories_of(ratings | {"i205": 5}, wide)

@@ -14,6 +14,7 @@ from broaden._numeric.sparse import row_numbers
 from broaden.data.reading import Reading
 from broaden.io.interactions import read_dataset
 from broaden.metrics import Hits
+from broaden.modelfile.schema import check
 from broaden.predictors.learned import Examples, LearnedRelevance
 from broaden.predictors.next.links import Links
 from broaden.predictors.next.sequences import Recent, Sequences
@@ -83,7 +84,7 @@ def test_one_thread_and_a_saved_file_give_the_same_scores(model, monkeypatch, tm
     for other in (broaden.fit(model.data), broaden.load(tmp_path / "model")):
         assert np.array_equal(scores_of(other.predictor, block), scores_of(model.predictor, block))
     with pytest.raises(broaden.ModelFileError):
-        model.predictor.check(len(model.data.users), len(model.data.items) - 1)
+        check(model.predictor, len(model.data.users), len(model.data.items) - 1)
 
 
 def test_every_taken_item_has_a_positive_score(model):

@@ -10,6 +10,7 @@ from support.rating_data import as_visitors, best_groups, fitted, scores_of
 import broaden
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
+from broaden.modelfile.schema import check
 from broaden.predictors import PREDICTORS, RatingPredictor
 
 # Settings under which the small planted data reaches all of a predictor's code.
@@ -82,7 +83,7 @@ def test_a_saved_model_scores_the_same(model, data, tmp_path):
     loaded, visitors = broaden.load(tmp_path / "model"), as_visitors(data.histories.span(0, 10))
     assert np.array_equal(scores_of(loaded.predictor, visitors), scores_of(model.predictor, visitors))
     with pytest.raises(broaden.ModelFileError):
-        loaded.predictor.check(len(data.users), len(data.items) - 1)
+        check(loaded.predictor, len(data.users), len(data.items) - 1)
 
 
 def test_influence_in_a_block_is_that_of_each_history_alone(model, data):

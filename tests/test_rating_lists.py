@@ -11,6 +11,7 @@ from broaden import InputError, ModelFileError
 from broaden.data.histories import Histories
 from broaden.io.history import histories_of
 from broaden.io.interactions import read_dataset
+from broaden.modelfile.schema import check
 from broaden.predictors import fit_predictor
 
 RATING_PREDICTORS = ["item-knn", "user-knn", "svd"]
@@ -96,7 +97,7 @@ def test_tiny_data_and_data_with_no_liking_fit(name):
     for columns in {"rating": [1.0]}, {"rating": [5.0]}, {}:
         data = read_dataset(pa.table({"user": ["a"], "item": ["x"], **columns}))
         predictor = fit_predictor(data, name)
-        predictor.check(1, 1)
+        check(predictor, 1, 1)
         assert not np.isnan(scores_of(predictor, data.histories)).any()
 
 
@@ -131,10 +132,10 @@ def test_alternatives_fit(name, rated):
 @EVERY
 def test_check_refuses_any_array_cut_short(name, rated):
     predictor = fit_predictor(rated, name)
-    predictor.check(300, 200)
+    check(predictor, 300, 200)
     with pytest.raises(ModelFileError):
-        predictor.check(300, 201)
+        check(predictor, 300, 201)
     for field in fields(predictor):
         if isinstance(array := getattr(predictor, field.name), np.ndarray):
             with pytest.raises(ModelFileError):
-                replace(predictor, **{field.name: array[:-1]}).check(300, 200)
+                check(replace(predictor, **{field.name: array[:-1]}), 300, 200)

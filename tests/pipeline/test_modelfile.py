@@ -128,9 +128,9 @@ def poison_labels(header, blobs):
             lambda content: content[:8] + struct.pack("<Q", modelfile.VERSION + 1) + content[16:],
             f"version {modelfile.VERSION + 1}.*upgrade",
         ),
-        (lambda content: resealed(content, poison_labels), "clusters do not fit together"),
-        (lambda content: resealed(content, repeat_an_item), "histories do not fit together"),
-        (lambda content: resealed(content, widen_features), "similarities do not fit together"),
+        (lambda content: resealed(content, poison_labels), "clusters fields do not fit together"),
+        (lambda content: resealed(content, repeat_an_item), "histories fields do not fit together"),
+        (lambda content: resealed(content, widen_features), "space fields do not fit together"),
         (
             lambda content: resealed(content, lambda h, _: h.update({"class": "os.system"})),
             "not those of a model",

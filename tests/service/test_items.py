@@ -14,6 +14,7 @@ from support.timed import DAY, START, news
 
 import broaden
 from broaden import reach, variety
+from broaden.modelfile.schema import check
 from broaden.pipeline.live_catalogue import LiveCatalogue
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
@@ -44,7 +45,9 @@ def saved(model, folder):
 
 
 def every_kind_of_list(client, item):
-    client.service.deployments[0].fitted.check()  # every array has grown with the catalogue
+    check(
+        fitted := client.service.deployments[0].fitted, len(fitted.data.users), len(fitted.data.items)
+    )  # every array has grown with the catalogue
     for dials in [{"method": name} for name in variety.METHODS] + [
         {"reach_method": m} for m in reach.METHODS
     ]:
@@ -400,7 +403,7 @@ def test_rules_and_search_do_not_wait_for_the_rebuild_which_takes_many_puts(clie
     assert [(row["item"], row["fallback"]) for row in rows] == [("twin", True), ("triplet", True)]
     assert ok(client.get("/v1/search?q=triplet"))["items"][0]["item"] == "triplet"
     assert listed(client, "u1") == before
-    client.service.deployments[0].fitted.check()
+    check(fitted := client.service.deployments[0].fitted, len(fitted.data.users), len(fitted.data.items))
     may_build.set()
     until(lambda: {"twin", "triplet"} <= set(listed(client, history=["i12"])))
 

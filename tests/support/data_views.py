@@ -4,6 +4,7 @@ import broaden
 from broaden._numeric.sparse import row_numbers
 from broaden.data.reading import Reading
 from broaden.io.interactions import read_dataset
+from broaden.modelfile.schema import check
 
 
 def entries(data, field="weights"):
@@ -20,7 +21,7 @@ def read(source, items=None, vectors=None, **options):
     if source is None:
         return read_dataset(None, items, vectors, Reading(**options))
     data = broaden.fit(source, "popular", items=items, vectors=vectors, **options).data
-    data.check()
+    check(data, len(data.users), len(data.items))
     return data
 
 

@@ -21,7 +21,7 @@ from platformdirs import user_cache_path
 R = TypeVar("R")
 
 # Sums may be reordered and fused so that they vectorise; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 _CONFIG: Any = numba.config
 _CONFIGURING = Lock()
 

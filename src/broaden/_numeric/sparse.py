@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array, require_positions
 from broaden._numeric.compute import kernel
 
 
@@ -132,13 +131,6 @@ class Sparse:
         matrix = np.zeros((len(self), self.width), np.float32)
         matrix[row_numbers(self.offsets), self.columns] = self.values
         return matrix
-
-    def check(self, height: int, width: int, part: str) -> None:
-        require_array(self.offsets, np.int64, (height + 1,), part)
-        require(self.width == width and self.offsets[0] == 0 and (self.sizes >= 0).all(), part)
-        require_array(self.columns, np.int32, (int(self.offsets[-1]),), part)
-        require_array(self.values, np.float32, self.columns.shape, part)
-        require_positions(self.columns, width, part)
 
 
 @kernel

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.sparse import Sparse
 from broaden.data import arrow
 from broaden.data.labels import NO_LABEL, labels_in
@@ -153,13 +152,6 @@ class Catalogue:
             and not _NOT_PROSE.fullmatch(normalised(name))
         ]
         return [" ".join(filter(None, cells)) for cells in zip(*columns, strict=True)] or [""] * self.size
-
-    def check(self, n_items: int) -> None:
-        require(isinstance(self.table, pa.Table) and self.size == n_items, "item columns")
-        require(not self.table.num_columns or self.table.num_rows == n_items, "item columns")
-        require({self.title_column, self.category_column} <= {None, *self.table.column_names}, "item columns")
-        if self.vectors is not None:
-            require_array(self.vectors, np.float32, (n_items, None), "item vectors")
 
 
 def _words(column: arrow.Column) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.progress import notes
 from broaden.data.histories import JUST_NOW, LONG_AGO, Histories
 
@@ -67,10 +66,6 @@ class Clock:
     def dated(self, times: np.ndarray) -> np.ndarray:
         """Tell which of the log's times say when something happened."""
         return (times > LONG_AGO / 2) & (times <= self.end) & ~_within(self.bulk, times)
-
-    def check(self) -> None:
-        require(0 < self.horizon < np.inf and self.best in range(len(HALF_LIVES)), "time scales")
-        require_array(self.bulk, np.float64, (None,), "time scales")
 
 
 def report_set_aside(clock: Clock | None, times: np.ndarray) -> None:

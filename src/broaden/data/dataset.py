@@ -173,14 +173,3 @@ class Dataset:
         histories = replace(self.histories, n_items=len(items))
         catalogue, totals = self.catalogue.padded(len(items)), self.totals and self.totals.padded(len(items))
         return replace(self, items=items, histories=histories, catalogue=catalogue, totals=totals)
-
-    def check(self) -> None:
-        self.users.check()
-        self.items.check()
-        self.feedback.check()
-        self.histories.check(len(self.users), len(self.items))
-        self.catalogue.check(len(self.items))
-        if self.catalogue.variants is not None:
-            self.catalogue.variants.check(len(self.items.aliases or ()))
-        if self.totals:
-            self.totals.check(len(self.items))

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.checks import require
 from broaden._numeric.progress import notes
 from broaden.data.histories import LONG_AGO, Histories
 from broaden.data.ids import key_of
@@ -139,12 +138,6 @@ class Feedback:
             return None
         left = np.exp2(np.fmin(times - self.now, 0) / self.half_life)
         return np.maximum(left, _FAINTEST).astype(np.float32)
-
-    def check(self) -> None:
-        numbers = [self.neutral, self.like_from, *(self.scale or ()), *self.event_weights.values()]
-        require(all(map(math.isfinite, numbers)) and self.neutral < self.like_from, "feedback rules")
-        if self.usual_quantities:
-            self.usual_quantities.check()
 
 
 def amount_of(value: Any, what: str) -> float:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.sparse import Sparse, row_entries
 
 # Times that give only an order are counted from one of these: the rows of an ordered log come before every
@@ -101,19 +100,6 @@ class Histories:
             unrated, np.abs(self.ratings[~unrated]).mean() if usual is None else usual, self.ratings
         )
         return self.preferences().with_values(filled).where(~unrated | (self.weights > 0))
-
-    def check(self, n_users: int, n_items: int) -> None:
-        self.preferences().check(n_users, n_items, "histories")
-        falls = np.flatnonzero(self.items[1:] <= self.items[:-1]) + 1
-        require(np.isin(falls, self.offsets).all(), "histories")  # only where a new row starts
-        require_array(self.users, np.int32, (n_users,), "histories")
-        require(np.array_equal(self.users, np.arange(n_users)), "histories")
-        for values, dtype in ((self.ratings, np.float32), (self.times, np.float64)):
-            if values is not None:
-                require_array(values, dtype, self.items.shape, "histories")
-        for table, width in ((self.parts, 3), (self.recurrence, 2)):
-            if table is not None:
-                require_array(table, np.float32, (len(self.items), width), "histories")
 
 
 def _rows(table: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from broaden._numeric.checks import require, require_array, require_positions
 from broaden.data import arrow
 from broaden.data.arrow import Column
 from broaden.data.frames import column_of
@@ -172,15 +171,6 @@ class Ids:
 
     def texts(self, codes: np.ndarray) -> list[str]:
         return [str(value) for value in self.plain(codes)]
-
-    def check(self) -> None:
-        require(isinstance(self.values, pa.Array) and self.values.type in (pa.int64(), pa.string()), "ids")
-        require(not self.values.null_count, "ids")
-        if self.aliases is not None and self.alias_codes is not None:
-            self.aliases.check()
-            require_array(self.alias_codes, np.int32, (len(self.aliases),), "variants")
-            require_positions(self.alias_codes, len(self), "variants")
-        require((self.aliases is None) == (self.alias_codes is None), "variants")
 
 
 def unmixed(value: Any) -> Any:

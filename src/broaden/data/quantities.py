@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden.data import arrow
 from broaden.data.ids import Ids
 
@@ -45,8 +44,3 @@ class UsualQuantities:
     def of_items(self, ids: Any) -> np.ndarray:
         """Return the usual quantity for each of a list or column of ids."""
         return arrow.spread(self.values, self.items.encode(ids), self.default)
-
-    def check(self) -> None:
-        self.items.check()
-        require_array(self.values, np.float32, (len(self.items),), "usual quantities")
-        require(self.default > 0 and bool((self.values > 0).all()), "usual quantities")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden.data.feedback import Feedback
 from broaden.data.histories import Histories
 from broaden.data.trend import Trend
@@ -59,12 +58,3 @@ class Totals:
             else np.append(self.stopped, np.ones(n_items - len(self.stopped), bool))
         )
         return replace(self, by_item=sums, trend=self.trend and self.trend.padded(n_items), stopped=stopped)
-
-    def check(self, n_items: int) -> None:
-        require(self.users > 0, "totals")
-        if self.trend:
-            self.trend.check(n_items)
-        if self.stopped is not None:
-            require_array(self.stopped, np.bool_, (n_items,), "totals")
-        for name in TOTALS:
-            require_array(self.by_item[name], np.float64, (n_items,), "totals")

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel
 from broaden.data.clock import HALF_LIVES, Clock
 from broaden.data.histories import LONG_AGO, Histories
@@ -100,13 +99,6 @@ class Trend:
     def recent(self) -> np.ndarray:
         """Each item's share of the positives, at the half-life that predicts best."""
         return np.ascontiguousarray(self.shares[:, self.clock.best])
-
-    def check(self, n_items: int) -> None:
-        self.clock.check()
-        require_array(self.counts, np.float32, (n_items, len(HALF_LIVES) + 1), "trends")
-        require(np.isfinite(self.counts).all() and np.isfinite(self.now), "trends")
-        for times in (self.first, self.last):
-            require_array(times, np.float64, (n_items,), "trends")
 
 
 @kernel

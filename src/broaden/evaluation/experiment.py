@@ -193,6 +193,3 @@ class _MostTaken(Predictor):
         counts = histories.weights if histories.recurrence is None else histories.recurrence[:, 0]
         lately = 0 if histories.times is None else histories.times.argsort().argsort() / (len(counts) + 1)
         return Scores(histories.offsets, (counts + lately).astype(np.float32), histories.items.copy())
-
-    def check(self, n_users: int, n_items: int) -> None:
-        """It holds nothing."""

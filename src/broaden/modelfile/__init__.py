@@ -30,7 +30,7 @@ def read(path: str | os.PathLike, mapped: bool = False) -> Fitted:
         fitted = schema.from_tree(upgraded(*container.read(path, VERSION, mapped)))
         if not isinstance(fitted, Fitted):
             raise ModelFileError("it holds neither a model nor a re-ranker")
-        fitted.check()
+        schema.check(fitted, len(fitted.data.users), len(fitted.data.items))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except BroadenError as error:

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import parallel
 from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import HEAD
@@ -64,19 +63,6 @@ class Calibration:
         _ = self.similarity.clusters, self.similarity.families, self.similarity.rarity
         _ = self.similarity_spread.get(), self.popularity.get()
         self.exposure.get().warm()
-
-    def check(self) -> None:
-        size = len(self.data.items) + 1
-        self.similarity.check()
-        self.exposure.get().check(size)
-        require_array(self.popularity.get(), np.float32, (size,), "popularities")
-        spread = self.similarity_spread.get()
-        require(np.isfinite([self.score_spread.get(), spread]).all() and spread > 0, "scales")
-        if sample := self.sample.get():
-            sample.check(size - 1)
-            require((sample.scores is None) == self.own_scores, "sample")
-        if self.learned:
-            self.learned.check()
 
 
 def fallback_of(data: Dataset, trend: Trend | None) -> Top:

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from broaden._numeric.cache import Cache, frozen
-from broaden._numeric.checks import require
 from broaden._numeric.progress import notes
 from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
@@ -213,14 +212,6 @@ class Fitted:
     @cached_property
     def _solutions(self) -> Solutions:
         return Solutions(self.calibration, self.predictor)
-
-    def check(self) -> None:
-        require(self.calibration.own_scores == (self.predictor is not None), "parts")
-        require(all(isinstance(value, float) for value in self.confirmed.values()), "confirmed figures")
-        self.calibration.check()
-        if self.predictor is not None:
-            self.predictor.check(len(self.data.users), len(self.data.items))
-        self.settings({})
 
 
 def _calibrated(

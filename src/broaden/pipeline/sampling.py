@@ -8,9 +8,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.scores import Scores
-from broaden._numeric.sparse import Sparse
 from broaden.data.candidates import OutsideScores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -73,14 +71,3 @@ class KeptSample:
             return cls(histories, None)
         rows = np.arange(max(int(np.searchsorted(source.scores.offsets, _MOST_CANDIDATES, "right")) - 1, 1))
         return cls(histories.take(rows), source.scores.take(rows))
-
-    def check(self, n_items: int) -> None:
-        rows = len(self.histories)
-        require((self.histories.users == -1).all(), "sample")
-        replace(self.histories, users=np.arange(rows, dtype=np.int32)).check(rows, n_items)
-        if self.scores is not None:
-            require(self.scores.values.dtype in (np.float32, np.float64), "sample")
-            if self.scores.variants is not None:
-                require_array(self.scores.variants, np.int32, self.scores.items.shape, "sample")
-            zeros = np.zeros(self.scores.values.shape, np.float32)
-            Sparse(self.scores.offsets, self.scores.items, zeros, n_items).check(rows, n_items, "sample")

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import spans
 from broaden._numeric.pool import HEAD
 from broaden._numeric.scores import UNSCORED, Scores
@@ -21,7 +20,7 @@ from broaden.predictors.learned import Examples, LearnedRelevance
 from broaden.variety.scales import score_spreads
 
 _DEPTH = 1000  # scores are measured up from this rank
-_SIGNALS = 3 * 4 * 3  # user, score and item terms
+RANKER_SIGNALS = 3 * 4 * 3  # user, score and item terms
 _CELLS_AT_ONCE = 2**13  # candidates whose signals stay in cache
 _DRAWN = 256  # ranks, at most, whose candidates are learned from
 
@@ -85,11 +84,6 @@ class Learned:
             worth[rows] = self.relevance.worth(signals)
         return np.where(block.items >= 0, worth / np.float32(self.unit), UNSCORED)
 
-    def check(self) -> None:
-        self.relevance.check(_SIGNALS)
-        require_array(self.ranges, np.float32, (3, 3), "learned relevances")
-        require(self.score_spread >= 0 and self.unit > 0, "learned relevances")
-
 
 def _raw(block: Ranked, score_spread: float) -> list[np.ndarray]:
     """Return log popularity, log activity and log spread, and each row's unit of score."""
@@ -117,5 +111,5 @@ def _signals(block: Ranked, score_spread: float, ranges: np.ndarray) -> Iterator
     for span in spans(len(sizes), max(_CELLS_AT_ONCE // len(rank), 1)):
         rows = slice(*span)
         pairs = by_score[rows, None, :, None] * by_item[rows, None, None]
-        signals = (by_user[rows, :, None, None, None] * pairs).reshape(-1, _SIGNALS, len(rank))
+        signals = (by_user[rows, :, None, None, None] * pairs).reshape(-1, RANKER_SIGNALS, len(rank))
         yield rows, signals

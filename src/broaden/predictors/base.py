@@ -33,10 +33,6 @@ class Predictor(ABC):
         the fallback. The pipeline also masks seen items.
         """
 
-    @abstractmethod
-    def check(self, n_users: int, n_items: int) -> None:
-        """Refuse arrays from a file that would send a kernel out of bounds."""
-
     def block_size(self, n_items: int) -> int:
         """The number of histories to score at once: few enough for their scores to stay in cache."""
         return max(4, min(256, 2**19 // n_items))

@@ -5,7 +5,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.scores import Scores
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -45,10 +44,6 @@ class Popular(SameForAll):
     def fit(cls, data: Dataset, seed: int) -> Self:
         return cls((data.total("likings") / max(data.n_users, 1)).astype(np.float32))
 
-    def check(self, n_users: int, n_items: int) -> None:
-        require_array(self.shares, np.float32, (n_items,), "popularities")
-        require(np.isfinite(self.shares).all(), "popularities")
-
 
 @dataclass(frozen=True, eq=False)
 class Trending(SameForAll):
@@ -70,6 +65,3 @@ class Trending(SameForAll):
     @property
     def shares(self) -> np.ndarray:  # type: ignore[override]
         return self.trend.recent
-
-    def check(self, n_users: int, n_items: int) -> None:
-        self.trend.check(n_items)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
-from broaden._numeric.checks import require
 from broaden._numeric.compute import run_spans
 from broaden._numeric.machine import require_memory
 from broaden._numeric.products import mirror
@@ -98,12 +97,6 @@ class Blend(Predictor):
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"weights": [self.weights[0] * factor, *self.weights[1:]]} for factor in (0.4, 2.5)]
 
-    def check(self, n_users: int, n_items: int) -> None:
-        require(len(self.parts) == len(self.weights) > 1 and all(w > 0 for w in self.weights), "predictors")
-        for part in self.parts:
-            require(isinstance(part, Predictor), "predictors")
-            part.check(n_users, n_items)
-
 
 @dataclass(frozen=True, eq=False)
 class RatingBlend(Blend, RatingPredictor):
@@ -117,10 +110,6 @@ class RatingBlend(Blend, RatingPredictor):
     def predict(self, histories: Histories, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         predictions = [cast(RatingPredictor, part).predict(histories, rows, items) for part in self.parts]
         return np.average(predictions, axis=0, weights=self.weights).astype(np.float32)
-
-    def check(self, n_users: int, n_items: int) -> None:
-        super().check(n_users, n_items)
-        require(all(isinstance(part, RatingPredictor) for part in self.parts), "predictors")
 
 
 @dataclass(frozen=True, eq=False)

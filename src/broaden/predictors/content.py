@@ -63,9 +63,6 @@ class Content(Predictor):
         shares[np.searchsorted(history.items, weights.columns)] = weights.values[:, None] * cosines / length
         return shares
 
-    def check(self, n_users: int, n_items: int) -> None:
-        self.features.check(n_items)
-
 
 @dataclass(frozen=True, eq=False)
 class Joint(Predictor):
@@ -107,6 +104,3 @@ class Joint(Predictor):
 
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"content_weight": self.content_weight * factor} for factor in (0.25, 4)]
-
-    def check(self, n_users: int, n_items: int) -> None:
-        self.ease.check(n_users, n_items)

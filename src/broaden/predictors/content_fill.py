@@ -195,10 +195,6 @@ class ContentFill(Predictor):
     def alternatives(self) -> list[dict[str, Any]]:
         return self.base.alternatives()
 
-    def check(self, n_users: int, n_items: int) -> None:
-        self.neighbours.check(n_items, n_items, "items' content neighbours")
-        self.base.check(n_users, self.known)
-
 
 def content_neighbours(
     data: Dataset, features: ItemVectors, support: int = USUAL_SUPPORT, among: np.ndarray | None = None

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, parallel
 
 _HIDDEN = 16  # units learned from each half of the users
@@ -97,12 +96,6 @@ class LearnedRelevance:
         sums = np.empty((len(signals), signals.shape[2]), np.float32)
         _forward(signals, self.bounds, self.units, self.outputs, np.empty(sums.shape[1], np.float32), sums)
         return np.exp(np.minimum(sums, 0)) + np.maximum(sums, 0)
-
-    def check(self, signals: int) -> None:
-        require_array(self.bounds, np.float32, (2, signals), "learned relevances")
-        require_array(self.units, np.float32, (None, signals + 1), "learned relevances")
-        require_array(self.outputs, np.float32, (len(self.units),), "learned relevances")
-        require(np.isfinite(self.units).all() and np.isfinite(self.outputs).all(), "learned relevances")
 
 
 def _descend(

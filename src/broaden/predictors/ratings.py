@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import parallel, spans
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse
@@ -65,12 +64,6 @@ class RatingScale:
         unrated = np.isnan(ratings)
         values = np.where(unrated, self.mean + self.headroom * histories.weights.clip(-1, 1), ratings)
         return histories.preferences().with_values(values).where(~unrated | (histories.weights != 0))
-
-    def check(self, n_items: int) -> None:
-        require_array(self.counts, np.int32, (n_items,), "rating counts")
-        require_array(self.popularity, np.float32, (n_items,), "rating counts")
-        statistics = [self.lowest, self.highest, self.mean, self.deviation]
-        require(np.isfinite(statistics).all() and self.deviation > 0, "ratings")
 
 
 def _rating_statistics(data: Dataset) -> tuple[np.ndarray, tuple]:

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, parallel
 from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import Pool, steepened
@@ -137,10 +136,6 @@ class Exposure:
                 solved = pull / table[knot] - self.offset
                 table[knot] = pull / ((solved + real) * self.slots / (self.slots + real.sum()) + self.offset)
         return Exposure.of_table(self.slots, self.offset, table)
-
-    def check(self, size: int) -> None:
-        require_array(self.table, np.float32, (KNOTS + 1, size), "exposure bonuses")
-        require(np.isfinite(self.table).all() and self.offset > 0, "exposure bonuses")
 
 
 def solve(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
-from broaden._numeric.checks import require_array, require_positions
 from broaden._numeric.products import times
 from broaden._numeric.sparse import Sparse
 from broaden.similarity.space import table_of
@@ -54,11 +53,6 @@ class Clusters:
 
     def __len__(self) -> int:
         return len(self.similarity)
-
-    def check(self, size: int) -> None:
-        require_array(self.labels, np.int32, (size,), "clusters")
-        require_array(self.similarity, np.float32, (len(self), len(self)), "clusters")
-        require_positions(self.labels, len(self), "clusters")
 
 
 def _first_centres(

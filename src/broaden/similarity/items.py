@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.checks import require
 from broaden._numeric.sparse import Sparse
 from broaden.data.dataset import Dataset
 from broaden.data.histories import Histories
@@ -147,13 +146,6 @@ class ItemSimilarity(Similarity):
         if not self.data.catalogue.has_categories:
             return None
         return self.data.catalogue.groups()[1].lengthened(len(self.data.items) + 1)
-
-    def check(self) -> None:
-        self.data.check()
-        self.space.check(len(self.data.items) + 1)
-        self.clusters.check(len(self.data.items) + 1)
-        require(len(self.families) in (0, len(self.data.items) + 1), "families")
-        self.families.check(len(self.families), self.families.width, "families")
 
 
 def families_of(data: Dataset, source: str, vectors: ItemVectors) -> Sparse:

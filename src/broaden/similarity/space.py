@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, run_spans
 from broaden._numeric.products import gram, top_products
 from broaden._numeric.sparse import Sparse
@@ -15,7 +14,6 @@ from broaden.similarity.vectors import ItemVectors
 TABLE_LIMIT = 8500  # items; the table then takes under 300 MB
 _LONGEST_HISTORY = 20_000  # a user costs the square of their items, and one with more is a crawler
 _MOST_NEIGHBOURS = 1000
-_MOST_FEATURES = 2**27  # in a stored space, since each thread keeps a row this wide
 _SPARE_NEIGHBOURS = 12_000_000  # shared equally among the items, on top of four for each of an item's users
 
 _NO_MATRIX = np.empty((0, 0), np.float32)
@@ -125,17 +123,6 @@ class Space:
         out = np.empty((len(items), len(others)), np.float32)
         _fill(self.reader(), np.array(items, np.int32), np.array(others, np.int32), out)
         return out
-
-    def check(self, size: int) -> None:
-        tabled = bool(self.table.size)
-        require_array(self.table, np.float32, (size, size) if tabled else (0, 0), "similarities")
-        require_array(self.dense, np.float32, (size, None), "similarities")
-        require(len(self.features) in (0, size) and len(self.neighbours) in (0, size), "similarities")
-        if self.doubt is not None:
-            require_array(self.doubt, np.float32, (size,), "similarities")
-        require(self.features.width <= _MOST_FEATURES, "similarities")
-        self.features.check(len(self.features), self.features.width, "similarities")
-        self.neighbours.check(len(self.neighbours), len(self.neighbours), "similarities")
 
 
 def _neighbours(units: Sparse) -> Sparse:

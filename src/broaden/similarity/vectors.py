@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from broaden._numeric.checks import require_array
 from broaden._numeric.compute import aligned_zeros
 from broaden._numeric.products import times
 from broaden._numeric.propagation import propagate
@@ -78,10 +77,6 @@ class ItemVectors:
         products = queries.dense @ self.dense.T
         propagate(queries.sparse, self._by_column, Scores.dense(products))
         return products
-
-    def check(self, n_items: int) -> None:
-        require_array(self.dense, np.float32, (n_items, None), "item features")
-        self.sparse.check(n_items, self.sparse.width, "item features")
 
 
 def beside(parts: list[ItemVectors]) -> ItemVectors:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from broaden._numeric.blas import serial_blas
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import aligned_zeros, parallel, run_spans, spans
 from broaden._numeric.machine import require_memory
 from broaden._numeric.progress import track
@@ -112,14 +111,6 @@ class Als(Predictor):
 
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"regularisation": self.regularisation * factor} for factor in (0.4, 2.5)]
-
-    def check(self, n_users: int, n_items: int) -> None:
-        require_array(self.item_factors, np.float32, (n_items, None), "factors")
-        width = self.item_factors.shape[1]
-        require_array(self.user_factors, np.float32, (None, width), "factors")
-        require_array(self.spectrum, np.float32, (width,), "factors")
-        require(len(self.user_factors) in (0, n_users) and (self.spectrum > 0).all(), "factors")
-        require(self.regularisation >= 0 and self.confidence >= 0, "factors")
 
 
 def _settings(

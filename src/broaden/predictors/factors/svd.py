@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.machine import require_memory
 from broaden._numeric.products import times
 from broaden._numeric.scores import Scores
@@ -109,13 +108,6 @@ class Svd(ScalePredictor):
 
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"regularisation": self.regularisation * factor} for factor in (0.5, 2)]
-
-    def check(self, n_users: int, n_items: int) -> None:
-        self.scale.check(n_items)
-        require_array(self.item_factors, np.float32, (n_items, None), "factors")
-        require_array(self.user_factors, np.float32, (n_users, self.item_factors.shape[1]), "factors")
-        require_array(self.item_biases, np.float32, (n_items,), "factors")
-        require(self.item_factors.shape[1] > 1 and self.regularisation >= 0, "factors")
 
 
 def _with_negative_samples(preferences: Sparse, rng: np.random.Generator) -> Ratings:

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array
 from broaden._numeric.compute import kernel, parallel, spans, stream
 from broaden._numeric.cooccurrence import best_cosines
 from broaden._numeric.machine import require_memory
@@ -28,7 +27,7 @@ from broaden.predictors.knn.neighbourhood import (
 )
 from broaden.predictors.ratings import RatingScale, ScalePredictor
 
-_MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
+MOST_ITEMS = 2**16 - 1  # ranks are 16 bits wide
 _ROWS_A_TASK = 64
 _TILE = 512
 _POPULARITY_POWER = 0.25  # similar ratings alone would lead from a click to items that few people like
@@ -156,7 +155,7 @@ class ItemKnn(ScalePredictor):
     def _affinity(self, preferences: Sparse) -> Scores:
         """The weighted mean of an item's similarities to the history."""
         if self.scale.has_ratings:
-            similarities = self._sums(l1_normalised(preferences), _MOST_ITEMS, True)[0]
+            similarities = self._sums(l1_normalised(preferences), MOST_ITEMS, True)[0]
             return Scores.dense(similarities * self.scale.popularity**_POPULARITY_POWER)
         return propagate(l1_normalised(preferences), self.links)
 
@@ -171,7 +170,7 @@ class ItemKnn(ScalePredictor):
             return similarities * history.weights[:, None]
         deviations = self._normalised(self.scale.ratings_of(history))
         used = np.searchsorted(history.items, deviations.columns)
-        ranks = np.where(similarities != 0, self.ranks[cells], _MOST_ITEMS)[used]
+        ranks = np.where(similarities != 0, self.ranks[cells], MOST_ITEMS)[used]
         among_nearest = ranks.argsort(axis=0).argsort(axis=0) < self.options.k
         weights = similarities[used] if self.options.weighted else np.sign(similarities[used])
         influence = np.zeros_like(similarities)
@@ -183,25 +182,13 @@ class ItemKnn(ScalePredictor):
     def alternatives(self) -> list[dict[str, Any]]:
         return self.options.alternatives()
 
-    def check(self, n_users: int, n_items: int) -> None:
-        self.options.check()
-        self.scale.check(n_items)
-        self.links.check(n_items, n_items, "item neighbours")
-        require_array(self.similarities, np.float32, (None, None), "item similarities")
-        size, rated = len(self.similarities), n_items if self.scale.has_ratings else 0
-        require(min(rated, 1) <= size <= min(rated, _MOST_ITEMS), "item similarities")
-        require_array(self.similarities, np.float32, (size, size), "item similarities")
-        require_array(self.ranks, np.uint16, (size, size), "item similarities")
-        require_array(self.centres, np.float32, (rated,), "item means")
-        require_array(self.spreads, np.float32, (rated,), "item means")
-
 
 def require_table(n_items: int) -> None:
     """Refuse a catalogue whose table of all pairs cannot be held."""
     job, alternative = f"item-knn on {n_items:,} rated items", "use the predictor 'svd' or 'user-knn'"
     require_memory(6 * n_items**2, job, alternative)
-    if n_items > _MOST_ITEMS:
-        raise InputError(f"{job} is past its limit of {_MOST_ITEMS:,}; {alternative}")
+    if n_items > MOST_ITEMS:
+        raise InputError(f"{job} is past its limit of {MOST_ITEMS:,}; {alternative}")
 
 
 def _similarities(by_item: Sparse, options: Neighbourhood) -> np.ndarray:
@@ -267,7 +254,7 @@ def _sum_nearest(
             first, last = offsets[row], offsets[row + 1]
             bit = top_bit if last - first > k else 0
             for place in range(len(limits)):
-                limits[place] = 0 if bit else _MOST_ITEMS
+                limits[place] = 0 if bit else MOST_ITEMS
             while bit:
                 for place in range(len(limits)):
                     trials[place], counts[place] = limits[place] | bit, 0

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from broaden._numeric.checks import require
 from broaden._numeric.compute import inlined, kernel
 from broaden._numeric.sparse import Sparse
 from broaden.errors import InputError, choose
@@ -69,10 +68,6 @@ class Neighbourhood:
         """Refuse the options that would change nothing on data without ratings."""
         if not self.is_plain_cosine or not self.weighted:
             raise InputError(f"this data has no ratings, so {name} can only weight by the plain cosine")
-
-    def check(self) -> None:
-        require(isinstance(self.k, int) and 0 < self.k < 2**31, "neighbour options")
-        require(self.measure in MEASURES and self.normalisation in NORMALISATIONS, "neighbour options")
 
     def baselines(
         self, counts: np.ndarray, totals: np.ndarray, squares: np.ndarray, scale: RatingScale

@@ -103,12 +103,6 @@ class UserKnn(ScalePredictor):
     def alternatives(self) -> list[dict[str, Any]]:
         return self.options.alternatives()
 
-    def check(self, n_users: int, n_items: int) -> None:
-        self.options.check()
-        self.scale.check(n_items)
-        self.ratings.check(n_users, n_items, "ratings")
-        self.likings.check(n_users, n_items, "likings")
-
 
 @kernel
 def _sum_first_raters(

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array, require_positions
 from broaden._numeric.compute import aligned_zeros, kernel, run_spans
 from broaden._numeric.cooccurrence import Cooccurrence, positions_of, select_columns
 from broaden._numeric.machine import require_memory
@@ -188,14 +187,6 @@ class Ease(Predictor):
         if self.regularisation is None:
             return [{"strength": self.strength * factor} for factor in (0.4, 2.5)]
         return [{"regularisation": self.regularisation * factor} for factor in (0.4, 2.5)]
-
-    def check(self, n_users: int, n_items: int) -> None:
-        require_array(self.items, np.int32, (None,), "item weights")
-        require_positions(self.items, n_items, "item weights")
-        require(self.n_items == n_items and (np.diff(self.items) > 0).all(), "item weights")
-        require_array(self.weights, np.float32, (len(self.items),) * 2, "item weights")
-        require_array(self.prominence, np.float32, self.items.shape, "item weights")
-        require(0 <= self.usual_size <= 2 * len(self.items), "item weights")
 
 
 def usual_size(products: np.ndarray) -> float:

@@ -90,9 +90,6 @@ class Neighbours(Predictor):
     def alternatives(self) -> list[dict[str, Any]]:
         return [{"k": max(self.k // 5, 1)}, {"k": self.k * 3}]
 
-    def check(self, n_users: int, n_items: int) -> None:
-        self.links.check(n_items, n_items, "neighbours")
-
 
 def _saturated(weights: Sparse) -> Sparse:
     return weights.scaled((1 + weights.row_sums(np.square(weights.values)) / _SATURATION) ** -0.5)
@@ -146,7 +143,3 @@ class EaseNeighbours(Predictor):
 
     def alternatives(self) -> list[dict[str, Any]]:
         return self.head.alternatives()
-
-    def check(self, n_users: int, n_items: int) -> None:
-        self.head.check(n_users, n_items)
-        self.tail.check(n_users, n_items)

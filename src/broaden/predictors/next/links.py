@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from broaden._numeric.checks import require, require_array, require_positions
 from broaden._numeric.compute import kernel, parallel, spans
 from broaden._numeric.products import keep_largest
 from broaden._numeric.sparse import Sparse, offsets_of, row_entries, row_numbers
@@ -43,7 +42,7 @@ class Links:
 
     @classmethod
     def of(cls, histories: Histories, trend: Trend | None, keep: np.ndarray) -> "Links":
-        """Count the links, and `keep` so many of each item's. With a trend, each fades with its target's age."""
+        """Count the links, and `keep` so many an item. With a trend, each fades with its target's age."""
         n_items = histories.n_items
         weights, usual = _faded(histories, trend)
         items, strengths, moments, windows = _sequences(histories, weights)
@@ -111,15 +110,6 @@ class Links:
     @cached_property
     def widest(self) -> int:
         return int(np.diff(self.offsets).max(initial=0))
-
-    def check(self, n_items: int) -> None:
-        require_array(self.offsets, np.int64, (n_items + 1,), "links")
-        require(self.offsets[0] == 0 and (np.diff(self.offsets) >= 0).all(), "links")
-        require_array(self.targets, np.int32, (int(self.offsets[-1]),), "links")
-        require_positions(self.targets, n_items, "links")
-        require_array(self.counts, np.float32, (len(self.targets), KINDS), "links")
-        require_array(self.totals, np.float32, (n_items, KINDS), "links")
-        require_array(self.usual, np.float32, (n_items,), "links")
 
 
 def _faded(histories: Histories, trend: Trend | None) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,6 @@ from typing import ClassVar, Self, cast
 
 import numpy as np
 
-from broaden._numeric.checks import require_array
 from broaden._numeric.compute import kernel, spans
 from broaden._numeric.scores import Scores
 from broaden.data.clock import Clock
@@ -27,7 +26,7 @@ from broaden.predictors.influence import influence_among, no_influence
 from broaden.predictors.learned import LearnedRelevance
 from broaden.predictors.next.links import Links
 from broaden.predictors.next.mixture import mixed_influence
-from broaden.predictors.next.repeats import REPEAT_SIGNALS, cycles_of, repeat_signals
+from broaden.predictors.next.repeats import cycles_of, repeat_signals
 from broaden.predictors.next.sequences import Sequences
 from broaden.predictors.next.signals import BASE, MIXTURE, SIGNALS, TREND, Signals
 from broaden.predictors.next.validation import Labelled, folds_of, winner
@@ -100,14 +99,6 @@ class Next(Predictor):
         base = influence_among(self.base, len(self.cycles), histories, items)
         base = no_influence(histories, items) if base is None else base
         return mixed_influence(histories, items, self.signals.links, base, self.signals.base_weight)
-
-    def check(self, n_users: int, n_items: int) -> None:
-        self.base.check(n_users, n_items)
-        self.signals.check(n_items)
-        require_array(self.cycles, np.float32, (n_items, 2), "repeats")
-        self.relevance.check(SIGNALS)
-        if self.repeats:
-            self.repeats.check(REPEAT_SIGNALS)
 
 
 @kernel

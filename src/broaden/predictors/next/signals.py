@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from broaden._numeric.checks import require
 from broaden._numeric.compute import aligned_zeros, kernel
 from broaden._numeric.scores import EVERY_ITEM, Scores
 from broaden._numeric.top_k import Top, top
@@ -85,12 +84,6 @@ class Signals:
         if width := dense.shape[1] + sparse.width:
             _compare(*latest, dense, *sparse.arrays, items, np.zeros((2, width), np.float32), signals)
         return Gathered(mixture, best, items, np.log(signals, out=signals))
-
-    def check(self, n_items: int) -> None:
-        self.trend.check(n_items)
-        self.links.check(n_items)
-        self.features.check(n_items)
-        require(0 <= self.base_weight <= 1, "signals")
 
 
 @kernel
