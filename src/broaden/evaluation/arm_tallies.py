@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xxhash
+from scipy.sparse import coo_array
 
 from broaden._numeric.sparse import offsets_of, row_numbers
 from broaden.data.feedback import PURCHASES
@@ -33,14 +34,6 @@ class MeasuredRows(NamedTuple):
     users: np.ndarray  # hashes
     arms: np.ndarray
     values: dict[str, np.ndarray]
-
-
-class Slots(NamedTuple):
-    """The items of some lists."""
-
-    codes: np.ndarray
-    lists: np.ndarray  # the row of each one's list
-    n_items: int  # met so far
 
 
 def _hashes(users: Iterable[str | None]) -> np.ndarray:
@@ -73,8 +66,8 @@ class LogMeasurer:
     def n_items(self) -> int:
         return len(self._data.items) + len(self._unknown)
 
-    def lists(self, lists: list["LoggedList"]) -> tuple[MeasuredRows, Slots]:
-        """Return each list's clicks, conversions and variety, and the lists' items."""
+    def lists(self, lists: list["LoggedList"]) -> tuple[MeasuredRows, coo_array]:
+        """Return each list's clicks, conversions and variety, and which of the items met so far it has."""
         slots = list(chain.from_iterable(one.items for one in lists))
         code_of = self._codes(list(dict.fromkeys(slots)))
         codes = np.fromiter(map(code_of.__getitem__, slots), np.int32, len(slots))
@@ -82,7 +75,10 @@ class LogMeasurer:
         counts = np.array([self._responses(one) if one.responses else (0, 0) for one in lists], float).T
         values = dict(zip(RESPONSES, counts, strict=True)) | self._variety(offsets, codes)
         users, arms = _hashes(one.user for one in lists), np.array([one.arm for one in lists], object)
-        return MeasuredRows(users, arms, values), Slots(codes, row_numbers(offsets), self.n_items)
+        listed = coo_array(
+            (np.ones(len(codes), bool), (row_numbers(offsets), codes)), (len(lists), self.n_items)
+        )
+        return MeasuredRows(users, arms, values), listed
 
     def events(self, rows: Sequence[Any]) -> MeasuredRows:
         """Return what each row of `ImpressionLog.activity` adds to each of `totals`."""
@@ -141,7 +137,7 @@ class ArmTally:
         self.sums |= {f"{name}_per_user": np.stack([np.zeros(GROUPS), sizes]) for name in totals}
         self.shown = np.zeros((_JACKKNIFE_GROUPS, 0), np.int64)  # how often each item was
 
-    def add_lists(self, lists: MeasuredRows, slots: Slots, chosen: np.ndarray) -> None:
+    def add_lists(self, lists: MeasuredRows, slots: coo_array, chosen: np.ndarray) -> None:
         places = np.searchsorted(self.users, lists.users)
         anonymous = np.flatnonzero(chosen & (lists.users == _NO_USER))
         places[anonymous] = self.n_users + np.arange(len(anonymous))
@@ -151,10 +147,10 @@ class ArmTally:
             counted = chosen & ~np.isnan(values)
             groups = places[counted] % GROUPS
             self.sums[name] += np.bincount(groups, values[counted], GROUPS), np.bincount(groups, None, GROUPS)
-        if added := slots.n_items - self.shown.shape[1]:
+        if added := slots.shape[1] - self.shown.shape[1]:
             self.shown = np.pad(self.shown, ((0, 0), (0, added)))
-        own = chosen[slots.lists]
-        np.add.at(self.shown, (places[slots.lists[own]] % _JACKKNIFE_GROUPS, slots.codes[own]), 1)
+        own = chosen[slots.row]
+        np.add.at(self.shown, (places[slots.row[own]] % _JACKKNIFE_GROUPS, slots.col[own]), 1)
 
     def add_events(self, events: MeasuredRows, chosen: np.ndarray) -> None:
         groups = np.searchsorted(self.users, events.users[chosen]) % GROUPS

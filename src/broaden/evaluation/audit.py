@@ -8,7 +8,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from broaden import modelfile
 from broaden._numeric.progress import notes
 from broaden.data.dataset import Dataset
 from broaden.data.frames import kind_of
@@ -19,13 +18,12 @@ from broaden.errors import InputError, check_number
 from broaden.evaluation.judge import Judge, Labels, Likeness, never_shown
 from broaden.evaluation.measures import Listed
 from broaden.evaluation.splits import given_split, shared_entries
-from broaden.evaluation.study import located
+from broaden.evaluation.study import located, model_in
 from broaden.evaluation.tables import Row, table_of_users, with_interval, without_nan
 from broaden.evaluation.tally import Tally, figures, tallies
 from broaden.io.interactions import read_dataset
 from broaden.io.judgements import HeldOut, Subtopics, read_held_out, read_subtopics, read_without_history
 from broaden.io.lists import UserLists, read_lists
-from broaden.io.tables import is_path
 from broaden.options import AuditOptions, ItemValues, Table
 from broaden.reranking import Ranker
 from broaden.store import is_store, open_store
@@ -125,13 +123,14 @@ def audit(
     >>> broaden.audit(model.recommend(n=10), history="ratings.csv")["n"]
     10
     """
-    history = _interactions_of(history)
+    model = model_in(history)
+    log = history if model is None else model.data
     if is_store(lists):
         if n or full or any(given is not None for given in (held_out, reach_by, subtopics)):
             raise InputError(
                 "an event store is judged by its own events: drop held-out, n, reach_by, subtopics and full"
             )
-        return _audit_of_store(lists, history, items, vectors, value, dict(options))
+        return _audit_of_store(lists, log, items, vectors, value, dict(options))
     check_number("alpha", alpha, Real, 0, 1)
     reading = reading_of(options, value, held_out)
     has_catalogue = any(given is not None for given in (history, items, vectors))
@@ -140,10 +139,10 @@ def audit(
     if history is None and held_out is not None:
         data = read_without_history(items, vectors, reading)
     else:
-        data = read_dataset(history, items, vectors, reading)
+        data = read_dataset(log, items, vectors, reading)
     listed = read_lists(lists, data.items, n, reading, new_items or not has_catalogue)
     data = data.with_items(listed.items)
-    auditor = Auditor(data, located(value, data, reading, history, held_out), full, reach_by=reach_by)
+    auditor = Auditor(data, located(value, data, reading, log, held_out), full, reach_by=reach_by)
     truth = None if held_out is None else read_held_out(held_out, data, reading)
     aspects = None if subtopics is None else read_subtopics(subtopics, data.items, reading, alpha)
     users, tally = auditor.measure(listed, truth, aspects)
@@ -163,13 +162,6 @@ def _audit_of_store(
         from broaden.evaluation.arms import audit_store  # needs the serve extra
 
         return Audit(audit_store(store, Judge(data, located(value, data, reading, history)), **chosen))
-
-
-def _interactions_of(history: Any) -> Any:
-    """Return the dataset inside a model or its file, and anything else as it is."""
-    if is_path(history) and not is_store(history) and modelfile.is_model_file(history):
-        return modelfile.read(history).data
-    return history.data if isinstance(history, Ranker) else history
 
 
 def reading_of(options: Mapping[str, Any], value: ItemValues | None, held_out: Any) -> Reading:

@@ -17,7 +17,7 @@ from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 COLOURS = ["#2563eb", "#d9480f", "#0b8a6a", "#9333ea", "#a16207", "#db2777", "#0891b2", "#4d7c0f"]
 INK, PLAIN, FAINT = "#0f172a", "#64748b", "#cbd5e1"
 _MARKERS = "os^DvPX<>"  # so that colour alone need not tell curves apart
-_LINE_STYLES = {"dots": "-", "line": "-", "dashed": "--", "points": "", "ring": ""}
+_LINE_STYLES = {"dashed": "--", "points": "", "ring": ""}
 _LEGEND_ROW = 16  # pixels
 _STYLE = {
     "svg.fonttype": "none",  # text stays text
@@ -62,7 +62,7 @@ def histogram(label: str, values: np.ndarray, edges: np.ndarray, colour: str) ->
     return Series(label, np.repeat(edges, 2), shares, colour, style="area")
 
 
-def bin_edges(values: np.ndarray, bins: int = 36) -> np.ndarray:
+def bin_edges(values: np.ndarray, bins: int) -> np.ndarray:
     """Return the edges of equal bins that hold all the values but NaN."""
     return np.histogram_bin_edges(values[~np.isnan(values)], bins)
 

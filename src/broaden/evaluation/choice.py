@@ -14,7 +14,7 @@ from broaden.errors import InputError
 from broaden.evaluation.experiment import Experiment
 from broaden.evaluation.measures import METRICS
 from broaden.evaluation.study import Study
-from broaden.evaluation.tally import Figures, change_of, errors_of, figures
+from broaden.evaluation.tally import Figures, Tally, accuracy_of, change_of, errors_of, figures
 from broaden.metrics import Estimate
 
 FAVOURS = {"both": ("variety", "reach"), "variety": ("variety",), "reach": ("reach",)}
@@ -22,6 +22,8 @@ _FINE = np.arange(101) / 100
 _NEAR, _FAR = (0.1, 0.2, 0.3, 0.45), (0.7, 1.0)  # where each dial is measured; far, if the budget lasts
 _TOGETHER = (0.5, 0.75, 1.0)  # of the way to both dials' own limits
 _MILDER = (1.0, 0.9, 0.8, 0.7, 0.5, 0.3)  # of the way to the chosen setting
+# What a dial must not lower while it seeks a figure that could be gamed.
+_KEEPS = {"seen_sameness": "interests_covered", "seen_evenness": "items_taken"}
 _LEAST_GAIN = 0.01
 _ENOUGH_HITS = 3000  # more would hardly steady the choice, and each further split costs a fit
 
@@ -41,14 +43,6 @@ def share_of(max_loss: float | str) -> float:
 
 
 @dataclass(frozen=True)
-class Goal:
-    """What a dial is turned for, and what it must not lower, since its own figure could be gamed."""
-
-    seeks: str
-    keeps: str | None = None
-
-
-@dataclass(frozen=True)
 class Limit:
     """How far a dial may go alone, and what stops it."""
 
@@ -63,7 +57,7 @@ class Choice:
 
     budget: float
     methods: dict[str, str]  # of each dial
-    goals: dict[str, Goal]  # of the dials that may turn
+    goals: dict[str, str]  # the metric that each dial seeks, for those that may turn
     reach_by: str | None
     experiments: list[Experiment] = field(default_factory=list)
     limits: dict[str, Limit] = field(default_factory=dict)
@@ -93,14 +87,16 @@ def named(keywords: Mapping[str, Any]) -> tuple[str, float]:
     return methods + (f"({reach:.3g})" if 0 != variety != reach != 0 else ""), float(variety or reach)
 
 
-def _goals(study: Study, favour: str, methods: dict[str, str]) -> dict[str, Goal]:
+def usual_goals(reach_by: str | None) -> dict[str, str]:
+    """Return the metric that each dial seeks in lists for users."""
+    return {"variety": "seen_sameness", "reach": "provider_evenness" if reach_by else "seen_evenness"}
+
+
+def _goals(study: Study, favour: str, methods: dict[str, str]) -> dict[str, str]:
     """Return the goal of each dial that the favour names and the data can judge."""
-    goals = {
-        "variety": Goal("seen_sameness", "interests_covered"),
-        "reach": Goal("provider_evenness") if study.reach_by else Goal("seen_evenness", "items_taken"),
-    }
+    goals = usual_goals(study.reach_by)
     if study.is_search or study.test.split.subtopics is not None:
-        goals["variety"] = Goal("recall" if study.test.split.subtopics is None else "subtopic_recall")
+        goals["variety"] = "recall" if study.test.split.subtopics is None else "subtopic_recall"
         favour = "variety" if favour == "both" and ("variety" in methods or not study.can_vary) else favour
     turning = [dial for dial in FAVOURS[favour] if dial in methods and (study.can_vary or dial == "reach")]
     return {dial: goals[dial] for dial in turning}
@@ -111,36 +107,46 @@ def chosen(
 ) -> Choice:
     """Choose on the study's validation data alone, among any hundredths of the dials or else the `steps`."""
     choice = Choice(budget, methods, _goals(study, favour, methods), study.reach_by)
-    names = [name for goal in choice.goals.values() for name in (goal.seeks, goal.keeps) if name]
-    alone, folds, hits = [{dial: step} for dial in choice.goals for step in _NEAR], [], 0.0
+    tried: list[dict[str, float]] = [{}, *({dial: step} for dial in choice.goals for step in _NEAR)]
+    names = [*choice.goals.values(), *(_KEEPS[goal] for goal in choice.goals.values() if goal in _KEEPS)]
+    folds: list[list[Tally]] = []  # for each experiment, a tally of each of `tried`
+    hits = 0.0
 
-    def measure(experiment: Experiment, tried: list[dict[str, float]], names: list[str]) -> list:
-        settings = [study.settings(choice.keywords(dials), experiment.model) for dials in ({}, *tried)]
+    def measure(experiment: Experiment, turns: list[dict[str, float]], names: list[str]) -> list[Tally]:
+        settings = [study.settings(choice.keywords(dials), experiment.model) for dials in turns]
         return experiment.measure(settings, study.judge, names)
+
+    def changes_along(dial: str, names: list[str]) -> Figures:
+        own = ([fold[k] for k, dials in enumerate(tried) if dials.keys() <= {dial}] for fold in folds)
+        return {name: change_of(found) for name, found in figures(study.judge, *own, names=names).items()}
 
     for experiment in study.validation() if choice.goals else ():
         choice.experiments.append(experiment)
-        folds.append(measure(experiment, alone, ["precision", *names]))
+        folds.append(measure(experiment, tried, ["precision", *names]))
         if (hits := hits + folds[-1][0].sums["precision"][0].sum() * study.settings({}).n) >= _ENOUGH_HITS:
             break
     if not hits:
         return choice
+    lasting = [
+        dial for dial in choice.goals if not _is_over(-changes_along(dial, [])["accuracy"], budget).any()
+    ]
+    if further := [{dial: step} for dial in lasting for step in _FAR]:
+        tried += further
+        for fold, experiment in zip(folds, choice.experiments, strict=True):
+            fold += measure(experiment, further, names)
     curves = {}
-    for place, (dial, goal) in enumerate(choice.goals.items()):
-        own = [[fold[0], *fold[1 + place * len(_NEAR) :][: len(_NEAR)]] for fold in folds]
-        measured: tuple[float, ...] = _NEAR
-        if not _is_over(-change_of(figures(study.judge, *own, names=())["accuracy"]), budget).any():
-            further, measured = [{dial: step} for step in _FAR], _NEAR + _FAR
-            for fold, experiment in zip(own, choice.experiments, strict=True):
-                fold += measure(experiment, further, ["precision", *names])[1:]
-        changes = {name: change_of(found) for name, found in figures(study.judge, *own, names=names).items()}
+    for dial, goal in choice.goals.items():
+        measured, changes = [dials[dial] for dials in tried if dial in dials], changes_along(dial, names)
         curves[dial] = _loss_curve(measured, -changes["accuracy"][1:], budget)
         choice.limits[dial] = _limit(measured, changes, curves[dial], goal, budget)
     far = {dial: limit.dial for dial, limit in choice.limits.items() if limit.dial}
     if len(far) == 2:
         together = [{dial: turn * end for dial, end in far.items()} for turn in _TOGETHER]
-        found = figures(study.judge, *(measure(one, together, []) for one in choice.experiments), names=())
-        curve = _loss_curve(_TOGETHER, -change_of(found["accuracy"])[1:], budget)
+        both = (
+            [fold[0], *measure(experiment, together, [])]
+            for fold, experiment in zip(folds, choice.experiments, strict=True)
+        )
+        curve = _loss_curve(_TOGETHER, -change_of(accuracy_of(study.judge, *both))[1:], budget)
         furthest = _FINE[is_within(curve, budget)][-1]
     elif far:
         ((dial, furthest),) = far.items()
@@ -178,22 +184,22 @@ def is_within(losses: np.ndarray, budget: float) -> np.ndarray:
     return np.logical_or.accumulate(is_safe[::-1])[::-1]
 
 
-def _limit(steps: Sequence[float], changes: Figures, curve: np.ndarray, goal: Goal, budget: float) -> Limit:
+def _limit(steps: Sequence[float], changes: Figures, curve: np.ndarray, goal: str, budget: float) -> Limit:
     """Return where one dial clearly gains most, within the budget and at no clear cost to what it keeps."""
 
     def along(name: str, caution: int) -> np.ndarray:
         gains = np.nan_to_num(METRICS[name].sign * changes[name])
         return np.interp(_FINE, [0, *steps], gains[:, 0] + caution * errors_of(gains))
 
-    gains, within = along(goal.seeks, -1), is_within(curve, budget)
-    keeps = along(goal.keeps, 1) >= 0 if goal.keeps else np.ones(len(_FINE), bool)
+    gains, within = along(goal, -1), is_within(curve, budget)
+    keeps = along(_KEEPS[goal], 1) >= 0 if goal in _KEEPS else np.ones(len(_FINE), bool)
     worth = np.where(keeps & (gains >= _LEAST_GAIN), gains, 0)
     best = int(np.argmax(worth * within))
     is_unsure = worth[curve[:, 0] <= budget].max() > worth[best]
     if worth.max() > worth[best]:
         why = "the users are too few to tell its cost" if is_unsure else "it is over the budget"
     elif gains.max() > max(gains[best], _LEAST_GAIN):
-        why = f"it lowers {str(goal.keeps).replace('_', ' ')}"
+        why = f"it lowers {_KEEPS[goal].replace('_', ' ')}"
     else:
-        why = f"it gains no more in {goal.seeks.replace('_', ' ')}"
+        why = f"it gains no more in {goal.replace('_', ' ')}"
     return Limit(float(_FINE[best]), why, is_unsure)

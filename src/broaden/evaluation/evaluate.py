@@ -128,7 +128,7 @@ def evaluate(
         raise InputError("a fitted model needs held-out interactions; or evaluate the log that it came from")
     swept = methods_to_sweep(study, favour, methods, reach_methods)
     choice = chosen(study, budget, favour, {dial: names[0] for dial, names in swept.items()}, dials)
-    choice.experiments.clear()  # to make room for the test's ranker
+    choice.experiments.clear()  # only `tune` needs their rankers again
     outcome = Outcome(study, choice)
     keywords = steps_to_sweep(swept, dials, study.reach_by, outcome.keywords)
     return Evaluation(outcome, keywords, Origin.of(interactions, study), favour, kind_of(interactions))
@@ -143,6 +143,8 @@ class Evaluation(Generic[Frame]):
         The setting to ship: its `settings`, `command` and `code`, and its `plain` and `recommended` figures.
     rule_costs : list of dict
         What each rule does to accuracy.
+    providers : list of dict
+        With `reach_by`, each provider's share of the slots, by what the recommended setting adds to it.
     baselines, rating_accuracy
         The accuracy of the simplest recommenders, and a rating predictor's errors.
     about : dict
@@ -150,13 +152,13 @@ class Evaluation(Generic[Frame]):
     """
 
     def __init__(self, outcome: Outcome, keywords: list[Row], origin: Origin, favour: str, kind: str) -> None:
-        study, level = outcome.study, outcome.near_duplicate_from
+        study, level = outcome.study, outcome.about["near_duplicate_from"]
         self._outcome, self._kind = outcome, kind
         folds: list[list[Tally]] = []
-        splits, errors = [], []
+        splits, errors, settings = [], [], list(map(study.settings, keywords))
         for experiment in chain([study.test], study.others()):
             judge = study.judge if study.is_given or not folds else study.judge_of(experiment.split)
-            folds.append(experiment.measure([study.settings(one) for one in keywords], judge, None, level))
+            folds.append(experiment.measure(settings, judge, None, level))
             splits.append(experiment.split)
             errors.append(experiment.rating_errors())
         self._per_user = [
@@ -170,12 +172,12 @@ class Evaluation(Generic[Frame]):
         if len(folds) > 1:
             self._sweep = Sweep(keywords, figures(study.judge, *whole))
         plain, after = (whole[0][k].exposure.shown for k in (0, keywords.index(outcome.keywords)))
-        self._providers = study.judge.provider_shares(after, "plain", plain)
+        self.providers = study.judge.provider_shares(after, "plain", plain)
         others = [replace(study.test, split=split) for split in splits[1:]]
         advice = outcome.recommendation
-        settings = advice.settings | ({"seed": study.seed} if study.seed else {})
+        to_ship = advice.settings | ({"seed": study.seed} if study.seed else {})
         self.recommendation = replace(
-            advice, settings=settings, command=origin.command(settings), code=origin.code(settings)
+            advice, settings=to_ship, command=origin.command(to_ship), code=origin.code(to_ship)
         )
         self.rule_costs = outcome.rule_costs(*others if study.is_given else ())
         self.baselines = outcome.baselines(*others)
@@ -229,11 +231,6 @@ class Evaluation(Generic[Frame]):
         """
         before, after = (choose("metric", metric, self._values(*one)) for one in (against, (method, at)))
         return metrics.compare(before, after)
-
-    @property
-    def providers(self) -> list[Row]:
-        """With `reach_by`, each provider's share of the slots, by what the recommended setting adds to it."""
-        return self._providers
 
     @property
     def never_shown(self) -> list[Row]:

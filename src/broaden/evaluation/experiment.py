@@ -169,8 +169,8 @@ class Experiment:
 
     def rating_errors(self) -> dict[str, float]:
         """Return a rating predictor's errors on the held-out ratings; no dial changes them."""
-        ratings, data = self.split.held_out.rated(), self.split.train
-        ratings = ratings.where(ratings.columns < len(data.items))
+        data = self.split.train
+        ratings = self.split.held_out.among(len(data.items)).rated()
         if not isinstance(self.model.predictor, RatingPredictor) or not len(ratings.values):
             return {}
         predicted = self.model.predictor.predict(

@@ -58,9 +58,8 @@ class Likeness:
         """Each item's categories, or else its cluster."""
         if self._categories is not None:
             return self._categories
-        clusters, size = Clusters.of(self._vectors, _INTERESTS, 0, self._order), len(self._vectors)
-        members = Sparse(np.arange(size + 1), clusters.labels, np.ones(size, np.float32), len(clusters))
-        return members.where(self._vectors.known())
+        clusters = Clusters.of(self._vectors, _INTERESTS, 0, self._order)
+        return Sparse.one_hot(clusters.labels, len(clusters)).where(self._vectors.known())
 
     def near_duplicates_in(self, plain: np.ndarray) -> float:
         """Return the similarity that the closest twentieth of the plain lists' pairs reach."""
@@ -132,10 +131,6 @@ class Judge:
             "providers": reach_by is not None,
         }
         self.has = {name for name, is_known in known.items() if is_known}
-
-    @cached_property
-    def on_offer(self) -> np.ndarray:
-        return ~self.data.off_sale
 
     @cached_property
     def barely_known(self) -> np.ndarray:

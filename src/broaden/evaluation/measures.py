@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -84,12 +84,10 @@ class Exposure:
 
     @classmethod
     def of(cls, hits: Hits, n_items: int) -> "Exposure":
-        lists, taken = hits.lists, np.zeros(n_items, bool)
-        taken[hits.taken()] = True
-        shown, seen = metrics.exposure_counts(lists, n_items), metrics.seen_exposure(lists, n_items)
-        return cls(
-            int((lists >= 0).any(axis=1).sum()), shown.astype(np.int32), seen.astype(np.float32), taken
-        )
+        shown = metrics.exposure_counts(hits.lists, n_items).astype(np.int32)
+        seen = metrics.seen_exposure(hits.lists, n_items).astype(np.float32)
+        taken = metrics.exposure_counts(hits.taken(), n_items) > 0
+        return cls(int((hits.lists >= 0).any(axis=1).sum()), shown, seen, taken)
 
     def __add__(self, other: "Exposure") -> "Exposure":
         return Exposure(*(part + vars(other)[name] for name, part in vars(self).items()))
@@ -150,12 +148,6 @@ def _serendipity(x: Listed) -> np.ndarray:
 def _half_life_utility(x: Listed) -> tuple[np.ndarray, ...]:
     rated, neutral = x.split.held_out.rated(), sum(x.split.train.feedback.scale or ()) / 2
     return tuple(x.each(lambda lists: metrics.half_life_utility(lists, rated, neutral)).swapaxes(0, 1))
-
-
-def _alpha_ndcg(x: Listed) -> np.ndarray:
-    subtopics = x.split.subtopics
-    assert subtopics is not None
-    return x.by_subtopics(lambda lists, judgements: metrics.alpha_ndcg(lists, judgements, subtopics.alpha))
 
 
 SECTIONS: dict[str, dict[str, Metric]] = {
@@ -261,12 +253,14 @@ SECTIONS: dict[str, dict[str, Metric]] = {
             "#.3g", "1 if all are shown equally often", lambda x, _: metrics.evenness(x.shown), traded="gain"
         ),
         "coverage_on_offer": Overall(
-            "%", "of the items still on offer are shown", lambda x, j: metrics.coverage(x.shown[j.on_offer])
+            "%",
+            "of the items still on offer are shown",
+            lambda x, j: metrics.coverage(x.shown[~j.data.off_sale]),
         ),
         "evenness_on_offer": Overall(
             "#.3g",
             "evenness over the items still on offer",
-            lambda x, j: metrics.evenness(x.shown[j.on_offer]),
+            lambda x, j: metrics.evenness(x.shown[~j.data.off_sale]),
             traded="gain",
         ),
         "providers": Overall(",.0f", "in the item table", lambda _, j: len(j.providers.names), "providers"),
@@ -324,7 +318,10 @@ SECTIONS: dict[str, dict[str, Metric]] = {
     },
     "Subtopics": {
         "alpha_ndcg": PerList(
-            ".4f", "nDCG in which a repeated subtopic counts for less", _alpha_ndcg, "subtopics"
+            ".4f",
+            "nDCG in which a repeated subtopic counts for less",
+            lambda x: x.by_subtopics(partial(metrics.alpha_ndcg, alpha=x.split.subtopics.alpha)),
+            needs="subtopics",
         ),
         "subtopic_recall": PerList(
             "%",

@@ -15,7 +15,7 @@ from broaden.evaluation.experiment import Experiment
 from broaden.evaluation.measures import METRICS, Exposure, Overall
 from broaden.evaluation.study import FEWEST_USERS, Study
 from broaden.evaluation.tables import Row, with_interval
-from broaden.evaluation.tally import change_of, figures
+from broaden.evaluation.tally import accuracy_of, change_of, figures
 from broaden.evaluation.wording import between, dials_in_words, percent, shown
 from broaden.metrics import Estimate, Hits
 from broaden.metrics.slots import ratio
@@ -51,20 +51,17 @@ class Outcome:
             self.lists = np.concatenate(
                 [before, self.test.lists(self.settings[1:]) if self.dials else before]
             )
-            tallies = self.test.tallies(self.settings, self.lists, study.judge, ())
-            accuracy = figures(study.judge, tallies, names=())["accuracy"]
+            accuracy = accuracy_of(study.judge, self.test.tallies(self.settings, self.lists, study.judge, ()))
             if not accuracy[0, 0] > 0:
                 raise InputError(
                     "the plain lists found no held-out item, so there is no accuracy to trade; do ids match?"
                 )
             if change_of(accuracy)[1, 0] >= -choice.budget:
                 break
-        self.near_duplicate_from = study.judge.likeness.near_duplicates_in(before[0])
-        self.tallies = self.test.tallies(
-            self.settings, self.lists, study.judge, None, self.near_duplicate_from
-        )
-        self.about: Row = study.about | study.judge.likeness.about | {"max_loss": choice.budget}
-        self.about["near_duplicate_from"] = self.near_duplicate_from
+        level = study.judge.likeness.near_duplicates_in(before[0])
+        self.tallies = self.test.tallies(self.settings, self.lists, study.judge, None, level)
+        self.about: Row = study.about | study.judge.likeness.about
+        self.about |= {"max_loss": choice.budget, "near_duplicate_from": level}
 
     @cached_property
     def recommendation(self) -> "Recommendation":
@@ -78,7 +75,7 @@ class Outcome:
         if self.test.protocol == "full" and (short := int((self.lists[0, :, -1] < 0).sum())):
             notes.warning(_SHORT.format(short, len(self.lists[0]), self.about["n"]))
         method, at = named(self.keywords)
-        leading = [goal.seeks for goal in choice.goals.values()] + [k for k in METRICS if METRICS[k].label]
+        leading = [*choice.goals.values(), *(k for k in METRICS if METRICS[k].label)]
         return Recommendation(
             method=method,
             at=at,
@@ -128,7 +125,7 @@ class Outcome:
             parts += [
                 f"The other dial takes back all that {dial} gains; to keep that, favour {dial}."
                 for dial, goal in choice.goals.items()
-                if METRICS[goal.seeks].sign * change[goal.seeks].value < 0
+                if METRICS[goal].sign * change[goal].value < 0
             ]
         if choice.ladder and self.dials != choice.ladder[0][0]:
             bolder = dials_in_words(choice.keywords(choice.ladder[0][0]), "")
@@ -201,9 +198,7 @@ class Outcome:
 
     def _accuracies(self, experiments: list[Experiment], settings: list[Settings]) -> np.ndarray:
         judge = self.study.judge
-        return figures(judge, *(one.measure(settings, judge, ()) for one in experiments), names=())[
-            "accuracy"
-        ]
+        return accuracy_of(judge, *(one.measure(settings, judge, ()) for one in experiments))
 
 
 def _without_each(settings: Settings) -> Iterator[tuple[str, dict[str, Any]]]:

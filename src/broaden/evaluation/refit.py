@@ -15,7 +15,7 @@ from broaden.data.dataset import Dataset
 from broaden.data.reading import Reading, option, split_options
 from broaden.errors import InputError
 from broaden.evaluation.study import FEWEST_USERS, Study, located
-from broaden.evaluation.tally import change_of, figures
+from broaden.evaluation.tally import accuracy_of, change_of
 from broaden.evaluation.tuning import tune
 from broaden.io.interactions import read_dataset
 from broaden.io.named import named_source
@@ -174,7 +174,7 @@ def _setback(old: Fitted, data: Dataset, fitting: Mapping[str, Any]) -> str | No
 def _behind_trending(source: Any, options: Mapping[str, Any]) -> float | None:
     """Return the share of the fallback's accuracy that the plain lists lose, if that loss is plain."""
     try:
-        study = Study(source, options, held_out=None, subtopics=None, value=None, split=None, seed=0)
+        study = Study(source, options)
     except InputError:  # too little to judge by
         return None
     if study.users < FEWEST_USERS:
@@ -182,5 +182,5 @@ def _behind_trending(source: Any, options: Mapping[str, Any]) -> float | None:
     baselines, plain = study.test.baselines(False), [study.settings({})]
     rivals = baselines.get("trending", baselines["popular"]), study.test
     both = [tally for rival in rivals for tally in rival.measure(plain, study.judge, ())]
-    change = metrics.Estimate.of(change_of(figures(study.judge, both, names=())["accuracy"])[1])
+    change = metrics.Estimate.of(change_of(accuracy_of(study.judge, both))[1])
     return -change.value if change.high < -_PLAINLY else None

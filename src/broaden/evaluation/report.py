@@ -1,6 +1,5 @@
 """The HTML report of an evaluation. Templates escape every value, so users' text stays text."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from markupsafe import Markup
 from broaden import metrics
 from broaden.evaluation import wording
 from broaden.evaluation.charts import COLOURS, FAINT, INK, PLAIN, Axis, Series, bin_edges, chart, histogram
+from broaden.evaluation.choice import usual_goals
 from broaden.evaluation.experiment import PROTOCOLS
 from broaden.evaluation.judge import never_shown
 from broaden.evaluation.measures import METRICS
@@ -28,26 +28,21 @@ _DRAWN = {
     "variety": ("seen_sameness", "interests_covered", "near_duplicates"),
     "reach": ("items_taken", "items_shown"),
 }
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("broaden.evaluation"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["shown"] = wording.shown
-    environment.globals.update(
-        {name: getattr(wording, name) for name in ("between", "percent", "dials_in_words")}
-    )
-    return environment
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("broaden.evaluation"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["shown"] = wording.shown
+_TEMPLATES.globals.update(
+    between=wording.between, percent=wording.percent, dials_in_words=wording.dials_in_words
+)
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return _TEMPLATES.get_template(template).render(values)
 
 
 def write_text(path: AnyPath, text: str) -> None:
@@ -60,11 +55,7 @@ def write_report(outcome: Outcome, sweep: Sweep, path: AnyPath, **values: Any) -
     (plain, after), providers = outcome.lists, outcome.providers
     added = ((after >= 0) & ~_holds(plain, after)).sum(axis=1)
     points: list[Row] = [point | {"verdict": outcome.verdict(point)} for point in sweep.points]
-    sought = {
-        "variety": "seen_sameness",
-        "reach": "provider_evenness" if outcome.about["reach_by"] else "seen_evenness",
-    }
-    sought |= {dial: goal.seeks for dial, goal in outcome.choice.goals.items()}
+    sought = usual_goals(outcome.about["reach_by"]) | outcome.choice.goals
     swept = {dial: name for dial, name in sought.items() if any(point[dial] for point in points)}
     drawn = {
         dial: [k for k in dict.fromkeys([name, *_DRAWN[dial]]) if points[0].get(k, 0) > 0][:3]

@@ -207,9 +207,8 @@ def make_splits(
 
 def shared_entries(histories: Histories, others: Histories) -> np.ndarray:
     """Mark the entries of `histories` whose item is in the same row of `others` too."""
-    width = np.int64(max(histories.n_items, others.n_items))
-    wanted, known = (row_numbers(one.offsets) * width + one.items for one in (histories, others))
-    return np.append(known, -1)[np.searchsorted(known, wanted)] == wanted
+    known = others.among(histories.n_items).preferences()
+    return known.holds(row_numbers(histories.offsets), histories.items)
 
 
 def _checked(share: float) -> float:

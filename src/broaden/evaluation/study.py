@@ -30,6 +30,7 @@ from broaden.io.tables import is_path, open_sheet
 from broaden.options import ItemValues
 from broaden.pipeline.fitted import Fitted, candidate_similarity, fit_model
 from broaden.reranking import Ranker
+from broaden.store import is_store
 
 USERS = 10_000
 FEWEST_USERS = 30
@@ -50,11 +51,11 @@ class Study:
         source: Any,
         options: Mapping[str, Any],
         *,
-        held_out: Any,
-        subtopics: Any,
-        value: ItemValues | None,
-        split: str | None,
-        seed: int,
+        held_out: Any = None,
+        subtopics: Any = None,
+        value: ItemValues | None = None,
+        split: str | None = None,
+        seed: int = 0,
         share: float | None = None,
         folds: int = 5,
         protocol: str = "full",
@@ -108,6 +109,8 @@ class Study:
     def _read(self, source: Any, has_held_out: bool, reading: Reading) -> tuple[Dataset, Any]:
         """Return the data and the table of their interactions. What is left in `fitting` is for the fit."""
         if self.model is not None:
+            if self.model.predictor is None:
+                raise InputError("this takes the candidates themselves, not a re-ranker")
             for name in self.fitting:
                 raise InputError(f"the model is fitted already; {name} belongs to `fit`")
             return self.model.data, None
@@ -261,16 +264,10 @@ class Study:
 
 
 def model_in(source: Any) -> Fitted | None:
-    """Return the model that `source` is or names, or None for a table."""
-    if isinstance(source, Ranker):
-        model = source._fitted
-    elif is_path(source) and modelfile.is_model_file(source):
-        model = modelfile.read(source)
-    else:
-        return None
-    if model.predictor is None:
-        raise InputError("this takes the candidates themselves, not a re-ranker")
-    return model
+    """Return the model or re-ranker that `source` is or names, or None for a table."""
+    if is_path(source) and not is_store(source) and modelfile.is_model_file(source):
+        return modelfile.read(source)
+    return source._fitted if isinstance(source, Ranker) else None
 
 
 def _is_log(source: Any, reading: Reading) -> bool:

@@ -49,7 +49,7 @@ def tallies(listed: Listed, values: dict[str, Any]) -> list[Tally]:
 
 
 def figures(judge: Judge, *folds: list[Tally], names: Collection[str] | None = None) -> Figures:
-    """Work the metrics out from each fold's tallies, one a setting.
+    """Work "accuracy" and the named metrics, or all, out from each fold's tallies, one a setting.
 
     The folds' users are pooled and resampled. Resampling would bias the metrics of all the lists together,
     so those have a value alone, which is the folds' mean.
@@ -58,12 +58,18 @@ def figures(judge: Judge, *folds: list[Tally], names: Collection[str] | None = N
     found = {
         name: resampled_ratio(*np.stack([tally.sums[name] for tally in pooled], axis=1))
         for name in pooled[0].sums
+        if names is None or name in ("accuracy", *names)
     }
     overall = [[tally.exposure.figures(judge, tally.has, names) for tally in fold] for fold in folds]
     for name in overall[0][0]:
         values = np.array([[[row[name]] for row in fold] for fold in overall])
         found[name] = values[0] if len(folds) == 1 else values.mean(axis=0)
     return found
+
+
+def accuracy_of(judge: Judge, *folds: list[Tally]) -> np.ndarray:
+    """Return the accuracy alone, as `figures` gives it."""
+    return figures(judge, *folds, names=())["accuracy"]
 
 
 def change_of(resampled: np.ndarray) -> np.ndarray:

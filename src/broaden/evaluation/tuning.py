@@ -22,7 +22,7 @@ from broaden.evaluation.measures import METRICS
 from broaden.evaluation.recommendation import Outcome, Recommendation
 from broaden.evaluation.study import FEWEST_USERS, Study, model_in
 from broaden.evaluation.tables import Row
-from broaden.evaluation.tally import change_of, errors_of, figures
+from broaden.evaluation.tally import accuracy_of, change_of, errors_of, figures
 from broaden.io.rules import id_list
 from broaden.metrics.slots import discounts
 from broaden.model import ModelOrReranker, public
@@ -124,7 +124,7 @@ def tune(
         fitted = _with_learned(study, study.ranker(study.data, study.repeats, **params), learned)
     known = (study.data if study.candidates is None else study.candidates).items
     rules = _storable(study.rules, known) | ({"reach_by": study.reach_by} if study.reach_by else {})
-    confirmed = advice.recommended | {"near_duplicate_from": outcome.near_duplicate_from}
+    confirmed = advice.recommended | {"near_duplicate_from": outcome.about["near_duplicate_from"]}
     worth = value if value is None or isinstance(value, str) else _pairs(value)
     tuned = replace(
         fitted,
@@ -229,10 +229,10 @@ def _tried(study: Study, outcome: Outcome) -> Iterator[tuple[float, Row, Learned
     plain = [study.settings({}, given.model)]
     before = given.measure(plain, study.judge, ()) if alternatives else []
     for params in track(alternatives, "Trying the predictor", len(alternatives)):
-        other = study.experiment(given.split, **params).model
-        both = before + replace(given, model=other).measure(plain, study.judge, ())
-        if change_of(figures(study.judge, both, names=())["accuracy"])[1, 0] > 0:  # else the budget is spent
-            yield _gain(study, outcome, given, other), params, None
+        other = study.experiment(given.split, **params)
+        accuracy = accuracy_of(study.judge, before + other.measure(plain, study.judge, ()))
+        if change_of(accuracy)[1, 0] > 0:  # else the budget is spent
+            yield _gain(study, outcome, given, other.model), params, None
     if not isinstance(predictor, Next):  # which learns from more signals than these
         rows = np.arange(len(given.split.seen))
         training, validation = (replace(given, split=given.split.take(rows[half::2])) for half in (0, 1))
@@ -243,7 +243,7 @@ def _tried(study: Study, outcome: Outcome) -> Iterator[tuple[float, Row, Learned
 def _gain(study: Study, outcome: Outcome, given: Experiment, other: Fitted) -> float:
     """Return what another ranker adds to all that the dials seek, or else surely adds to accuracy."""
     # A dial at its end has given all that it can, and only accuracy is left to gain.
-    sought = [outcome.choice.goals[dial].seeks for dial, turn in outcome.dials.items() if 0 < turn < 1]
+    sought = [outcome.choice.goals[dial] for dial, turn in outcome.dials.items() if 0 < turn < 1]
     settings = [study.settings(dials, given.model) for dials in ({}, outcome.keywords)]
     tallies = given.measure(settings, study.judge, sought)
     tallies += replace(given, model=other).measure(settings[1:], study.judge, sought)

@@ -66,8 +66,7 @@ class Distances:
         self.known = squares > 0
         self._scales = np.nan_to_num(ratio(1, np.sqrt(squares)))
         # A pair is computed by its item with the longer vector, which then reads only the shorter one.
-        self._length_ranks = np.empty(len(sparse), np.int32)
-        self._length_ranks[np.argsort(sparse.sizes, kind="stable")] = np.arange(len(sparse))
+        self._length_ranks = np.argsort(sparse.sizes, kind="stable").argsort().astype(np.int32)
 
     @classmethod
     def of_behaviour(cls, histories: Histories) -> "Distances":
