@@ -118,6 +118,11 @@ def test_users_are_sampled_and_it_is_said(planted, caplog):
     assert found.about["users"] == 40 and found.about["sampled"] and "a random 40 of" in caplog.text
 
 
+def test_a_numpy_integer_counts_the_steps(planted):
+    found = broaden.evaluate(planted, methods="mmr", steps=np.int64(2))
+    assert [point["at"] for point in points(found)] == [0, 0.5, 1]
+
+
 def test_batches_of_settings_change_nothing(planted, monkeypatch):
     whole = points(broaden.evaluate(planted, **QUICK))
     monkeypatch.setattr(experiment, "_SLOTS_AT_ONCE", 2000)
@@ -216,6 +221,8 @@ def test_the_papers_protocols_run_through_evaluate(planted, protocol, tmp_path):
         ({"protocol": "easy"}, "unknown protocol"),
         ({"held_out": 20}, "between 0 and 1"),
         ({"steps": 10**6}, "from 1 to 100"),
+        ({"steps": 0.3}, "or that many dial values"),
+        ({"steps": ["0.3"]}, "dial values from 0 to 1"),
         ({"variety": 0.5}, "sweeps variety itself"),
         ({"cluster_cap": 2}, "sweeps cluster_cap itself"),
         ({"users": 0}, "users must be"),

@@ -1,7 +1,8 @@
 """A `Sweep` is every metric of each method along its dial, as rows and as what a loss of accuracy buys."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,12 @@ Names = str | Iterable[str] | None
 
 def dial_values(steps: int | Sequence[float]) -> tuple[float, ...]:
     """Return so many even steps, or the given ones in order."""
-    if not 1 <= (steps if isinstance(steps, int) else len(steps)) <= MOST_STEPS:
+    count = len(steps) if isinstance(steps, Sized) else steps
+    if not isinstance(count, Integral) or not 1 <= count <= MOST_STEPS:
         raise InputError(f"steps must be from 1 to {MOST_STEPS}, or that many dial values")
-    if isinstance(steps, int):
-        return tuple(step / steps for step in range(1, steps + 1))
-    if not all(0 <= step <= 1 for step in steps) or not any(steps):
+    if not isinstance(steps, Sized):
+        return tuple(step / int(steps) for step in range(1, steps + 1))
+    if not all(isinstance(step, Real) and 0 <= step <= 1 for step in steps) or not any(steps):
         raise InputError("steps must be dial values from 0 to 1, and not only 0")
     return tuple(sorted({float(step) for step in steps} - {0}))
 
