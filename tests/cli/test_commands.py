@@ -108,13 +108,19 @@ def test_tune_stores_its_setting_in_the_model(cli):
         ("recommend m -o no/out.csv", "there is no folder"),
         ("recommend ratings.csv -o ratings.csv", "it is also an input"),
         ("recommend m --allow @items.csv -o items.csv", "it is also an input"),
+        ("recommend ~/ratings.csv -o ratings.csv", "it is also an input"),
+        ("recommend m --allow @~/items.csv -o items.csv", "it is also an input"),
+        ("recommend m --exclude @~/gone", "gone"),
         ("recommend m --exclude @gone.xlsx", "gone.xlsx"),
         ("fit ratings.csv -o out --predictor ease --param depth=3", "no parameter 'depth'"),
         ("rerank ratings.csv --reranker items.csv", "not a broaden model file"),
         ("demo --write .", "exists already"),
+        ("demo --write ~", "exists already"),
     ],
 )
-def test_bad_input_gets_one_line_and_writes_nothing(cli, line, message, tmp_path):
+def test_bad_input_gets_one_line_and_writes_nothing(cli, line, message, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     code, out, notes = cli(line)
     assert (code, out) == (2, "") and message in notes.splitlines()[-1]

@@ -30,7 +30,7 @@ def command(user: str, folder: str | None, serve: bool, port: int) -> None:
 
     ratings, items = demo_tables()
     if folder is not None:
-        _write(Path(folder), ratings, items)
+        _write(Path(folder).expanduser(), ratings, items)
         return
     notes.info(
         "The films and viewers are generated. A first run also compiles the kernels, which takes a while."

@@ -18,7 +18,8 @@ def check_output(output: str | None, may_replace: str | None = None) -> None:
     if not target.resolve().parent.is_dir():
         raise InputError(f"cannot write {output}: there is no folder {target.parent}")
     named = [context.params.get(name) for name in _INPUTS.split() if name != may_replace]
-    inputs = [Path(one) for one in (*named, *context.meta.get("id files", ())) if isinstance(one, str)]
+    named += context.meta.get("id files", ())
+    inputs = [Path(one).expanduser() for one in named if isinstance(one, str)]
     if target.is_file() and any(source.exists() and target.samefile(source) for source in inputs):
         raise InputError(f"cannot write {output}: it is also an input")
 

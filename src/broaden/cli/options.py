@@ -56,7 +56,7 @@ def read_ids_given(
     ids = TypedIds()
     ids.words = words
     for word in words:
-        if word.startswith("@") and ((path := Path(word[1:])).exists() or path.suffix):
+        if word.startswith("@") and ((path := Path(word[1:])).exists() or path.suffix or word[1:3] == "~/"):
             from broaden.io.rules import read_ids
 
             context.meta.setdefault("id files", []).append(word[1:])

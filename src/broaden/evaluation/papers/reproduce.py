@@ -43,7 +43,7 @@ def reproduce(data: str | Path | None, output: str | Path) -> dict[str, Any]:
     >>> {claim["claim"]: claim["verdict"] for claim in results["claims"]}  # doctest: +SKIP
     """
     ratings = {study.source: load_dataset(study.source, data).histories.rated() for study in STUDIES}
-    return run_papers(STUDIES, ratings, Path(output))
+    return run_papers(STUDIES, ratings, Path(output).expanduser())
 
 
 def run_papers(studies: list[Study], ratings: dict[str, Sparse], output: Path) -> dict[str, Any]:
