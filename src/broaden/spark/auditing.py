@@ -1,7 +1,6 @@
 """`audit`: each part of the users is tallied on an executor, and the tallies add up."""
 
 import math
-from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
 from numbers import Integral
@@ -17,14 +16,12 @@ from broaden.errors import InputError, check_number
 from broaden.evaluation.audit import Audit, Auditor, reading_of
 from broaden.evaluation.judge import Likeness
 from broaden.evaluation.tally import Tally
-from broaden.io.interactions import read_dataset
 from broaden.io.lists import UserLists, read_lists
 from broaden.options import ItemValues, ReadOptions, Table
 from broaden.spark.distances import with_distances
-from broaden.spark.frames import interactions_in, local, ordered_in
-from broaden.spark.logs import Reader, cluster_log, in_id_order
+from broaden.spark.frames import interactions_in, ordered_in
+from broaden.spark.logs import Reader, history_in, in_id_order
 from broaden.spark.parts import Part, kept, objects, plain_errors
-from broaden.spark.products import Products
 
 
 class _Outline(NamedTuple):
@@ -77,18 +74,15 @@ def audit(
     """
     reading = reading_of(options, value, held_out)
     check_number("n", n, Integral, 1, math.inf)
-    frames, log = {"lists": ordered_in(lists, "lists", reading, are_lists=True)}, None
+    frames = {"lists": ordered_in(lists, "lists", reading, are_lists=True)}
     if held_out is not None:
         frames["held_out"] = interactions_in(held_out, "held_out", reading)
-    with ExitStack() as stack:
-        if not isinstance(history, DataFrame):
-            data = read_dataset(history, local(items), local(vectors), reading)
-        elif full:
-            raise InputError("full=True needs a history that the driver holds: a path or a local table")
-        else:
-            log = stack.enter_context(cluster_log(history, "history", items, vectors, reading))
-            frames["history"], data = log.frame, log.data
-        parts = stack.enter_context(kept(objects(frames, dict)))
+    if full and isinstance(history, DataFrame):
+        raise InputError("full=True needs a history that the driver holds: a path or a local table")
+    with (
+        history_in(history, items, vectors, reading) as (data, log),
+        kept(objects(frames | {"history": log.frame} if log else frames, dict)) as parts,
+    ):
         outline = _outline(parts, data.items, n, new_items)
         known, listed = data.items.joined(in_id_order(outline.listed))
         data = data.with_items(known)
@@ -102,8 +96,7 @@ def audit(
         if log is None:
             tallies = parts.map(lambda part: shared.value.tally(part))
         else:
-            size, pairs = len(known), outline.lists * math.comb(outline.n, 2)
-            products = Products(log.behaviour().map(lambda rows: replace(rows, width=size)), size)
+            products, pairs = log.behaviour(len(known)), outline.lists * math.comb(outline.n, 2)
             measured, auditor.judge.distances = with_distances(
                 parts, lambda part: shared.value.lists(part).codes, products, np.sort(listed), pairs
             )
@@ -149,7 +142,7 @@ class _Job(NamedTuple):
         if self.history:
             users, histories = self.history.known(part.get("history"))
             auditor = copy(auditor)
-            auditor.data = replace(data, users=users, histories=replace(histories, n_items=len(data.items)))
+            auditor.data = replace(data, users=users, histories=histories.among(len(data.items)))
             auditor.judge = copy(auditor.judge)
             auditor.judge.distances = distances
         return auditor.tally(self.lists(part), truth)

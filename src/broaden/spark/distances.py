@@ -1,7 +1,6 @@
 """Distances within lists, where the history that gives them stays on the cluster."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -64,7 +63,9 @@ def with_distances(
 
     if pairs <= min(_FEW_PAIRS, len(listed) ** 2):
         cells = parts.map(cells_of).treeReduce(_distinct)
-        shared = parts.context.broadcast(_Cells(cells, products.at(*np.divmod(cells, width)), width))
+        shared = parts.context.broadcast(
+            partial(_in_cells, cells, products.at(*np.divmod(cells, width)), width)
+        )
         measured = parts.map(lambda part: (part, distances(shared.value)))
     elif width <= space.TABLE_LIMIT:
         table = parts.context.broadcast(products.table())
@@ -79,16 +80,11 @@ def _distinct(*cells: np.ndarray) -> np.ndarray:
     return rising[np.diff(rising, prepend=-1) > 0]
 
 
-@dataclass(frozen=True, eq=False)
-class _Cells:
-    """Some cells of XᵀX, each numbered `first * width + second`."""
-
-    numbers: np.ndarray  # ascending
-    values: np.ndarray
-    width: np.int64
-
-    def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return self.values[np.searchsorted(self.numbers, first * self.width + second)]
+def _in_cells(
+    cells: np.ndarray, values: np.ndarray, width: np.int64, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """Look pairs up among some cells of XᵀX, which ascend and are numbered `first * width + second`."""
+    return values[np.searchsorted(cells, first * width + second)]
 
 
 def _answered(parts: RDD, cells_of: Callable[[Any], np.ndarray], products: Products) -> RDD:
@@ -113,11 +109,11 @@ def _answered(parts: RDD, cells_of: Callable[[Any], np.ndarray], products: Produ
             sums.sum_duplicates()  # sorts its rows, so that a look-up is a binary search
             yield number, 1, (cells, sums[cells // width // count, cells % width])
 
-    def joined(number: int, arrivals: Iterator[Any]) -> Iterator[tuple[Any, _Cells]]:
+    def joined(number: int, arrivals: Iterator[Any]) -> Iterator[tuple[Any, Lookup]]:
         part, found = next(arrivals), [(np.empty(0, np.int64), np.empty(0, np.float32)), *arrivals]
         cells, values = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(cells)
-        yield part, _Cells(cells[order], values[order], width)
+        yield part, partial(_in_cells, cells[order], values[order], width)
 
     asked = products.partial_blocks().union(numbered.flatMap(lambda pair: questions(*pair)))
     answered = regrouped(asked, answers, products.partitions)

@@ -16,7 +16,6 @@ from broaden.data.reading import only_reading, split_options
 from broaden.data.settings import Settings
 from broaden.errors import InputError
 from broaden.io.candidates import read_candidates
-from broaden.io.interactions import read_dataset
 from broaden.io.rules import id_list, with_rules_read
 from broaden.model import Model
 from broaden.options import CandidateOptions, IdList, Path, ReadOptions, RerankOptions, Table
@@ -32,8 +31,8 @@ from broaden.similarity.clusters import Clusters
 from broaden.similarity.families import NO_FAMILIES
 from broaden.similarity.space import Space
 from broaden.spark.fitting import on_cluster
-from broaden.spark.frames import KEY, SEARCH, first_users, interactions_in, local, ordered_in, users_in
-from broaden.spark.logs import ClusterLog, Reader, cluster_log
+from broaden.spark.frames import KEY, SEARCH, first_users, interactions_in, ordered_in, users_in
+from broaden.spark.logs import ClusterLog, Reader, history_in
 from broaden.spark.parts import Part, in_order, map_parts, objects, opened, plain_errors, ship, shipped
 from broaden.variety import METHODS
 
@@ -140,26 +139,20 @@ def rerank(
     settings = stored.rerank_settings(_rules_read(rest)) if stored else Settings.of(_rules_read(rest))
     is_told = vectors is not None or alike.get("similarity")
     frame = ordered_in(candidates, "candidates", reading, with_vectors=settings.varies and not is_told)
-    frames, log, planned = {"candidates": frame}, None, settings
     if "vector" in frame.columns or frame.schema["user"].metadata[SEARCH]:
         settings = covering(settings, rest, stored.defaults if stored and not stored.predictor else {})
-        planned = settings
-    if "vector" in frame.columns:
-        frame, planned = frame.drop("vector"), unvaried(settings)
-    if stored:
-        if any(given is not None for given in (history, items, vectors, alike.get("similarity"))):
-            raise InputError("a re-ranker brings its own history, items, vectors and similarity")
+    planned = unvaried(settings) if "vector" in frame.columns else settings
+    frames, frame, log = {"candidates": frame}, frame.drop("vector"), None
+    if stored is None:
+        with history_in(history, items, vectors, reading) as (data, log):
+            fitted = _for_one_job(frame, data, log, planned, alike)
+    elif any(given is not None for given in (history, items, vectors, alike.get("similarity"))):
+        raise InputError("a re-ranker brings its own history, items, vectors and similarity")
+    elif stored.predictor is None:
         fitted = stored
-        if fitted.predictor is not None:
-            fitted = fitted.reranker(
-                read_candidates(in_order(_sample(frame, settings)), fitted.data.items), settings.n
-            )
-    elif isinstance(history, DataFrame):
-        with cluster_log(history, "history", items, vectors, reading) as log:
-            fitted = _for_one_job(frame, log.data, log, planned, alike)
     else:
-        data = read_dataset(history, local(items), local(vectors), reading)
-        fitted = _for_one_job(frame, data, None, planned, alike)
+        sample = read_candidates(in_order(_sample(frame, settings)), stored.data.items)
+        fitted = stored.reranker(sample, settings.n)
     _check(fitted, replace(planned, pin=None))
     context = candidates.sparkSession.sparkContext
     name, asked = ship(fitted, context), context.broadcast(settings)

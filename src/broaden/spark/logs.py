@@ -84,11 +84,11 @@ class ClusterLog:
         """Return `data`, which may have more items than ours, with these histories to sum."""
         return ClusterDataset(**{one.name: getattr(data, one.name) for one in fields(Dataset)}, cluster=self)
 
-    def behaviour(self) -> RDD:
-        """Return the rows by which items are compared."""
+    def behaviour(self, width: int) -> Products:
+        """Return the co-occurrence of the rows by which items are compared, among so many items."""
         raters = self.data.total("raters").sum()
         usual = float(self.data.total("absolute_ratings").sum() / raters) if raters else None
-        return self.histories.map(lambda part: part.behaviour(usual))
+        return Products(self.histories.map(lambda part: part.among(width).behaviour(usual)), width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +105,18 @@ class ClusterDataset(Dataset):
 
     def products(self, rows: Callable[[Histories], Sparse]) -> Cooccurrence:
         return Products(self.cluster.histories.map(rows), rows(self.histories).width)
+
+
+@contextmanager
+def history_in(
+    history: Any, items: Any, vectors: Any, reading: Reading
+) -> Iterator[tuple[Dataset, ClusterLog | None]]:
+    """Read a history on the driver or, if it is a DataFrame, on the cluster."""
+    if isinstance(history, DataFrame):
+        with cluster_log(history, "history", items, vectors, reading) as log:
+            yield log.data, log
+    else:
+        yield read_dataset(history, local(items), local(vectors), reading), None
 
 
 @contextmanager
