@@ -16,7 +16,7 @@ from broaden.pipeline.shares import Unsolved, without_solving
 from broaden.service import items, messages, openapi
 from broaden.service.concurrency import FailFastPool, MicroBatcher, run_background_jobs
 from broaden.service.messages import TextId, documented, read_query
-from broaden.service.middleware import REFUSED, Guard, JsonResponse, Shortcut, refuse, reply
+from broaden.service.middleware import REFUSED, Guard, Shortcut, refuse, reply
 from broaden.service.service import Service
 from broaden.service.unknown_names import ignored_names
 
@@ -220,7 +220,7 @@ def create_app(service: Service) -> ASGIApp:
     @app.get("/healthz", response_model=openapi.Status)
     async def healthz() -> Response:
         """The process is alive."""
-        return JsonResponse({"status": "ok"})
+        return reply([], {"status": "ok"})
 
     @app.get("/readyz", response_model=openapi.Status)
     async def readyz() -> Response:
@@ -229,7 +229,7 @@ def create_app(service: Service) -> ASGIApp:
             raise HTTPException(503, "warming up")
         await read(service.store.state, None, quick=True)
         await write(service.store.check_writable)
-        return JsonResponse({"status": "ready"})
+        return reply([], {"status": "ready"})
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def metrics() -> Response:

@@ -31,7 +31,7 @@ from broaden.predictors.content_fill import ContentFill
 from broaden.reach.exposure import Exposure, place_weights
 from broaden.service.example import example
 from broaden.service.labels import Labels
-from broaden.service.measures import ListMeasurer
+from broaden.service.measures import changed_judge, judge_of, list_figures
 from broaden.service.messages import MAX_N
 from broaden.service.stock import StockMarks
 from broaden.service.telemetry import shared_marks
@@ -72,9 +72,7 @@ class Deployment:
         self.data, self._store = self.fitted.data, store
         self.labels = Labels(self.fitted.calibration.similarity)
         self.catalogue, self._fade_after = LiveCatalogue.of(self.fitted), fade_after
-        self.measures = ListMeasurer.of_model(
-            self.fitted.calibration.similarity, self.catalogue.build.content
-        )
+        self.judge = judge_of(self.fitted.calibration.similarity, self.catalogue.build.content)
         self._fitted_labels = self.labels
         self._put: dict[str, frozenset[str] | None] = {}  # the names of each put item's fields
         self.visitors = Visitors(self.data, store, fade_after)
@@ -99,6 +97,9 @@ class Deployment:
         if not self.is_model:
             raise InputError("this service has only a re-ranker; use POST /v1/rerank, or serve a model")
         return self.fitted
+
+    def measures(self, lists: list[np.ndarray]) -> list[dict[str, float | None]]:
+        return list_figures(self.judge, self.catalogue.build.similarity.space, lists)
 
     def live(self, items: Ids | None = None) -> Live:
         """Return the stock and exposure as they are now. `items` may go on past our own."""
@@ -177,7 +178,7 @@ class Deployment:
         new.catalogue, new.fitted, new.data = catalogue, catalogue.fitted, similarity.data
         new.labels = labels.changed(similarity, np.unique(new.data.items.positions(changes)))
         if catalogue.build is not self.catalogue.build:
-            new.measures = self.measures.changed(catalogue.build.similarity, catalogue.build.content)
+            new.judge = changed_judge(self.judge, catalogue.build.similarity.data, catalogue.build.content)
         new._trending, new._plans = None, Cache(_MAX_PLANS)
         return new
 

@@ -57,7 +57,7 @@ def _from_store(deployment: Deployment, store: Store, now: float) -> Iterator[Ga
     latest = _coded(
         deployment, impressions.latest_lists(store, route, deployment.written, _LISTS), data.items
     )
-    live = measured(deployment.measures.judge, latest, _OF_LISTS, tuned.get("near_duplicate_from"))
+    live = measured(deployment.judge, latest, _OF_LISTS, tuned.get("near_duplicate_from"))
     for name, values in (_accuracy(deployment, store, route, active, since) | live).items():
         yield GaugeValue("live_sample", len(values := values[~np.isnan(values)]), name)
         if len(values):

@@ -65,7 +65,8 @@ class ImpressionWriter:
                 "digest": digest,
             }
         row |= shared | reply["dials"] | {"experiment": self.experiment, "shelf": reply.get("name")}
-        self._waiting.append(Impression(row, showing, answer.codes, answer.fell_back, deployment))
+        fell_back = any(listed["fallback"] for listed in reply["items"])
+        self._waiting.append(Impression(row, showing, answer.codes, fell_back, deployment))
 
     def flush(self) -> None:
         """Write the queued lists. Those that the store refuses stay queued."""
@@ -92,7 +93,7 @@ class ImpressionWriter:
         codes = np.concatenate([one.codes for one in lists])
         deployment.shown[codes[codes < len(deployment.shown)]] = True
         sample = [one for one in lists[-_MEASURED_A_WRITE:] if one.deployment is deployment]
-        for one, figures in zip(sample, deployment.measures.of([one.codes for one in sample]), strict=True):
+        for one, figures in zip(sample, deployment.measures([one.codes for one in sample]), strict=True):
             for name, histogram in telemetry.measures.items():
                 if (value := figures[name]) is not None:
                     histogram.labels(one.row["arm"] or "").observe(value)

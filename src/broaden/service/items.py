@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Annotated, Any, NamedTuple, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from pydantic import Field
 
 from broaden.data.catalogue import Catalogue, is_stock, on_offer
-from broaden.data.changes import VECTOR, with_changes
+from broaden.data.changes import VECTOR, Changes, with_changes
 from broaden.data.names import named, normalised, sure_role
 from broaden.errors import InputError
 from broaden.pipeline.live_catalogue import LiveCatalogue
@@ -42,14 +42,8 @@ class Item(Message):
     vector: Annotated[list[Number], Field(min_length=1, max_length=MAX_VECTOR)] | None = None
 
 
-class Put(NamedTuple):
-    changes: dict[str, dict[str, Any]]
-    available: dict[str, bool]
-    reply: dict[str, Any]
-
-
-def checked(batch: Sequence[Item], catalogues: Sequence[LiveCatalogue]) -> Put:
-    """Return what to store, or refuse what any served file could not take. The reply is of the first."""
+def fields_and_stock(batch: Sequence[Item]) -> tuple[Changes, dict[str, bool]]:
+    """Return each item's fields, and whether it is available where they say. Refuse what no table takes."""
     changes: dict[str, dict[str, Any]] = {}
     available: dict[str, bool] = {}
     for one in batch:
@@ -64,8 +58,7 @@ def checked(batch: Sequence[Item], catalogues: Sequence[LiveCatalogue]) -> Put:
                 if math.isnan(said := on_offer(str(value))):
                     _refuse(item, f"{name!r} is {_STOCK_VALUES}, not {str(value)[:60]!r}")
                 available[item] = said > 0 and available.get(item, True)
-    replies = [_tried(changes, live) for live in catalogues]
-    return Put(changes, available, replies[0])
+    return changes, available
 
 
 def _refuse(item: str, why: str) -> NoReturn:
@@ -89,7 +82,7 @@ def _fault(name: str, value: Any) -> str | None:
     return None
 
 
-def _tried(changes: dict[str, dict[str, Any]], live: LiveCatalogue) -> dict[str, Any]:
+def tried(changes: Changes, live: LiveCatalogue) -> dict[str, Any]:
     """Make the changes to a copy of the item table, and return the reply."""
     data, fitted = live.fitted.data, live.original.data
     before, owners = data.catalogue, {name: item for item, fields in changes.items() for name in fields}

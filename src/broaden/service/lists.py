@@ -21,7 +21,6 @@ from broaden.pipeline.plan import Plan
 from broaden.pipeline.requests import Requests
 from broaden.pipeline.results import Rows, result_rows, titles
 from broaden.pipeline.select import SOURCES
-from broaden.pipeline.sources import Source
 from broaden.service.deployment import Deployment
 from broaden.service.labels import Labels
 from broaden.service.messages import (
@@ -40,7 +39,6 @@ class Answer(NamedTuple):
     reply: Json
     codes: np.ndarray
     settings: Settings
-    fell_back: bool
     route: str
 
 
@@ -53,7 +51,7 @@ def _answers(deployment: Deployment, call: Call, route: str) -> list[Answer]:
     (rows,), plan = result_rows(*call), call.plan
     listed, dials = _listed(deployment.labels, rows, plan), dials_of(plan.settings)
     bounds = np.searchsorted(rows.requests, np.arange(len(call.requests) + 1)).tolist()
-    fell_back, found = set(rows.requests[rows.fallback].tolist()), []
+    found = []
     for request, (start, stop) in enumerate(pairwise(bounds)):
         reply: Json = {"items": listed[start:stop], "dials": dials}
         unmet = [note.format("the list") for note, whose in rows.shortfalls.items() if request in whose]
@@ -61,9 +59,9 @@ def _answers(deployment: Deployment, call: Call, route: str) -> list[Answer]:
             reply["notes"] = notes
         codes = rows.items[start:stop]
         if plan.settings.explain:
-            (figures,) = deployment.measures.of([codes])
-            reply["measures"] = figures | {"judged_by": deployment.measures.judge.likeness.judged_by}
-        found.append(Answer(reply, codes, plan.settings, request in fell_back, route))
+            (figures,) = deployment.measures([codes])
+            reply["measures"] = figures | {"judged_by": deployment.judge.likeness.judged_by}
+        found.append(Answer(reply, codes, plan.settings, route))
     return found
 
 
@@ -89,30 +87,22 @@ class NotFound(InputError):
     pass
 
 
-class PlannedRequest(NamedTuple):
-    """What the pipeline needs of a request for a recommendation."""
-
-    source: Source
-    plan: Plan
-    history: Histories
-
-    @classmethod
-    def of(cls, deployment: Deployment, asked: Viewer, options: Json, visitor: Visitor) -> "PlannedRequest":
-        source, plan = deployment.plan(options, visitor.fades)
-        return cls(source, plan, _history(deployment, asked, visitor).among(len(plan.items)))
+def planned(deployment: Deployment, asked: Viewer, options: Json, visitor: Visitor) -> Call:
+    """Return the call of the pipeline for one recommendation."""
+    source, plan = deployment.plan(options, visitor.fades)
+    return Call(source, Requests(_history(deployment, asked, visitor).among(len(plan.items))), plan)
 
 
-def recommend(deployment: Deployment, planned: list[PlannedRequest]) -> list[Answer]:
-    """Answer each request. Those that share a plan, and whose histories have the same columns, run as one."""
-    groups = defaultdict(list)
-    for place, (_, plan, history) in enumerate(planned):
-        groups[plan, history.ratings is None, history.times is None, history.recurrence is None].append(place)
+def recommend(deployment: Deployment, calls: list[Call]) -> list[Answer]:
+    """Answer each call. Those that share a plan, and whose histories have the same columns, run as one."""
+    groups, histories = defaultdict(list), [call.requests.histories for call in calls]
+    for place, (call, own) in enumerate(zip(calls, histories, strict=True)):
+        groups[call.plan, own.ratings is None, own.times is None, own.recurrence is None].append(place)
     found: dict[int, Answer] = {}
-    for (plan, *_), places in groups.items():
-        requests = Requests(_stacked([planned[place].history for place in places]))
-        call = Call(planned[places[0]].source, requests, plan)
+    for places in groups.values():
+        call = calls[places[0]]._replace(requests=Requests(_stacked([histories[place] for place in places])))
         found.update(zip(places, _answers(deployment, call, "recommendations"), strict=True))
-    return [found[place] for place in range(len(planned))]
+    return [found[place] for place in range(len(calls))]
 
 
 def _stacked(rows: list[Histories]) -> Histories:

@@ -1,9 +1,8 @@
 """Measures served lists as `audit` does, for `explain` and for `/metrics`."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from broaden.data.dataset import Dataset
 from broaden.evaluation.judge import Judge, Likeness
 from broaden.evaluation.measures import measured
 from broaden.evaluation.tables import without_nan
@@ -15,39 +14,34 @@ _NAMES = "seen_sameness", "sameness", "near_duplicates", "barely_known", "novelt
 _AXES = 64
 
 
-@dataclass(frozen=True, eq=False)
-class ListMeasurer:
-    """The judge of a model's lists, and the similarity that its dial reads."""
+def judge_of(similarity: ItemSimilarity, content: ItemVectors | None) -> Judge:
+    """Return the judge of a model's lists. With no content, it reuses the stored vectors of behaviour."""
+    likeness = Likeness(similarity.data, content, None if content else _stored_behaviour(similarity))
+    return Judge(similarity.data, likeness=likeness)
 
-    judge: Judge
-    dial: Space
 
-    @classmethod
-    def of_model(cls, similarity: ItemSimilarity, content: ItemVectors | None) -> "ListMeasurer":
-        """Return a model's measures. With no content, they reuse its stored vectors of behaviour."""
-        likeness = Likeness(similarity.data, content, None if content else _stored_behaviour(similarity))
-        return cls(Judge(similarity.data, likeness=likeness), similarity.space)
+def changed_judge(judge: Judge, data: Dataset, content: ItemVectors | None) -> Judge:
+    """Return the judge of a changed catalogue, on the same scale."""
+    if not (content and judge.likeness.by_content):
+        return judge
+    return Judge(
+        data, likeness=Likeness(data, content, near_duplicate_from=judge.likeness.near_duplicate_from)
+    )
 
-    def changed(self, similarity: ItemSimilarity, content: ItemVectors | None) -> "ListMeasurer":
-        """Return the measures of a changed catalogue, on the same scale."""
-        data, before = similarity.data, self.judge.likeness
-        if not (content and before.by_content):
-            return ListMeasurer(self.judge, similarity.space)
-        likeness = Likeness(data, content, near_duplicate_from=before.near_duplicate_from)
-        return ListMeasurer(Judge(data, likeness=likeness), similarity.space)
 
-    def of(self, lists: list[np.ndarray]) -> list[dict[str, float | None]]:
-        """Return each list's figures, with None for those that cannot be measured."""
-        found = measured(self.judge, padded(lists, max(map(len, lists))), _NAMES) | {
-            "diversity": np.array(list(map(self._spread, lists)))
-        }
-        return [without_nan({name: float(found[name][k]) for name in found}) for k in range(len(lists))]
+def list_figures(judge: Judge, dial: Space, lists: list[np.ndarray]) -> list[dict[str, float | None]]:
+    """Return each list's figures, with None for those that cannot be measured."""
+    found = measured(judge, padded(lists, max(map(len, lists))), _NAMES) | {
+        "diversity": np.array([_spread(dial, codes) for codes in lists])
+    }
+    return [without_nan({name: float(found[name][k]) for name in found}) for k in range(len(lists))]
 
-    def _spread(self, codes: np.ndarray) -> float:
-        """Return the mean distance of a list's pairs, by the dial's similarity."""
-        known = codes[self.dial.known.take(codes, mode="clip")]  # the last is the blank
-        alike = self.dial.between(known, known)[np.triu_indices(len(known), 1)]
-        return 1 - alike.mean() if len(alike) else np.nan
+
+def _spread(dial: Space, codes: np.ndarray) -> float:
+    """Return the mean distance of a list's pairs, by the dial's similarity."""
+    known = codes[dial.known.take(codes, mode="clip")]  # the last is the blank
+    alike = dial.between(known, known)[np.triu_indices(len(known), 1)]
+    return 1 - alike.mean() if len(alike) else np.nan
 
 
 def _stored_behaviour(similarity: ItemSimilarity) -> ItemVectors | None:

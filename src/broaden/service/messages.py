@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Annotated, Any, NotRequired, TypeVar
-from urllib.parse import unquote_plus
+from urllib.parse import parse_qsl
 
 from fastapi import Request
 from pydantic import (
@@ -246,10 +246,9 @@ def read_query(request: Request, kind: type[M], is_item: Callable[[str], bool]) 
     """
     values: dict[str, Any] = {}
     repeatable = _repeatable(kind)
-    for pair in request.scope["query_string"].decode(errors="replace").split("&"):
-        name, _, value = pair.partition("=")
-        if "%" in pair or "+" in pair:
-            name, value = unquote_plus(name), unquote_plus(value)
+    for name, value in parse_qsl(
+        request.scope["query_string"].decode(errors="replace"), keep_blank_values=True
+    ):
         # An empty `allow` must not allow everything, and `price<20` is a name with no value.
         if not value and name != "allow" and not {"<", ">"} & set(name):
             continue

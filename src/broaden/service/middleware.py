@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,24 +33,22 @@ _HEADERS = [
 ]
 
 
-class JsonResponse(Response):
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return orjson.dumps(content)
+def reply(ignored: list[str], content: dict[str, Any]) -> Response:
+    body = orjson.dumps(content | {"ignored": ignored} if ignored else content)
+    return Response(body, media_type="application/json")
 
 
-def reply(ignored: list[str], content: dict[str, Any]) -> JsonResponse:
-    return JsonResponse(content | {"ignored": ignored} if ignored else content)
+def _problem(status: int, detail: str) -> Response:
+    return JSONResponse({"detail": detail}, status, {"www-authenticate": "Bearer"} if status == 401 else None)
 
 
 async def refuse(request: Request, error: Any) -> Response:
     """Answer one of the `REFUSED` errors with one line."""
     if isinstance(error, StoreError):
         notes.warning("%s", error)
-        return JsonResponse({"detail": "the event store is down or cannot be written; try again"}, 503)
+        return _problem(503, "the event store is down or cannot be written; try again")
     status = 404 if isinstance(error, NotFound) else 422
-    return JsonResponse({"detail": fault_of(error).encode(errors="replace").decode()}, status)
+    return _problem(status, fault_of(error).encode(errors="replace").decode())
 
 
 def fault_of(refused: Any) -> str:
@@ -105,8 +104,7 @@ class Guard:
             await send(message)
 
         if refusal := self._refusal(scope, dict(scope["headers"])):
-            headers = {"www-authenticate": "Bearer"} if refusal[0] == 401 else None
-            return await JsonResponse({"detail": refusal[1]}, refusal[0], headers)(scope, receive, timed)
+            return await _problem(*refusal)(scope, receive, timed)
         await self._app(scope, receive, timed)
 
     def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> tuple[int, str] | None:

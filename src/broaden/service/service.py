@@ -146,17 +146,17 @@ class Service:
     def recommend(self, requests: list[PersonalRequest]) -> list[Json | InputError | Unsolved]:
         """For each request, its reply or the error that refuses it."""
         states = self.store.states([asked.user for asked in requests])
-        deployment, planned, accepted = self._current(0, states[0]), [], []
+        deployment, calls, accepted = self._current(0, states[0]), [], []
         replies: list[Any] = [None] * len(requests)
         for place, (asked, state) in enumerate(zip(requests, states, strict=True)):
             visitor = self._visitor(deployment, asked.user, state)
             try:
                 options, arm = self._dials(asked.user, state.dials, asked.options)
-                planned.append(lists.PlannedRequest.of(deployment, asked, options, visitor))
+                calls.append(lists.planned(deployment, asked, options, visitor))
                 accepted.append((place, visitor, arm))
             except (InputError, Unsolved) as error:
                 replies[place] = error
-        for (place, visitor, arm), answer in zip(accepted, lists.recommend(deployment, planned), strict=True):
+        for (place, visitor, arm), answer in zip(accepted, lists.recommend(deployment, calls), strict=True):
             replies[place] = self._logged(deployment, requests[place], visitor, arm, answer)
         return replies
 
@@ -167,12 +167,16 @@ class Service:
         return reply
 
     def rerank(self, asked: RerankRequest) -> Json:
-        deployment = self._current(-1, state := self.store.state(asked.user))
-        visitor = self._visitor(deployment, asked.user, state)
+        deployment, visitor, state = self._visit(asked.user, -1)
         options, arm = self._dials(asked.user, state.dials, asked.options)
         return self._logged(
             deployment, asked, visitor, arm, lists.rerank(deployment, asked, options, visitor)
         )
+
+    def _visit(self, user: str | None, place: int = 0) -> tuple[Deployment, Visitor, State]:
+        """Return a deployment and a user's live state, both as of one reading of the store."""
+        deployment = self._current(place, state := self.store.state(user))
+        return deployment, self._visitor(deployment, user, state), state
 
     def _visitor(self, deployment: Deployment, user: str | None, state: State) -> Visitor:
         return deployment.visitors.get(user, state.revision, self._period(self._clock()))
@@ -198,8 +202,7 @@ class Service:
         return [name for one in self.deployments for name in one.data.catalogue.table.column_names]
 
     def similar(self, asked: SimilarRequest) -> Json:
-        deployment = self._current(0, state := self.store.state(asked.user))
-        visitor = self._visitor(deployment, asked.user, state)
+        deployment, visitor, _ = self._visit(asked.user)
         answer = lists.similar(deployment, asked.item, asked, asked.options, visitor)
         return self._logged(deployment, asked, visitor, None, answer) if asked.log else answer.reply
 
@@ -207,15 +210,16 @@ class Service:
         """Make each shelf after those before it. None is logged unless all can be made."""
         if len({shelf.name for shelf in asked.shelves}) < len(asked.shelves):
             raise InputError("each shelf needs a name of its own")
-        deployment = self._current(0, state := self.store.state(asked.user))
-        visitor, shown, made = self._visitor(deployment, asked.user, state), list(asked.after or ()), []
+        deployment, visitor, state = self._visit(asked.user)
+        shown, made = list(asked.after or ()), []
         for shelf in asked.shelves:
             options, arm = shelf.options | {"after": [*shown, *(shelf.after or ())] or None}, None
             try:
                 if shelf.item is None:
                     options, arm = self._dials(asked.user, state.dials, options)
-                    planned = lists.PlannedRequest.of(deployment, asked, options, visitor)
-                    (answer,) = lists.recommend(deployment, [planned])
+                    (answer,) = lists.recommend(
+                        deployment, [lists.planned(deployment, asked, options, visitor)]
+                    )
                 else:
                     answer = lists.similar(deployment, shelf.item, asked, options, visitor)
             except InputError as error:
@@ -226,9 +230,9 @@ class Service:
         return {"shelves": [self._logged(deployment, asked, visitor, *one) for one in made]}
 
     def search(self, query: str, n: int, user: str | None) -> Json:
-        deployment = self._current(0, state := self.store.state(user))
+        deployment, visitor, _ = self._visit(user)
         rows = deployment.labels.named(codes := deployment.labels.search(query, n))
-        liked = np.isin(codes, self._visitor(deployment, user, state).history.liked().columns)
+        liked = np.isin(codes, visitor.history.liked().columns)
         return {"items": [row | {"liked": True} if liked[k] else row for k, row in enumerate(rows)]}
 
     def add_events(self, events: list[Event]) -> Json:
@@ -274,15 +278,17 @@ class Service:
         }
 
     def put_items(self, batch: list[items.Item]) -> Json:
-        """Store all the items, or none."""
+        """Store all the items, or none if any served file could not take them."""
         with self._put_lock:
-            put = items.checked(batch, [one.catalogue for one in self.follow_items()])
+            deployments = self.follow_items()
+            changes, available = items.fields_and_stock(batch)
+            replies = [items.tried(changes, one.catalogue) for one in deployments]
             try:
-                put_items(self.store, put.changes, put.available, self._unanswered.update)
+                put_items(self.store, changes, available, self._unanswered.update)
                 self.follow_items()
             finally:
                 self._unanswered.clear()
-        return put.reply
+        return replies[0]
 
     def forget_item(self, item: str) -> Json:
         """Drop what was put for an item, so that the item table speaks for it again."""
@@ -291,8 +297,7 @@ class Service:
         return {"dropped": dropped, "in_model": not self._unknown([item])}
 
     def profile(self, user: str) -> Json:
-        deployment = self._current(0, state := self.store.state(user))
-        visitor = self._visitor(deployment, user, state)
+        deployment, visitor, state = self._visit(user)
         options, arm = self._dials(user, state.dials, {})
         return {
             "user": user,
@@ -322,7 +327,7 @@ class Service:
     def save_dials(self, user: str, dials: DialsRequest) -> Json:
         saved = dials.model_dump(include=set(DIALS), exclude_none=True)
         self.deployments[0].fitted.planned(saved)  # refuses an unknown method
-        self.store.save_dials(user, saved or None)
+        self.store.save_dials(user, saved)
         return self.profile(user)
 
     def delete_user(self, user: str) -> Json:

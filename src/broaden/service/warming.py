@@ -7,7 +7,7 @@ from typing import Any
 from broaden import reach, variety
 from broaden.errors import InputError
 from broaden.service.deployment import Deployment
-from broaden.service.lists import PlannedRequest, recommend, rerank, similar
+from broaden.service.lists import planned, recommend, rerank, similar
 from broaden.service.messages import RerankRequest
 
 _CANDIDATES = 40
@@ -40,9 +40,9 @@ def warm(deployment: Deployment, abandoned: Event) -> None:
         with suppress(InputError):  # what a request cannot ask of this file needs no warming
             asked = RerankRequest(n=5, candidates=candidates, **case)
             if deployment.is_model:
-                planned = PlannedRequest.of(deployment, asked, asked.options, visitor)
+                call = planned(deployment, asked, asked.options, visitor)
                 for count in (1, 5):
-                    recommend(deployment, [planned] * count)
+                    recommend(deployment, [call] * count)
                 similar(deployment, ids[0], asked, asked.options, visitor)
             rerank(deployment, asked, asked.options, visitor)
     with suppress(InputError):  # solves the stored shares and providers

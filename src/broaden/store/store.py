@@ -3,9 +3,10 @@
 import json
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from sqlalchemy import Column, ColumnElement, bindparam, cast, delete, func, null, select, update
 
@@ -58,16 +59,13 @@ class State(NamedTuple):
     dials: Row | None
 
 
-class Store:
+class Store(AbstractContextManager["Store"]):
     def __init__(self, location: str, write: bool) -> None:
         self.database = _open_database(location, write)
         self.name, self.is_file = self.database.name, self.database.is_file
         self.identity: str = self.database.rows(select(about.c.identity))[0][0]
         self._idle_producers: list[tuple[str, int]] = []  # each with its last sequence number
         self._unerased = True  # an earlier process may have left deleted rows on disk
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -167,7 +165,7 @@ class Store:
             insert(connection, impressions, shown)
             insert(connection, showings, sorted(counted, key=itemgetter("user_id", "period")))
 
-    def save_dials(self, user: str, dials: Row | None) -> None:
+    def save_dials(self, user: str, dials: Row) -> None:
         with self.database.transaction() as connection:
             insert(
                 connection,
