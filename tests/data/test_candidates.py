@@ -145,3 +145,21 @@ def test_options_that_fit_only_the_history_are_left_to_it(tmp_path):
 def test_the_results_of_a_search_engine(name, best):
     found = read_candidates({"query": ["q", "q"], "_id": ["a", "b"], name: [1, 2]})
     assert (found.items.values.to_pylist(), found.scores.argmax()) == (["a", "b"], best)
+
+
+@pytest.mark.parametrize(
+    "ids", [[1, 2, 3], [0, 1, 2], ["1.1", "1.2", "1.3"], ["1706.03762", "1810.04805", "2005.14165"]]
+)
+def test_a_hit_is_known_by_its_id_and_not_by_its_title(ids):
+    hits = {
+        "query": ["q"] * 3,
+        "id": ids,
+        "score": [0.9, 0.8, 0.7],
+        "title": ["Aida", "Aida live", "Aida cloth"],
+    }
+    assert read_candidates(hits).items.values.to_pylist() == ids
+
+
+def test_row_numbers_are_no_ids_beside_titles_that_repeat():
+    rows = {"id": [1, 2, 3, 4], "user": [7, 7, 8, 8], "title": ["Up", "Jaws"] * 2, "score": [4, 3, 2, 1]}
+    assert read_candidates(rows).items.values.to_pylist() == ["Up", "Jaws"]

@@ -237,7 +237,8 @@ def test_variants_take_the_cells_of_their_products_first_row():
     }
     catalogue = read(LOG, items).catalogue
     assert catalogue.titles(np.arange(4)) == ["Pen", "Pen", "Ink", "Ink"]
-    assert matching(catalogue, "Variant Price>0", []).tolist() == [True, False, True, True]
+    for price in "Variant Price", "price":
+        assert matching(catalogue, f"{price}>0", []).tolist() == [True, False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ _NAMES = {
         "producttype|class",
     ),
     "brand": (f"{_THINGS}?brand(name)?", "vendor|manufacturer"),
-    "price": (f"(unit|lineitem|{_THINGS})?price",),
+    "price": (f"(unit|lineitem|variant|{_THINGS})?price",),
     "id": (f"{_ID}|identifier",),
 }
 _NAMES["key"] = (*_NAMES["item"][:2], *_NAMES["id"])  # of a table with a row for each item

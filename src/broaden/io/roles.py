@@ -85,6 +85,11 @@ def _id(claim: Claim) -> float:
         return rank + is_line_number * (_GIVES_WAY if rank or has_many_rows else 0.5)
     if arrow.is_list(values.kind):
         return rank if rank == HINTED else NEVER
+    # A bare `id` is a search's hit, but a log's row. Row numbers are ids where each has a title of its own.
+    if rank == HINTED + 1 and claim.is_named_as("id") and len(values.values):
+        titles = map(claim.sheet.profile, best_matches(claim.sheet.names, "title"))
+        is_index = values.is_row_number and all(title.uniqueness < 1 for title in titles)
+        return rank + _GIVES_WAY * (claim.never_repeats or is_index) + (0.5 if claim.is_log else -0.5)
     if not (values.is_text or values.is_whole) or values.is_dates or values.is_clocks or values.is_money:
         return NEVER
     if rank > HINTED and (hinted(claim.name, "status") or claim.is_named_as(*_NOT_IDS)):
@@ -93,12 +98,6 @@ def _id(claim: Claim) -> float:
     is_other = values.is_flag or values.is_times or hinted(claim.name, "calendar")
     if rank == UNNAMED and (is_other or claim.never_repeats or is_constant):
         return NEVER
-    if rank == HINTED + 1 and claim.is_named_as("id"):  # a search's hit, but a log's row
-        return (
-            rank
-            + _GIVES_WAY * (claim.never_repeats or values.is_row_number)
-            + (0.5 if claim.is_log else -0.5)
-        )
     is_few = rank > HINTED and has_many_rows and (len(values.values) <= _FEW_VALUES or values.is_scale)
     is_index = values.is_row_number and len(values.values) > 1
     return rank + _GIVES_WAY * (claim.never_repeats or is_few or is_index or values.completeness < 0.5)
