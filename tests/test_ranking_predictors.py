@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from support.rating_data import fitted, likings_only, scores_of
+from support.timed import news
 
 import broaden
 from broaden import predictors
@@ -167,6 +168,12 @@ def test_the_default_turns_sparse_on_a_large_catalogue(data, monkeypatch):
     monkeypatch.setattr(predictors, "USUAL_HEAD", 50)
     model = fitted(data, head=50)
     assert model.name == "ease-neighbours" and not model.score(data.histories.span(0, 3)).is_dense
+
+
+def test_a_replay_takes_the_parameters_of_the_whole_log(monkeypatch):
+    data = read_dataset(news())
+    monkeypatch.setattr(predictors, "USUAL_HEAD", np.count_nonzero(data.total("likers")) - 1)
+    assert len(broaden.fit(data, head=20, k=5).recommend(1, n=3)) == 3
 
 
 @pytest.mark.parametrize("name", ["ease", "joint", "svd-knn"])

@@ -55,10 +55,10 @@ def fit_predictor(data: Dataset, name: str | None = None, seed: int = 0, **param
 
 def fit_default(data: Dataset, seed: int, params: Mapping[str, Any], or_simpler: bool) -> Predictor:
     """Fit EASE, with content filling in for cold items, and `next` over it where the log has an order."""
-    features = any_features(data)
+    features, ease = any_features(data), _ease_for(data)  # the same kind for each replayed part of the log
 
     def fit_ease(known: Dataset) -> Predictor:
-        return _fit(_ease_for(known), known, seed, params)
+        return _fit(ease, known, seed, params)
 
     def filled(base: Predictor) -> Predictor:
         neighbours = content_neighbours(data, features)
