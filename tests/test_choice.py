@@ -76,6 +76,11 @@ def test_too_few_users_are_told_what_to_do(planted):
     assert advice.too_few_users and advice.title == "Too few users to choose" and "longer log" in advice.why
 
 
+def test_steps_that_are_all_over_the_budget_are_not_blamed_on_few_users(given):
+    advice = broaden.evaluate(given[0], **given[1], max_loss="3%", steps=[0.99]).recommendation
+    assert advice.method == "plain" and not advice.too_few_users and "finer" in advice.why
+
+
 def test_other_methods_are_only_compared_and_each_row_has_its_verdict(given):
     result = broaden.evaluate(given[0], **given[1], max_loss="3%")
     assert result.recommendation.method.startswith("max-sum+exposure")

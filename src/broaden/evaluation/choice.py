@@ -63,6 +63,7 @@ class Choice:
     limits: dict[str, Limit] = field(default_factory=dict)
     # The chosen dials and then ever milder ones, each with its change in accuracy.
     ladder: list[tuple[dict[str, float], Estimate]] = field(default_factory=list)
+    is_below_steps: bool = False  # the budget allows a setting, but none of the steps that were asked for
 
     def keywords(self, dials: Mapping[str, float]) -> dict[str, Any]:
         return keywords_of(dials, self.methods, self.reach_by)
@@ -156,6 +157,7 @@ def chosen(
         dials = {dial: float(allowed[allowed <= turn * end + 1e-9][-1]) for dial, end in far.items()}
         if any(dials.values()) and dials not in (earlier for earlier, _ in choice.ladder):
             choice.ladder.append((dials, Estimate.of(-curve[int(100 * turn + 1e-6)])))
+    choice.is_below_steps = bool(far and steps is not None and furthest and not choice.ladder)
     return choice
 
 

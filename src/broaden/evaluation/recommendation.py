@@ -98,7 +98,7 @@ class Outcome:
         is_unsure = not choice.limits or any(
             limit.is_unsure or limit.dial for limit in choice.limits.values()
         )
-        return bool(choice.goals) and not self.dials and is_unsure
+        return bool(choice.goals) and not self.dials and is_unsure and not choice.is_below_steps
 
     def _why(self, change: dict[str, Estimate]) -> str:
         """Say what keeps the dials from going further."""
@@ -127,6 +127,8 @@ class Outcome:
                 for dial, goal in choice.goals.items()
                 if METRICS[goal].sign * change[goal].value < 0
             ]
+        if choice.is_below_steps:
+            parts.append("The budget allows less than the lowest of the steps; give finer ones.")
         if choice.ladder and self.dials != choice.ladder[0][0]:
             bolder = dials_in_words(choice.keywords(choice.ladder[0][0]), "")
             parts.append(f"The choice there, {bolder}, lost too much on the test data and was turned down.")
