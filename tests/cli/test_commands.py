@@ -67,6 +67,12 @@ def test_a_pipe_gets_the_library_lists_as_csv_from_a_model_or_from_interactions(
     assert direct == out and "ratings.csv" in notes
 
 
+def test_a_model_is_found_under_a_tilde(cli, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert cli("recommend ~/m --user 1")[:2] == (0, cli("recommend m --user 1")[1])
+
+
 def test_output_follows_the_ending_and_rerank_reads_it(cli):
     assert cli("recommend m -n 50 -o scores.parquet")[:2] == (0, "")
     assert len(pyarrow.parquet.read_table("scores.parquet")) == 1500 * 50

@@ -46,9 +46,9 @@ def mapped_over(tree: Any, change: Callable[[Record], Any]) -> Any:
 
 
 def is_model_file(path: str | os.PathLike) -> bool:
-    if not Path(path).is_file():
+    if not (path := Path(path).expanduser()).is_file():
         return False
-    with Path(path).open("rb") as file:
+    with path.open("rb") as file:
         start = file.read(len(MAGIC))
     return bool(start) and MAGIC.startswith(start)
 

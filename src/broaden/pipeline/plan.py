@@ -81,7 +81,7 @@ def make_plan(
     method = choose("method", settings.method, variety.METHODS)
     rescorer = choose("reach_method", settings.reach_method, reach.METHODS)
     if settings.titles and data.catalogue.title_column is None:
-        remedy = f"name it with {option('title_column')}"
+        remedy = f"give one with {option('items')}, or name its column with {option('title_column')}"
         raise InputError(f"titles needs an item table, or a log, with a column of titles; {remedy}")
     rules = Rules(settings, data, items, live.unavailable, live.on_offer)
     n, dialled = min(int(settings.n), len(items)), settings.varies or settings.reaches
