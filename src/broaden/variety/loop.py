@@ -10,7 +10,7 @@ from broaden._numeric.pool import Pool
 from broaden.variety.context import Context
 from broaden.variety.limits import NO_ROWS
 
-_PARTS, _LEAST_PART = 16, 24  # the first part has room for the items above the list
+_PARTS, _LEAST_PART = 16, 128  # skipping a smaller part saves less than its bookkeeping costs
 _LONG_AGO = -(2**30)
 
 
