@@ -11,7 +11,7 @@ from benchmarks import judges, real_data
 from benchmarks.contenders import with_pyversity
 from benchmarks.harness import ONE_BLAS_THREAD, ROOT, contend, print_table
 from benchmarks.peers import HOME
-from broaden import metrics, variety
+from broaden import metrics
 from broaden._numeric.sparse import row_numbers
 from broaden.evaluation.charts import COLOURS, PLAIN, Axis, Series, chart
 from broaden.evaluation.splits import Split, random_split, time_split
@@ -19,7 +19,7 @@ from broaden.io.candidates import read_candidates
 from broaden.io.interactions import read_dataset
 from broaden.pipeline.run import run_all
 
-JOBS = ("peer", "methods", "defaults", "feeds")
+JOBS = ("peer", "defaults", "feeds")
 N, CANDIDATES, USERS, LOSS = 10, 500, 3000, 0.03
 FEW_USERS = 1000  # with fewer, three splits are averaged
 PULLS = 0.06 * with_pyversity.STEPS  # as many as the peer gets, and as far apart
@@ -101,8 +101,8 @@ class Blind(Trial):
         source, requests, plan = fitted.rerank(candidates, fitted.settings({"n": N, **settings}))
         return run_all(source, requests, [plan])[0].items
 
-    def ours(self, **settings) -> np.ndarray:
-        return self.at_loss((self.reranked(variety=value, **settings) for value in DIAL), self.variety)
+    def ours(self) -> np.ndarray:
+        return self.at_loss((self.reranked(variety=value) for value in DIAL), self.variety)
 
     @cached_property
     def peer_lists(self) -> dict[str, np.ndarray]:
@@ -134,7 +134,7 @@ def draw(trial: Blind) -> None:
     for strategy, colour in zip(with_pyversity.ODDS, (COLOURS[1], COLOURS[4], PLAIN), strict=True):
         best = min((name for name in changes if name.startswith(strategy)), key=lambda name: changes[name][0])
         curves.append(curve(f"pyversity {strategy}", trial.peer_lists[best], colour))
-    across = Axis("accuracy lost", percent=True, limits=(-0.002, 0.08))
+    across = Axis("accuracy lost", percent=True, limits=(-0.005, 0.08))
     up = Axis("change in seen sameness", percent=True, limits=(-0.3, 0.005))
     svg = chart("Less alike for the same accuracy, on MovieLens 1M", curves, across, up, 560, 220)
     (ROOT / "docs/figures/variety.svg").write_text(svg + "\n")
@@ -213,10 +213,6 @@ def run(data: Path, *jobs: str) -> None:
     if "peer" in jobs:
         header = ["Data", "Judged by", "`variety`", "pyversity's best", "Ratio, seen", "Last three's hits"]
         print_table(header, against_peer(data))
-    if "methods" in jobs:
-        trials = [Blind(name, data) for name in ("ml-1m", "online-retail")]
-        rows = ([f"`{name}`", *(falls(one.ours(method=name)) for one in trials)] for name in variety.METHODS)
-        print_table(["Method", *(one.name for one in trials)], rows)
     if "feeds" in jobs:
         header = [
             "Data",

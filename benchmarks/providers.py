@@ -42,23 +42,28 @@ class Providers:
         self.reranker = broaden.fit_reranker(self.candidates, train, table, n=N)
         self.members = self.reranker.data.catalogue.groups("provider")[1].dense()
 
-    def measure(self, lists: np.ndarray) -> tuple[float, float]:
-        counts = metrics.exposure_counts(lists, len(self.members)) @ self.members
-        return metrics.Hits.of(lists, self.trial.relevant).ndcg().mean(), metrics.evenness(counts)
+    def measure(self, lists: np.ndarray) -> list[float]:
+        """nDCG, and then evenness with showings weighted by place and with all alike."""
+        counts = (
+            count(lists, len(self.members)) for count in (metrics.seen_exposure, metrics.exposure_counts)
+        )
+        ndcg = metrics.Hits.of(lists, self.trial.relevant).ndcg().mean()
+        return [ndcg, *(metrics.evenness(each @ self.members) for each in counts)]
 
-    def at_loss(self, turns) -> float:
+    def at_loss(self, turns) -> list[float]:
         curve = [self.measure(self.trial.plain)]
         for lists in turns:
             curve.append(self.measure(lists))
             if curve[-1][0] < (1 - 2 * LOSS) * curve[0][0]:
                 break
-        return float(metrics.at_loss(*np.transpose(curve), LOSS))
+        accuracy, *figures = np.transpose(curve)
+        return [float(metrics.at_loss(accuracy, each, LOSS)) for each in figures]
 
-    def ours(self, **settings) -> float:
+    def ours(self, **settings) -> list[float]:
         tables = (self.reranker.rerank(self.candidates, reach=value, **settings) for value in DIAL)
         return self.at_loss(self.reranker.data.items.encode(table["item"]).reshape(-1, N) for table in tables)
 
-    def peer(self, name: str) -> float:
+    def peer(self, name: str) -> np.ndarray:
         with TemporaryDirectory() as folder:
             source, output = Path(folder, "candidates.npz"), Path(folder, "lists.npy")
             groups = np.where(self.members.any(axis=1), self.members.argmax(axis=1), -1)
@@ -69,11 +74,11 @@ class Providers:
                 contend(with_fairdiverse.rerank, "fair", ONE_BLAS_THREAD, **arguments)
                 return np.load(output)
 
-            return max(self.at_loss(map(lists, curve)) for curve in PEERS[name])
+            return np.max([self.at_loss(map(lists, curve)) for curve in PEERS[name]], axis=0)
 
 
 def run(data: Path) -> None:
     games = Providers(Blind("steam", data, users=PEER_USERS), judges.steam("steam", data).labels)
-    figures = games.measure(games.trial.plain)[1], games.ours(reach_by="provider"), *map(games.peer, PEERS)
-    row = ["Steam's publishers", *(f"{figure:.3f}" for figure in figures)]
-    print_table(["Evenness over", "Plain", "`reach_by`", "CPFair", "P-MMF"], [row])
+    figures = games.measure(games.trial.plain)[1:], games.ours(reach_by="provider"), *map(games.peer, PEERS)
+    row = ["Steam's publishers", *("{:.3f} / {:.3f}".format(*pair) for pair in figures)]
+    print_table(["Evenness: seen / whole list", "Plain", "`reach_by`", "CPFair", "P-MMF"], [row])
