@@ -46,6 +46,11 @@ def top(scores: Scores, depth: int) -> Top:
     return best
 
 
+def discounts(n: int) -> np.ndarray:
+    """Return what each of a list's `n` places counts in nDCG."""
+    return 1 / np.log2(np.arange(n) + 2)
+
+
 def gathered(matrix: np.ndarray, positions: np.ndarray, padding: Any = -1) -> np.ndarray:
     """Return `matrix[row, positions[row]]` for each row, where position -1 gives `padding`."""
     out = np.empty(positions.shape, matrix.dtype)

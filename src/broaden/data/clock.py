@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from broaden._numeric.progress import notes
+from broaden._numeric.top_k import discounts
 from broaden.data.histories import JUST_NOW, LONG_AGO, Histories
 
 HALF_LIVES = np.array([1 / 48, 1 / 12, 1 / 3, 1.5, 8])  # at which positives are summed, in horizons
@@ -158,13 +159,13 @@ def _end(times: np.ndarray, users: np.ndarray, horizon: float, size: int, span: 
 
 
 def _best_half_life(times: np.ndarray, items: np.ndarray, n_items: int, horizon: float, size: int) -> int:
-    hits, discounts = np.zeros(len(HALF_LIVES)), 1 / np.log2(np.arange(min(20, n_items)) + 2)
+    hits, weights = np.zeros(len(HALF_LIVES)), discounts(min(20, n_items))
     for edge in range(len(times) - size, len(times) // 2, -size)[: _WINDOWS // 2]:
         cut = int(np.searchsorted(times, times[edge]))
         past = slice(max(cut - 24 * size, 0), cut)
         following = np.bincount(items[cut : edge + size], minlength=n_items)
         for place, half_life in enumerate(HALF_LIVES * horizon):
             counts = np.bincount(items[past], np.exp2((times[past] - times[edge]) / half_life), n_items)
-            best = np.argpartition(-counts, len(discounts) - 1)[: len(discounts)]
-            hits[place] += following[best[np.argsort(-counts[best])]] @ discounts
+            best = np.argpartition(-counts, len(weights) - 1)[: len(weights)]
+            hits[place] += following[best[np.argsort(-counts[best])]] @ weights
     return int(len(hits) - 1 - hits[::-1].argmax())

@@ -10,7 +10,7 @@ import numpy as np
 from broaden import metrics
 from broaden._numeric.compute import parallel
 from broaden._numeric.progress import notes, track
-from broaden._numeric.top_k import top
+from broaden._numeric.top_k import discounts, top
 from broaden.data.frames import kind_of
 from broaden.data.ids import Ids
 from broaden.data.user_items import UserItems
@@ -24,7 +24,6 @@ from broaden.evaluation.study import FEWEST_USERS, Study, model_in
 from broaden.evaluation.tables import Row
 from broaden.evaluation.tally import accuracy_of, change_of, errors_of, figures
 from broaden.io.rules import id_list
-from broaden.metrics.slots import discounts
 from broaden.model import ModelOrReranker, public
 from broaden.options import ItemValues, Path, Table, TuneOptions
 from broaden.pipeline.calibration import pool_depth

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from broaden._numeric.sparse import Sparse, row_numbers
-from broaden.metrics.slots import discounts, look_up, ratio
+from broaden._numeric.top_k import discounts
+from broaden.metrics.slots import look_up, ratio
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,11 @@ from broaden._numeric.compute import kernel, parallel, run_spans
 from broaden._numeric.cooccurrence import positions_of
 from broaden._numeric.products import gram
 from broaden._numeric.sparse import Sparse
+from broaden._numeric.top_k import discounts
 from broaden.data.events import grouped
 from broaden.data.histories import Histories
 from broaden.metrics.exposure import exposure_counts
-from broaden.metrics.slots import as_codes, discounts, ratio
+from broaden.metrics.slots import as_codes, ratio
 
 EXACT_SPREAD_ITEMS = 6000
 _TABLED_ITEMS = 4096

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from broaden.metrics.slots import as_codes, discounts, ratio
+from broaden._numeric.top_k import discounts
+from broaden.metrics.slots import as_codes, ratio
 
 
 def exposure_counts(lists: np.ndarray, n_items: int) -> np.ndarray:

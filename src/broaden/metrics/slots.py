@@ -20,11 +20,6 @@ def ratio(top: Any, bottom: Any) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def discounts(n: int) -> np.ndarray:
-    """Return what each of a list's `n` places counts in nDCG."""
-    return 1 / np.log2(np.arange(n) + 2)
-
-
 def look_up(lists: np.ndarray, table: Sparse) -> np.ndarray:
     """Return, for each slot, the entry of the same row of `table` that holds its item, or -1."""
     if len(lists) != len(table):

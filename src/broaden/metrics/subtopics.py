@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.sparse import Sparse, offsets_of, row_numbers
-from broaden.metrics.slots import discounts, look_up, ratio
+from broaden._numeric.top_k import discounts
+from broaden.metrics.slots import look_up, ratio
 
 
 def _relevant(lists: np.ndarray, judgements: np.ndarray) -> tuple[Sparse, Any, np.ndarray]:

@@ -19,7 +19,7 @@ from broaden._numeric.lazy import Lazy
 from broaden._numeric.pool import Pool, steepened
 from broaden._numeric.progress import track
 from broaden._numeric.sparse import Sparse, row_numbers
-from broaden._numeric.top_k import Top
+from broaden._numeric.top_k import Top, discounts
 from broaden.data.settings import Settings
 from broaden.reach.usage import Rescore, Usage
 
@@ -33,11 +33,6 @@ _FIRST_STEP = 0.2  # in units of relevance; larger ones start swings that the ro
 def largest_bonus(reach: float) -> float:
     """Return w, the bonus of an item that no one is shown."""
     return 4 * reach + 8 * reach**3
-
-
-def place_weights(n: int) -> np.ndarray:
-    """Return how much a showing counts in each place of a list."""
-    return 1 / np.log2(np.arange(n) + 2)
 
 
 def rescorer(usage: Usage, settings: Settings) -> Rescore | None:
@@ -83,7 +78,7 @@ class Exposure:
         for pool in pools:
             offered[pool.items] = True
         n = min(n, max((pool.items.shape[1] for pool in pools), default=1))
-        totals = np.append(0, place_weights(n).cumsum())
+        totals = np.append(0, discounts(n).cumsum())
         slots = round(sum(totals[np.minimum(pool.sizes, n)].sum() for pool in pools))
         labels = None if providers is None else providers.take(np.flatnonzero(offered))
         counted = offered[:-1].sum() if labels is None else len(np.unique(labels.columns))
@@ -155,7 +150,7 @@ def solve(
         def lane_counts(lane: int) -> np.ndarray:
             counts = np.zeros(size)
             for pool, listed in zip(pools[lane::lanes], lists[lane::lanes], strict=True):
-                _count(*pool, by_item, np.float32(taste), largest + taste, place_weights(n), listed, counts)
+                _count(*pool, by_item, np.float32(taste), largest + taste, discounts(n), listed, counts)
             return counts
 
         counts = np.sum(parallel(lane_counts, range(lanes)), axis=0)

@@ -17,7 +17,7 @@ from broaden import modelfile
 from broaden._numeric.cache import Cache, frozen
 from broaden._numeric.lazy import Lazy
 from broaden._numeric.sparse import Sparse
-from broaden._numeric.top_k import Top
+from broaden._numeric.top_k import Top, discounts
 from broaden.data.changes import Changes, changes_of, skipping
 from broaden.data.ids import Ids
 from broaden.data.trend import Trend
@@ -28,7 +28,7 @@ from broaden.pipeline.live_catalogue import Build, LiveCatalogue
 from broaden.pipeline.plan import AS_FITTED, Live, Plan
 from broaden.pipeline.sources import PredictorScores, Source
 from broaden.predictors.content_fill import ContentFill
-from broaden.reach.exposure import Exposure, place_weights
+from broaden.reach.exposure import Exposure
 from broaden.service.example import example
 from broaden.service.labels import Labels
 from broaden.service.measures import changed_judge, judge_of, list_figures
@@ -227,7 +227,7 @@ class Deployment:
 
 def _showings_by_reach(chunks: Iterable[Sequence[Any]]) -> tuple[int, dict[float, Any]]:
     """Count the lists, and each item's showings weighted by place. It counts once for a user and period."""
-    lists, weights, shown = 0, place_weights(MAX_N).tolist(), defaultdict[float, Any](Counter)
+    lists, weights, shown = 0, discounts(MAX_N).tolist(), defaultdict[float, Any](Counter)
     for _, own in groupby(chain.from_iterable(chunks), itemgetter(0, 1)):
         firsts: dict[Any, tuple[float, float]] = {}
         for _, _, reach, items in own:

@@ -11,7 +11,7 @@ from broaden._numeric.compute import parallel
 from broaden._numeric.progress import notes
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.sparse import Sparse, row_numbers
-from broaden._numeric.top_k import top
+from broaden._numeric.top_k import discounts, top
 from broaden.data.clock import Clock
 from broaden.data.dataset import Dataset
 from broaden.data.events import merged
@@ -30,7 +30,7 @@ _VISITS = 0.3  # the share of the queries that are asked in the middle of a visi
 _SPLITS_A_VISIT = 4
 _AHEAD = 5  # positives that answer such a query
 
-_DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
+_DISCOUNTS = discounts(10)
 _IDEALS = np.append(0, np.cumsum(_DISCOUNTS))
 _ROWS_A_BLOCK, _OWN_A_BLOCK = 64, 1024
 _OWN_A_ROW = 32
