@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from broaden._numeric.compute import kernel
+from broaden._numeric.pool import Pool
 from broaden._numeric.scores import UNSCORED, Scores
 from broaden._numeric.top_k import Top, top
 from broaden.data.histories import Histories
 from broaden.pipeline.mask import BARRED, EVERYTHING, Mask, enter, listing_of
 from broaden.pipeline.plan import Plan
+from broaden.pipeline.relevance import Relevance
 from broaden.variety.context import Context
 
 
@@ -26,7 +28,15 @@ class Candidates:
     pins: np.ndarray | None  # rows × pins: the place of each, or -1 where the row may not have it
     histories: Histories
     with_vectors: Scores | None  # an outside ranker's scores, where they came with vectors
-    _likeness: np.ndarray | None = None  # kept for every plan that shares the candidates
+    # Kept for every plan that shares the candidates.
+    _pool: Pool | None = None
+    _likeness: np.ndarray | None = None
+
+    def pool(self, relevance: Relevance, starts: Any) -> Pool:
+        """Return them by relevance, without those that may not be lifted."""
+        if self._pool is None:
+            self._pool = relevance.pool(self.best, self.histories, self.listings, starts)
+        return self._pool
 
     def likeness(self, context: Context) -> np.ndarray:
         """Return how like its user's taste each candidate is."""

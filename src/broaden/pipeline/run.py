@@ -116,9 +116,9 @@ def _lists(
     if shared is not None:
         has_own = len(rules.pins) or len(rules.limits.caps) or rules.quotas or rules.differs_by_user or feed
         if settings.page == 1 and not has_own:
-            filters = frozen([rules.passing, rules.allowed])
-            fallback = plan.fallback is None, plan.fallback_depth, plan.n
-            if (key := (filters, *fallback, plan.depth, settings.min_score, plan.repeats)) not in shared:
+            filters = frozen([rules.passing, rules.allowed, rules.off_sale]), settings.min_score, plan.repeats
+            depths = plan.depth, plan.fallback is None, plan.fallback_depth, plan.n
+            if (key := (filters, depths, plan.relevance.unit, plan.relevance.learned)) not in shared:
                 shared[key] = cut(plan, scores.copy(), histories, mask)
             return select(plan, shared[key], None)
         scores = scores.copy()

@@ -76,7 +76,7 @@ def select(plan: Plan, candidates: Candidates, feed: Feed | None) -> Lists:
 
 def _rescored(plan: Plan, candidates: Candidates, starts: Any) -> Pool:
     """Return the candidates by their relevance, with boosts and reach added."""
-    pool = plan.relevance.pool(candidates.best, candidates.histories, candidates.listings, starts)
+    pool = candidates.pool(plan.relevance, starts)
     if plan.rules.bonus is not None:
         pool = pool.reranked(pool.relevance + plan.rules.bonus.take(pool.arrange(candidates.listings)))
     if plan.reach:
