@@ -8,6 +8,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from broaden.cli import main
@@ -28,14 +29,25 @@ def run_line(line):
         assert main(words[1:]) == 0, line
 
 
+def write_small_shops(data, folder):
+    """The shop guide's files, with some of their customers."""
+    sales = pd.read_csv(data / "online-retail/online_retail.csv.gz", dtype={"CustomerID": "Int64"})
+    sales.query("CustomerID % 4 == 0").to_csv(folder / "online_retail.csv.gz", index=False)
+    lines = pd.read_parquet(data / "grocer/lines.parquet").query("household_id % 20 == 0")
+    products = pd.read_parquet(data / "grocer/products.parquet")
+    (folder / "grocer").mkdir()
+    lines.to_parquet(folder / "grocer/lines.parquet", index=False)
+    products[products["product_id"].isin(lines["product_id"])].to_parquet(
+        folder / "grocer/products.parquet", index=False
+    )
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.name
 )
 def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch, request):
     if "online_retail.csv.gz" in page.read_text():
-        shutil.copy(request.getfixturevalue("real_data") / "online-retail/online_retail.csv.gz", tmp_path)
-    if "grocer/lines.parquet" in page.read_text():
-        (tmp_path / "grocer").symlink_to(request.getfixturevalue("real_data") / "grocer")
+        write_small_shops(request.getfixturevalue("real_data"), tmp_path)
     if "$ broaden fit ml-100k" in page.read_text():
         monkeypatch.setenv("BROADEN_DATA", str(request.getfixturevalue("real_data")))  # never a download
     shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
