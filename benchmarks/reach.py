@@ -20,8 +20,7 @@ DIAL = np.linspace(0, 1, 17)[1:]
 class Reach(Blind):
     def evenness(self, lists: np.ndarray) -> np.ndarray:
         """Seen evenness, and how many different items were listed to someone who took them."""
-        weights = np.tile(1 / np.log2(np.arange(N) + 2), len(lists))
-        seen = metrics.evenness(np.bincount(lists.ravel(), weights, len(self.train.items)))
+        seen = metrics.evenness(metrics.seen_exposure(lists, len(self.train.items)))
         return np.array([seen, len(np.unique(lists[self.is_hit(lists)]))])
 
     def gain(self, lists_at) -> np.ndarray:
